@@ -1,0 +1,3 @@
+from mergebot.cli import main
+
+main(prog_name="mergebot")

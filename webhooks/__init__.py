@@ -1,0 +1,1 @@
+"""The ingress: verify, deduplicate, store, wake."""
