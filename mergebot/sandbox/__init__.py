@@ -1,0 +1,20 @@
+"""A local GitHub over HTTP and real git.
+
+    with Sandbox(directory) as github:
+        subprocess.run(["git", "push", github.git_url, "main"])
+        assert github.ledger[-1].kind == "ref"
+
+A request travels `server` -> `gateway` -> `routes` -> an operation (`refs`, `pulls`, `merging`, `issues`,
+`checks`, `actions`), which changes the `hub`, records a ledger entry and queues webhooks before it is answered.
+`shapes` renders GitHub's JSON, and `rules` decides what a protected branch allows.
+
+Comments cite the evidence for each quirk: [docs] is GitHub's documentation, [spec] its API schemas, [seen by X]
+a report from project X, and [unconfirmed] an inference.
+"""
+
+from mergebot.sandbox.errors import SandboxError
+from mergebot.sandbox.facade import Sandbox
+from mergebot.sandbox.hub import Request, Write
+from mergebot.sandbox.webhooks import Attempt, Delivery
+
+__all__ = ["Attempt", "Delivery", "Request", "Sandbox", "SandboxError", "Write"]

@@ -1,0 +1,67 @@
+"""Users, Apps and what their tokens may do."""
+
+from dataclasses import dataclass, field
+
+ROLES = ("none", "read", "triage", "write", "maintain", "admin")
+LEVELS = ("none", "read", "write")
+
+
+@dataclass(frozen=True)
+class Account:
+    id: int
+    login: str
+    type: str = "User"
+
+    @property
+    def email(self) -> str:
+        return f"{self.id}+{self.login}@users.noreply.github.com"
+
+
+@dataclass(eq=False)
+class App:
+    """A GitHub App, installed on every repository of the organisation."""
+
+    id: int
+    slug: str
+    bot: Account
+    installation_id: int
+    permissions: dict[str, str]
+    public_key: bytes | None = None
+    refused_until: float = 0
+    refused_as_secondary: bool = False
+
+    @property
+    def client_id(self) -> str:
+        return f"Iv23li{self.id:014d}"
+
+    def may(self, permission: str, level: str) -> bool:
+        return grants(self.permissions, permission, level)
+
+
+@dataclass(frozen=True, eq=False)
+class Actor:
+    """Whoever holds a token: a user, an App's installation, or (with a JWT) the App itself."""
+
+    account: Account
+    app: App | None = None
+    is_jwt: bool = False
+    expires_at: float | None = None
+    only_permissions: dict[str, str] | None = field(default=None)
+    only_repositories: frozenset[int] | None = None
+
+    @property
+    def login(self) -> str:
+        return self.account.login
+
+    def app_may(self, permission: str, level: str) -> bool:
+        narrowed = self.only_permissions is None or grants(self.only_permissions, permission, level)
+        return self.app is not None and self.app.may(permission, level) and narrowed
+
+
+def grants(permissions: dict[str, str], permission: str, level: str) -> bool:
+    held = "read" if permission == "metadata" else permissions.get(permission, "none")
+    return LEVELS.index(held) >= LEVELS.index(level)
+
+
+def at_least(role: str, wanted: str) -> bool:
+    return ROLES.index(role) >= ROLES.index(wanted)

@@ -1,0 +1,126 @@
+"""GitHub Actions without the runners: workflow runs whose jobs a test, or `ci`, moves along."""
+
+import zlib
+
+from mergebot.sandbox import checks, events
+from mergebot.sandbox.accounts import Actor
+from mergebot.sandbox.errors import ApiError, SandboxError
+from mergebot.sandbox.hub import Hub, NewHead
+from mergebot.sandbox.model import FAILING, PASSING, CheckRun, Json, WorkflowRun, worst_conclusion
+from mergebot.sandbox.shapes import checks as shapes
+
+_MAX_RERUNS = 50  # [docs]
+
+
+class Actions:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._bot = Actor(hub.actions_app.bot, hub.actions_app)
+
+    def start_run(
+        self, repo: str, sha: str, workflow: str = "ci.yml", event: str = "push", branch: str | None = None
+    ) -> int:
+        """Queue a run with no jobs yet. The branch defaults to one whose tip is `sha`."""
+        with self._hub.lock:
+            home = self._hub.repo(repo)
+            commit = home.resolve(sha)
+            if commit is None:
+                raise SandboxError(f"There is no commit {sha} in {repo}.")
+            pulls = (pull for pull in home.open_pulls() if event == "pull_request" and pull.head_sha == commit.sha)
+            source, name = next(((pull.head_repo, pull.head_ref) for pull in pulls), (home, ""))
+            return self.trigger(
+                NewHead(home, source, branch or name, commit.sha, event, self._bot.account), workflow
+            ).id
+
+    def set_job(self, run_id: int, name: str, conclusion: str | None = None) -> int:
+        """Start a job of the current attempt or, given a conclusion, finish it. Returns its check run's id."""
+        with self._hub.lock:
+            run = self._unfinished(run_id, conclusion)
+            if run.status == "queued":
+                run.status = "in_progress"
+                self._announce(run, "in_progress")
+            return self._put_job(run, name, {"status": "in_progress", "conclusion": conclusion}).id
+
+    def finish_run(self, run_id: int, conclusion: str | None = None) -> None:
+        """Unfinished jobs take the conclusion given, or are cancelled. The run's defaults to its jobs' worst."""
+        with self._hub.lock:
+            run = self._unfinished(run_id, conclusion)
+            for job in run.jobs():
+                if job.conclusion is None:
+                    self._put_job(run, job.name, {"conclusion": conclusion or "cancelled"})
+            run.status, run.conclusion = "completed", conclusion or worst_conclusion(run.jobs())
+            self._hub.record(self._bot, run.repo, "run_finish", run_id=run.id, conclusion=run.conclusion)
+            checks.announce_suite(self._hub, self._bot, run.repo, run.suite)
+            self._announce(run, "completed")
+
+    def rerun(self, run_id: int, failed_only: bool = False, *, actor: Actor | None = None) -> None:
+        """Keep the run's id, start a new attempt with new jobs, and copy those that passed [unconfirmed]."""
+        with self._hub.lock:
+            run = self._run(run_id)
+            if run.status != "completed":
+                raise ApiError(403, "This workflow is already running")  # [seen by Metabase]
+            if run.attempt > _MAX_RERUNS or (failed_only and run.conclusion in PASSING):
+                raise ApiError(403, "This workflow run cannot be retried")  # [seen by GitHub CLI]
+            previous = run.jobs()
+            run.attempt, run.status, run.conclusion = run.attempt + 1, "queued", None
+            run.started_at = self._hub.clock()
+            detail = {"run_id": run.id, "sha": run.suite.sha, "attempt": run.attempt, "failed_only": failed_only}
+            self._hub.record(actor or self._bot, run.repo, "rerun", **detail)
+            for job in previous:
+                copied = {"conclusion": job.conclusion, "started_at": job.started_at, "completed_at": job.completed_at}
+                self._put_job(run, job.name, copied if failed_only and job.conclusion in PASSING else {})
+            self._announce(run, "requested")
+
+    def cancel(self, run: WorkflowRun, actor: Actor) -> None:
+        if run.status == "completed":
+            raise ApiError(409, "Cannot cancel a workflow run that is completed.")  # [seen by several]
+        self._hub.record(actor, run.repo, "cancel", run_id=run.id, sha=run.suite.sha)
+        self.finish_run(run.id, "cancelled")
+
+    def trigger(self, head: NewHead, workflow: str, jobs: tuple[str, ...] = ()) -> WorkflowRun:
+        """Queue a run, in a check suite of its own."""
+        hub, workflow = self._hub, workflow.removeprefix(".github/workflows/")
+        suite = checks.add_suite(hub, head.repo, hub.actions_app, head.sha, head.branch)
+        run = suite.run = WorkflowRun(
+            id=hub.next_id(),
+            repo=head.repo,
+            head_repo=head.head_repo,
+            suite=suite,
+            workflow=workflow,
+            workflow_id=zlib.crc32(f"{head.repo.id}/{workflow}".encode()),
+            number=1 + sum((each.repo, each.workflow) == (head.repo, workflow) for each in hub.runs.values()),
+            event=head.event,
+            actor=head.actor,
+            started_at=hub.clock(),
+        )
+        hub.runs[run.id] = run
+        hub.record(self._bot, run.repo, "run", run_id=run.id, sha=head.sha, workflow=workflow, branch=suite.branch)
+        for name in jobs:
+            self._put_job(run, name, {})
+        self._announce(run, "requested")
+        return run
+
+    def _run(self, run_id: int) -> WorkflowRun:
+        if run_id not in self._hub.runs:
+            raise SandboxError(f"There is no workflow run {run_id}.")
+        return self._hub.runs[run_id]
+
+    def _unfinished(self, run_id: int, conclusion: str | None) -> WorkflowRun:
+        if conclusion not in (None, *PASSING, *FAILING):
+            raise SandboxError(f"{conclusion!r} is no conclusion.")
+        if (run := self._run(run_id)).status == "completed":
+            raise SandboxError(f"Workflow run {run_id} has already ended as {run.conclusion}.")
+        return run
+
+    def _put_job(self, run: WorkflowRun, name: str, fields: Json) -> CheckRun:
+        if job := next((job for job in run.jobs() if job.name == name), None):
+            checks.edit_check_run(self._hub, self._bot, run.repo, job, fields)
+            return job
+        return checks.add_check_run(self._hub, self._bot, run.repo, run.suite, fields | {"name": name})
+
+    def _announce(self, run: WorkflowRun, action: str) -> None:
+        run.suite.updated_at = self._hub.clock()
+        shape = shapes.workflow_run(self._hub, run)
+        events.emit(self._hub, self._bot, run.repo, "workflow_run", action=action, workflow_run=shape, workflow=None)
+        for listener in self._hub.run_listeners:
+            listener(run)

@@ -1,0 +1,163 @@
+"""The sandbox as tests and the demo see it."""
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from mergebot.sandbox.accounts import Actor
+from mergebot.sandbox.actions import Actions
+from mergebot.sandbox.ci import Ci
+from mergebot.sandbox.errors import SandboxError
+from mergebot.sandbox.gateway import Gateway
+from mergebot.sandbox.hub import Hub, Request, Write, checked_permissions
+from mergebot.sandbox.server import Server, listen
+
+
+class Sandbox:
+    """A local GitHub with the App installed on an empty `acme/shop`. It serves for the length of a `with` block."""
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        port: int = 0,
+        webhook_url: str | None = None,
+        clock: Callable[[], float] = time.time,
+        api_prefix: str = "",
+    ) -> None:
+        self.directory = directory.resolve()
+        self._port = port
+        self._hub = Hub(self.directory, clock, api_prefix.rstrip("/"), webhook_url)
+        self._cleanup = ExitStack()
+        self.token = self._hub.issue_token(Actor(self._hub.admin))
+        self.webhooks = self._hub.webhooks
+        self.actions = Actions(self._hub)
+
+    def __enter__(self) -> Self:
+        hub = self._hub
+        with ExitStack() as cleanup:
+            listener = cleanup.enter_context(listen(self._port))
+            hub.web_url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            self._claim_directory()
+            private_key, hub.app.public_key = _key_pair()
+            _write_private(self.directory / "app.pem", private_key)
+            hub.add_repo(hub.organization, "shop", hub.admin)
+            cleanup.callback(self._close_repositories)
+            for service in (hub.webhooks, Server(Gateway(hub), listener)):
+                service.start()
+                cleanup.callback(service.stop)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def api_url(self) -> str:
+        return self._hub.api_url
+
+    @property
+    def git_url(self) -> str:
+        """`acme/shop`, with the admin's token in the URL."""
+        return self._hub.web_url.replace("://", f"://x-access-token:{self.token}@") + "/acme/shop.git"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The settings that point `mergebot serve` at this sandbox."""
+        return {
+            "MERGEBOT_APP_ID": str(self._hub.app.id),
+            "MERGEBOT_PRIVATE_KEY_FILE": str(self.directory / "app.pem"),
+            "MERGEBOT_WEBHOOK_SECRET": self.webhooks.secret,
+            "MERGEBOT_GITHUB_API_URL": self.api_url,
+            "MERGEBOT_DATA_DIR": str(self.directory / "mergebot"),
+        }
+
+    @property
+    def ledger(self) -> list[Write]:
+        """Every write that has taken effect so far, in order."""
+        with self._hub.lock:
+            return list(self._hub.ledger)
+
+    @property
+    def requests(self) -> list[Request]:
+        with self._hub.lock:
+            return list(self._hub.requests)
+
+    def publish(self) -> Path:
+        """Write `sandbox.json`, which appears whole or not at all."""
+        settings = {"env": self.env, "api_url": self.api_url, "git_url": self.git_url, "token": self.token}
+        draft = self.directory / "sandbox.json.tmp"
+        _write_private(draft, json.dumps(settings, indent=2).encode() + b"\n")
+        return draft.replace(self.directory / "sandbox.json")
+
+    def add_user(self, login: str, permission: str = "write") -> str:
+        """A token for this user. Naming a user again changes their permission."""
+        with self._hub.lock:
+            return self._hub.add_user(login, permission)
+
+    def add_app(self, slug: str, permissions: dict[str, str]) -> tuple[int, str]:
+        """Install another App, and return its id and a token that never expires."""
+        with self._hub.lock:
+            app = self._hub.add_app(slug, permissions)
+            return app.id, self._hub.issue_token(Actor(app.bot, app))
+
+    def set_app_permissions(self, permissions: dict[str, str]) -> None:
+        """Replace all of the App's permissions, also for the tokens that it already holds."""
+        with self._hub.lock:
+            self._hub.app.permissions = checked_permissions(permissions)
+
+    def expire_tokens(self) -> None:
+        with self._hub.lock:
+            self._hub.tokens = {
+                token: actor for token, actor in self._hub.tokens.items() if actor.app is not self._hub.app
+            }
+
+    def rate_limit(self, seconds: float, secondary: bool = False) -> None:
+        """Refuse the installation's API requests for this long on the sandbox's clock."""
+        with self._hub.lock:
+            self._hub.app.refused_until = self._hub.clock() + seconds
+            self._hub.app.refused_as_secondary = secondary
+
+    def repo_path(self, full_name: str) -> Path:
+        """The bare repository, to read. A ref moved there directly goes unnoticed."""
+        return self._hub.repo(full_name).bare.path
+
+    def start_ci(self, commands: dict[str, str], runners: int = 2) -> None:
+        """From now on, run each shell command as a job on every new commit."""
+        if not commands or runners < 1:
+            raise SandboxError("CI needs at least one command and one runner.")
+        with self._hub.lock:
+            self._cleanup.callback(Ci(self._hub, dict(commands), runners).stop)
+
+    def _claim_directory(self) -> None:
+        repositories = self.directory / "repositories"
+        if repositories.exists():
+            raise SandboxError(f"{self.directory} holds an earlier sandbox, which cannot resume. Use a new directory.")
+        try:
+            repositories.mkdir(parents=True)
+            (self.directory / "mergebot").mkdir(exist_ok=True)
+        except OSError as error:
+            raise SandboxError(f"Cannot use {self.directory}: {error.strerror}.") from error
+
+    def _close_repositories(self) -> None:
+        for repo in self._hub.repos.values():
+            repo.objects.close()
+
+
+@cache
+def _key_pair() -> tuple[bytes, bytes]:
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    return private, key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+
+def _write_private(path: Path, content: bytes) -> None:
+    path.touch(mode=0o600)
+    path.write_bytes(content)

@@ -1,0 +1,110 @@
+"""Turns a request into a reply, without touching the network. Every write passes through `execute_write`."""
+
+import hashlib
+import re
+from contextlib import nullcontext
+from email.utils import formatdate
+
+from mergebot.sandbox import auth, quota
+from mergebot.sandbox.accounts import Actor
+from mergebot.sandbox.errors import ApiError, not_found
+from mergebot.sandbox.hub import Hub, Request
+from mergebot.sandbox.routes import ROUTES
+from mergebot.sandbox.routing import Call, Incoming, Reply, Route, reply, text
+
+_API_VERSION = "2022-11-28"
+
+
+class Gateway:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._quotas: dict[tuple[str, str], quota.Quota] = {}
+
+    def handle(self, request: Incoming) -> Reply:
+        route, actor, limited = None, None, None
+        try:
+            with self._hub.lock:
+                route, params = self._match(request)
+                actor = auth.authenticate(self._hub, request.headers.get("authorization", ""))
+                call = Call(self._hub, request, params, actor)
+                if route.surface == "api" and (limited := quota.refusal(actor, _resource(request), self._hub.clock())):
+                    raise limited
+                auth.authorize(call, route)
+            answer = self.execute_write(route, call) if route.writes else self._read(route, call)
+        except ApiError as error:
+            answer = _git_failure(error) if route and route.surface == "git" else _failure(error)
+        self._account(request, actor, answer, metered=not limited and (route is None or route.surface == "api"))
+        return answer
+
+    def execute_write(self, route: Route, call: Call) -> Reply:
+        """Carry out a REST write, a GraphQL request or a push, with all its consequences. Nothing is sent yet."""
+        with self._hub.lock:
+            return route.handler(call)
+
+    def _read(self, route: Route, call: Call) -> Reply:
+        # A fetch can be slow, so git's handlers take the lock only for as long as they need it.
+        with nullcontext() if route.surface == "git" else self._hub.lock:
+            answer = route.handler(call)
+        if route.surface != "api" or answer.status != 200:
+            return answer
+        digest = hashlib.sha256(answer.body + answer.headers.get("link", "").encode()).hexdigest()
+        answer.headers |= {"etag": f'W/"{digest}"', "cache-control": "private, max-age=60, s-maxage=60"}
+        answer.headers["vary"] = "Accept, Authorization"
+        if f'"{digest}"' in call.request.headers.get("if-none-match", ""):
+            return Reply(304, headers=answer.headers)
+        return answer
+
+    def _match(self, request: Incoming) -> tuple[Route, dict[str, str]]:
+        method, api_path = "GET" if request.method == "HEAD" else request.method, self._api_path(request.path)
+        for route in ROUTES:
+            path = api_path if route.surface == "api" else request.path
+            if route.method == method and path and (match := route.pattern.fullmatch(path)):
+                return route, match.groupdict()
+        raise not_found()
+
+    def _api_path(self, path: str) -> str | None:
+        prefix = self._hub.api_prefix
+        if path.endswith("/graphql") and "/repos/" not in path:  # beside Enterprise's /api/v3 [seen by Terrateam]
+            return "/graphql" if path == prefix.removesuffix("/v3") + "/graphql" else None
+        if not path.startswith(f"{prefix}/"):
+            return None
+        path = path.removeprefix(prefix)
+        if by_id := re.match(r"/repositories/(\d+)", path):
+            names = {str(repo.id): repo.full_name for repo in self._hub.repos.values()}
+            return f"/repos/{names[by_id[1]]}{path[by_id.end() :]}" if by_id[1] in names else None
+        return path
+
+    def _account(self, request: Incoming, actor: Actor | None, answer: Reply, *, metered: bool) -> None:
+        counted = metered and answer.status != 304  # [docs]
+        login, resource = actor.login if actor else None, _resource(request)
+        with self._hub.lock:
+            now = self._hub.clock()
+            budget = self._quotas.setdefault((login or "", resource), quota.Quota(resource))
+            cost = int(counted and actor is not None and not actor.is_jwt)
+            standard = {"date": formatdate(now, usegmt=True), "x-github-api-version-selected": _API_VERSION}
+            answer.headers = standard | budget.spend(now, cost) | answer.headers
+            self._hub.requests.append(Request(login, request.method, request.path, answer.status, counted))
+
+
+def _resource(request: Incoming) -> str:
+    return "graphql" if request.path in ("/graphql", "/api/graphql") else "core"
+
+
+def _failure(error: ApiError) -> Reply:
+    errors = {"errors": error.errors} if error.errors else {}
+    rest = {"message": error.message, "documentation_url": "https://docs.github.com/rest", "status": str(error.status)}
+    answer = reply(errors if error.status == 200 else rest | errors, error.status)
+    answer.headers |= error.headers
+    return answer
+
+
+def _git_failure(error: ApiError) -> Reply:
+    wording = {
+        401: "Invalid username or token.",
+        403: "Write access to repository not granted.",
+        404: "Repository not found.",
+    }
+    answer = text(wording.get(error.status, error.message) + "\n", error.status)
+    if error.status == 401:
+        answer.headers["www-authenticate"] = 'Basic realm="GitHub"'
+    return answer

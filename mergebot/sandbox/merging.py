@@ -1,0 +1,109 @@
+"""The merge API: real merges, squashes and rebases."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mergebot.sandbox import protection, pulls, refs, rules
+from mergebot.sandbox.accounts import Account, Actor
+from mergebot.sandbox.bare import ZERO, Person
+from mergebot.sandbox.errors import ApiError
+from mergebot.sandbox.hub import Hub
+from mergebot.sandbox.model import Pull, Repo
+
+_MAX_REBASED_COMMITS = 100  # [docs]
+
+
+@dataclass(frozen=True)
+class MergeRequest:
+    """`sha` guards the head. Nothing guards the base [spec]."""
+
+    method: str
+    sha: str | None
+    title: str | None
+    message: str | None
+
+
+def merge(hub: Hub, actor: Actor, repo: Repo, pull: Pull, request: MergeRequest) -> str:
+    base = repo.tip(pull.base_ref)
+    if pull.state != "open" or base is None:
+        raise ApiError(405, "Pull Request is not mergeable")
+    if pull.draft:
+        raise ApiError(405, "Pull Request is still a draft")
+    if request.sha not in (None, pull.head_sha):
+        raise ApiError(409, "Head branch was modified. Review and try the merge again.")  # [spec]
+    if request.method not in repo.settings.merge_methods():
+        raise ApiError(405, rules.method_refusal(request.method))
+    tree = repo.objects.merge(base, pull.head_sha)
+    if tree is None:
+        raise ApiError(405, "Pull Request is not mergeable")  # [seen by Prow]
+    _enforce_rules(actor, repo, pull, request.method)
+    if request.method == "rebase":
+        sha = _rebase(hub, actor, repo, pull, base)
+    else:
+        sha = _commit(hub, actor, repo, pull, request, base, tree)
+    if reason := refs.workflow_refusal(actor, repo, sha, known=[base]):  # [seen by Kodiak]
+        raise ApiError(403, reason)
+    # Marked first, or the move of the base would be taken for an indirect merge.
+    pulls.mark_merged(hub, actor, repo, pull, sha, request.method)
+    refs.move(hub, actor, repo, [refs.Update(f"refs/heads/{pull.base_ref}", base, sha)], "merge")
+    if repo.settings.delete_branch_on_merge and pull.head_repo is repo:
+        _delete_head(hub, actor, repo, pull)
+    return sha
+
+
+def _enforce_rules(actor: Actor, repo: Repo, pull: Pull, method: str) -> None:
+    for policy in protection.policies(repo, f"refs/heads/{pull.base_ref}", actor, merging=True):
+        if violations := list(rules.merge_violations(policy, protection.proposal(repo, pull), method)):
+            listed = "\n\n".join(["Repository rule violations found", *violations, ""])
+            raise ApiError(405, " ".join(violations) if policy.classic else listed)
+
+
+def _commit(hub: Hub, actor: Actor, repo: Repo, pull: Pull, request: MergeRequest, base: str, tree: str) -> str:
+    if request.method == "merge":
+        parents, author = [base, pull.head_sha], actor.account
+        title = f"Merge pull request #{pull.number} from {pull.head_repo.owner.login}/{pull.head_ref}"
+        body = pull.title
+    else:
+        parents, author = [base], pull.author
+        commits = repo.objects.between(base, pull.head_sha)
+        title, body = pull.title, "\n\n".join(f"* {commit.message}" for commit in commits)
+        if len(commits) == 1:  # a lone commit lends its own message [docs]
+            title, body = commits[0].subject, commits[0].message.partition("\n")[2].strip()
+        title += f" (#{pull.number})"
+    message = f"{request.title or title}\n\n{body if request.message is None else request.message}"
+    sha = repo.objects.write_commit(tree, parents, _person(hub, author), pulls.github_identity(hub), message)
+    repo.objects.signed.add(sha)
+    return sha
+
+
+def _rebase(hub: Hub, actor: Actor, repo: Repo, pull: Pull, base: str) -> str:
+    """Replay each commit. SHAs change even where a fast-forward would do [seen by Kodiak]."""
+    objects, committer = repo.objects, _person(hub, actor.account)
+    commits = [commit for commit in objects.between(base, pull.head_sha) if len(commit.parents) == 1]
+    if len(commits) > _MAX_REBASED_COMMITS:
+        raise ApiError(405, "This branch can't be rebased")
+    tip = objects.commit(base)
+    for commit in commits:
+        # With this commit's parent as the only common ancestor, a merge is a cherry-pick.
+        stand_in = objects.write_commit(tip.tree, commit.parents, committer, committer, "Rebase")
+        tree = objects.merge(stand_in, commit.sha)
+        if tree is None:
+            raise ApiError(405, "This branch can't be rebased")
+        if tree != tip.tree:  # empty commits are dropped [docs]
+            tip = objects.commit(objects.write_commit(tree, [tip.sha], commit.author, committer, commit.message))
+    return tip.sha
+
+
+def _delete_head(hub: Hub, actor: Actor, repo: Repo, pull: Pull) -> None:
+    """GitHub's own deletion of a merged head retargets the pull requests that depend on it [docs]."""
+    deletion = refs.Update(f"refs/heads/{pull.head_ref}", pull.head_sha, ZERO)
+    if refs.refusal(actor, repo, deletion) is None:
+        for dependent in repo.open_pulls():
+            if dependent.base_ref == pull.head_ref:
+                with suppress(ApiError):  # one that cannot move closes with its base
+                    pulls.retarget(hub, actor, repo, dependent, pull.base_ref)
+        refs.move(hub, actor, repo, [deletion], "merge")
+
+
+def _person(hub: Hub, account: Account) -> Person:
+    return Person(account.login, account.email, int(hub.clock()))

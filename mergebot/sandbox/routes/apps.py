@@ -1,0 +1,120 @@
+"""The App itself: installations, tokens and webhook deliveries."""
+
+import json
+from http.client import responses
+
+from mergebot.sandbox.accounts import LEVELS, Actor
+from mergebot.sandbox.errors import ApiError, not_found
+from mergebot.sandbox.model import Json
+from mergebot.sandbox.routing import Call, Reply, Routes, lookup, reply
+from mergebot.sandbox.shapes import accounts, repos
+from mergebot.sandbox.webhooks import Attempt
+
+routes = Routes()
+
+_TOKEN_SECONDS = 3600  # [spec]
+
+
+@routes.on("GET /app", "jwt")
+def get_app(call: Call) -> Reply:
+    return reply(accounts.integration(call.hub, call.hub.app) | {"installations_count": 1})
+
+
+@routes.on("GET /app/installations", "jwt")
+def list_installations(call: Call) -> Reply:
+    return call.page([call.hub.app], lambda app: accounts.installation(call.hub, app))
+
+
+@routes.on("GET /app/installations/{id}", "jwt")
+def get_installation(call: Call) -> Reply:
+    if call.id != call.hub.app.installation_id:
+        raise not_found()
+    return reply(accounts.installation(call.hub, call.hub.app))
+
+
+@routes.on("GET /repos/{repo}/installation", "jwt")
+def get_repository_installation(call: Call) -> Reply:
+    call.visible_repo(call.params["repo"])
+    return reply(accounts.installation(call.hub, call.hub.app))
+
+
+@routes.on("POST /app/installations/{id}/access_tokens", "jwt")
+def create_token(call: Call) -> Reply:
+    hub, app = call.hub, call.hub.app
+    if call.id != app.installation_id:
+        raise not_found()
+    permissions = call.optional("permissions", dict) or None
+    if permissions and not all(level in LEVELS and app.may(name, level) for name, level in permissions.items()):
+        raise ApiError(422, "The permissions requested are not granted to this installation.")
+    wanted = [*(call.optional("repositories", list) or []), *(call.optional("repository_ids", list) or [])]
+    known = {str(key): repo.id for repo in hub.installed_repos() for key in (repo.id, repo.name)}
+    if any(str(key) not in known for key in wanted):
+        raise ApiError(422, "There is at least one repository that does not exist or is not accessible.")
+    only = frozenset(known[str(key)] for key in wanted) or None
+    actor = Actor(app.bot, app, False, int(hub.clock()) + _TOKEN_SECONDS, permissions, only)
+    shape = {
+        "token": hub.issue_token(actor),
+        "expires_at": accounts.timestamp(actor.expires_at),
+        "permissions": permissions or app.permissions,
+        "repository_selection": "selected" if only else "all",
+    }
+    return reply(shape, 201)
+
+
+@routes.on("GET /installation/repositories", "token")
+def list_installed_repositories(call: Call) -> Reply:
+    if call.actor.app is None:
+        raise ApiError(403, "You must authenticate with an installation access token.")
+    only = call.actor.only_repositories
+    found = [repo for repo in call.hub.installed_repos() if only is None or repo.id in only]
+    selection = "selected" if only else "all"
+    return call.page(
+        found, lambda repo: repos.repository(call.hub, repo), "repositories", repository_selection=selection
+    )
+
+
+@routes.on("GET /app/hook/deliveries", "jwt")
+def list_deliveries(call: Call) -> Reply:
+    """Newest first and paged by cursor. `status=failure` means 400 to 599 [spec], so it misses timeouts."""
+    codes = {"success": range(200, 400), "failure": range(400, 600)}.get(call.query.get("status", ""), range(1000))
+    sent, size = call.hub.webhooks.sent, min(call.number("per_page", 30), 100)
+    found = [attempt for attempt in reversed(sent[: call.number("cursor", len(sent))]) if attempt.status_code in codes]
+    answer = reply([_summary(attempt) for attempt in found[:size]])
+    if len(found) > size:
+        answer.headers["link"] = call.link("next", cursor=found[size].id)
+    return answer
+
+
+@routes.on("GET /app/hook/deliveries/{id}", "jwt")
+def get_delivery(call: Call) -> Reply:
+    attempt = _attempt(call)
+    request = {"headers": attempt.delivery.headers, "payload": json.loads(attempt.delivery.body)}
+    response = {"headers": {}, "payload": None}
+    return reply(_summary(attempt) | {"url": attempt.url, "request": request, "response": response})
+
+
+@routes.on("POST /app/hook/deliveries/{id}/attempts", "jwt")
+def redeliver(call: Call) -> Reply:
+    call.hub.webhooks.redeliver(_attempt(call).guid)
+    return reply({}, 202)
+
+
+def _attempt(call: Call) -> Attempt:
+    return lookup({attempt.id: attempt for attempt in call.hub.webhooks.sent}, call.id)
+
+
+def _summary(attempt: Attempt) -> Json:
+    payload = json.loads(attempt.delivery.body)
+    return {
+        "id": attempt.id,
+        "guid": attempt.guid,
+        "event": attempt.event,
+        "action": payload.get("action"),
+        "delivered_at": accounts.timestamp(attempt.at),
+        "redelivery": attempt.redelivery,
+        "duration": attempt.duration,
+        "status": responses.get(attempt.status_code, "failed to connect to host"),
+        "status_code": attempt.status_code,
+        "installation_id": payload["installation"]["id"],
+        "repository_id": payload["repository"]["id"],
+    }

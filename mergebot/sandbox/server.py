@@ -1,0 +1,97 @@
+"""The network side: uvicorn in a thread, which reads a request, has the gateway handle it, and answers."""
+
+import asyncio
+import os
+import socket
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any
+from urllib.parse import parse_qsl
+
+import uvicorn
+
+from mergebot.sandbox.errors import SandboxError
+from mergebot.sandbox.gateway import Gateway
+from mergebot.sandbox.routing import Incoming, Reply
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+
+class Application:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if request := await _read(scope, receive):
+            answer = await asyncio.to_thread(self._gateway.handle, request)
+            await _answer(send, answer)
+
+
+async def _read(scope: Message, receive: Receive) -> Incoming | None:
+    """The whole request, or None if the client hung up before sending it."""
+    chunks = []
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            return None
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            break
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
+    return Incoming(scope["method"], scope["path"], query, headers, b"".join(chunks))
+
+
+async def _answer(send: Send, answer: Reply) -> None:
+    length = {} if answer.status in (204, 304) else {"content-length": str(len(answer.body))}
+    headers = [(name.encode(), value.encode()) for name, value in (answer.headers | length).items()]
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    await send({"type": "http.response.body", "body": answer.body})
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=512)
+    except OSError as error:
+        raise SandboxError(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server(uvicorn.Server):
+    """Starts and stops at once: uvicorn's own loop polls, which would cost every test a fifth of a second."""
+
+    def __init__(self, gateway: Gateway, listener: socket.socket) -> None:
+        config = uvicorn.Config(
+            Application(gateway),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=3600,
+        )
+        super().__init__(config)
+        self._stopping: Future[None] = Future()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self.serve([listener])), name="sandbox", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()  # the socket is listening already, so early requests simply wait
+
+    def stop(self) -> None:
+        self._stopping.set_result(None)
+        self._thread.join()
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self._stopping)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await asyncio.gather(*self.server_state.tasks, return_exceptions=True)

@@ -1,0 +1,147 @@
+"""What an admin configures, in the form that GitHub's API accepts it."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+MERGE_METHODS = ("merge", "squash", "rebase")
+
+
+class Settings(BaseModel):
+    description: str | None = None
+    default_branch: str = "main"
+    allow_merge_commit: bool = True
+    allow_squash_merge: bool = True
+    allow_rebase_merge: bool = True
+    allow_auto_merge: bool = False
+    delete_branch_on_merge: bool = False
+
+    def merge_methods(self) -> list[str]:
+        allowed = (self.allow_merge_commit, self.allow_squash_merge, self.allow_rebase_merge)
+        return [method for method, is_allowed in zip(MERGE_METHODS, allowed, strict=True) if is_allowed]
+
+
+class Allowance(BaseModel):
+    users: list[str] = []
+    apps: list[str] = []
+
+
+class ClassicCheck(BaseModel):
+    context: str
+    app_id: int | None = None
+
+
+class ClassicChecks(BaseModel):
+    strict: bool
+    contexts: list[str] = []
+    checks: list[ClassicCheck] = []
+
+    def required(self) -> dict[str, int | None]:
+        """Each context and the App that must report it; an `app_id` of -1 means any [spec]."""
+        pinned = {check.context: None if check.app_id == -1 else check.app_id for check in self.checks}
+        return dict.fromkeys(self.contexts) | pinned
+
+
+class ClassicReviews(BaseModel):
+    required_approving_review_count: int = Field(1, ge=0, le=6)
+    dismiss_stale_reviews: bool = False
+    require_code_owner_reviews: bool = False
+    require_last_push_approval: bool = False
+    bypass_pull_request_allowances: Allowance | None = None
+
+
+class Protection(BaseModel):
+    """Classic branch protection. The first four keys must be sent, if only as null [spec]."""
+
+    required_status_checks: ClassicChecks | None
+    enforce_admins: bool | None
+    required_pull_request_reviews: ClassicReviews | None
+    restrictions: Allowance | None
+    required_linear_history: bool = False
+    allow_force_pushes: bool | None = False
+    allow_deletions: bool = False
+    required_conversation_resolution: bool = False
+    lock_branch: bool = False
+    required_signatures: bool = False
+
+
+class PullRequestParameters(BaseModel):
+    required_approving_review_count: int = Field(0, ge=0, le=10)
+    dismiss_stale_reviews_on_push: bool = False
+    require_code_owner_review: bool = False
+    require_last_push_approval: bool = False
+    required_review_thread_resolution: bool = False
+    allowed_merge_methods: list[Literal["merge", "squash", "rebase"]] = ["merge", "squash", "rebase"]
+
+
+class RulesetCheck(BaseModel):
+    context: str
+    integration_id: int | None = None
+
+
+class StatusCheckParameters(BaseModel):
+    required_status_checks: list[RulesetCheck]
+    strict_required_status_checks_policy: bool = False
+    do_not_enforce_on_create: bool = False
+
+
+class MergeQueueParameters(BaseModel):
+    check_response_timeout_minutes: int = 60
+    grouping_strategy: Literal["ALLGREEN", "HEADGREEN"] = "ALLGREEN"
+    max_entries_to_build: int = 5
+    max_entries_to_merge: int = 5
+    merge_method: Literal["MERGE", "SQUASH", "REBASE"] = "MERGE"
+    min_entries_to_merge: int = 1
+    min_entries_to_merge_wait_minutes: int = 5
+
+
+_PARAMETERS: dict[str, type[BaseModel]] = {
+    "pull_request": PullRequestParameters,
+    "required_status_checks": StatusCheckParameters,
+    "merge_queue": MergeQueueParameters,
+}
+
+
+class Rule(BaseModel):
+    type: Literal[
+        "creation",
+        "deletion",
+        "merge_queue",
+        "non_fast_forward",
+        "pull_request",
+        "required_linear_history",
+        "required_signatures",
+        "required_status_checks",
+        "update",
+    ]
+    parameters: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _complete_parameters(self) -> Self:
+        if model := _PARAMETERS.get(self.type):
+            self.parameters = model.model_validate(self.parameters or {}).model_dump(exclude_none=True)
+        return self
+
+
+class BypassActor(BaseModel):
+    actor_id: int | None = None
+    actor_type: Literal["Integration", "OrganizationAdmin", "RepositoryRole", "Team", "DeployKey", "User"]
+    bypass_mode: Literal["always", "pull_request", "exempt"] = "always"
+
+
+class RefNames(BaseModel):
+    include: list[str] = []
+    exclude: list[str] = []
+
+
+class Conditions(BaseModel):
+    ref_name: RefNames = RefNames()
+
+
+class Ruleset(BaseModel):
+    name: str
+    enforcement: Literal["active", "evaluate", "disabled"]
+    target: Literal["branch", "tag"] = "branch"
+    bypass_actors: list[BypassActor] = []
+    conditions: Conditions = Conditions()
+    rules: list[Rule] = []
