@@ -1,0 +1,93 @@
+"""The story of `mergebot demo`. Each scene starts and ends with an empty queue."""
+
+from collections.abc import Callable
+
+from mergebot.demo import shop
+from mergebot.demo.errors import require
+from mergebot.demo.stage import Stage, set_stage
+
+
+def a_broken_change(stage: Stage) -> None:
+    coupons = stage.maintainer.propose("Add coupons", shop.COUPONS)
+    broken = stage.maintainer.propose("Tidy the tax arithmetic", shop.BROKEN_TAX)
+    slugs = stage.maintainer.propose("Give products readable URLs", shop.SLUGS)
+    with stage.ci_held():
+        stage.enqueue(coupons, broken, slugs)
+    stage.expect_landed(coupons)
+    stage.expect_ejected(broken)
+    stage.expect_landed(slugs)
+
+
+def changes_that_clash(stage: Stage) -> None:
+    rename = stage.maintainer.propose("Rename euros() to price()", shop.RENAME)
+    receipts = stage.maintainer.propose("Print receipts with euros()", shop.RECEIPTS)
+    stage.wait_for("CI on both pull requests", lambda: rename.own_ci and receipts.own_ci)
+    require(rename.own_ci == receipts.own_ci == "success", f"{rename} and {receipts} should each pass alone.")
+    stage.say(f"{rename} and {receipts} are both green.")
+    with stage.ci_held():
+        stage.enqueue(rename, receipts)
+    stage.expect_landed(rename)
+    stage.expect_ejected(receipts)
+
+
+def a_webhook_arrives_twice(stage: Stage) -> None:
+    webhooks, builds_before = stage.sandbox.webhooks, len(stage.builds())
+    shipping = stage.maintainer.propose("Ship large orders free", shop.SHIPPING)
+    sent_before = len(webhooks.sent)
+
+    def labels() -> list[str]:
+        return [sent.guid for sent in webhooks.sent[sent_before:] if b'"action":"labeled"' in sent.delivery.body]
+
+    def answers() -> list[int]:
+        return [sent.status_code for sent in webhooks.sent if sent.guid == labels()[0]]
+
+    stage.enqueue(shipping)
+    stage.wait_for("the label's webhook", labels)
+    webhooks.redeliver(labels()[0])
+    stage.wait_for("the redelivery", lambda: len(answers()) == 2)
+    require(answers() == [202, 200], f"The two copies were answered {answers()}, not 202 and 200.")
+    stage.say("The label's webhook was answered 202 (new), and its redelivery 200 (duplicate).")
+    stage.expect_landed(shipping)
+    require(len(stage.builds()) == builds_before + 1, f"{shipping} should have had exactly one build.")
+    stage.say("It had one build.")
+
+
+def the_bot_is_killed(stage: Stage) -> None:
+    builds_before, sent_before = len(stage.builds()), len(stage.sandbox.webhooks.sent)
+    stock = stage.maintainer.propose("Hide what is out of stock", shop.STOCK)
+    bills = stage.maintainer.propose("Split bills fairly", shop.SPLIT_BILLS)
+    with stage.ci_held():
+        stage.enqueue(stock, bills)
+        stage.wait_for("both builds to start", lambda: len(stage.builds()) >= builds_before + 2)
+        pid = stage.bot.pid
+        stage.bot.kill()
+        stage.say(f"kill -9 {pid}, with both builds under way.", "yellow")
+    builds = stage.builds()
+    stage.wait_for("both builds to end", lambda: all(map(stage.maintainer.ci_result, builds[builds_before:])))
+    stage.bot.start()
+    lost = sum(not sent.status_code for sent in stage.sandbox.webhooks.sent[sent_before:])
+    stage.say(f"The bot is back as pid {stage.bot.pid}. CI finished meanwhile, and {lost} webhooks were lost.")
+    stage.expect_landed(stock, bills)
+    require(stage.builds() == builds, "The bot started another build after its restart.")
+    stage.say("No build ran again.")
+
+
+SCENES: list[tuple[str, Callable[[Stage], None]]] = [
+    ("A broken change holds nobody back", a_broken_change),
+    ("Two changes pass alone and fail together", changes_that_clash),
+    ("A webhook arrives twice", a_webhook_arrives_twice),
+    ("The bot is killed midway", the_bot_is_killed),
+]
+
+
+def tour_the_shop() -> None:
+    """Play every scene on a small monorepo."""
+    with set_stage() as stage:
+        stage.bot.start()
+        stage.say(f"mergebot (pid {stage.bot.pid}) is serving a local GitHub at {stage.sandbox.api_url}")
+        stage.maintainer.push(stage.maintainer.commit("Open the shop", shop.FILES), "main")
+        stage.start_ci(shop.TEST_COMMAND)
+        for title, play in SCENES:
+            stage.display.heading(title)
+            play(stage)
+        stage.audit()
