@@ -1,0 +1,58 @@
+"""What a pull request still lacks before it may take a place in the queue."""
+
+from collections.abc import Iterable, Sequence
+
+from mergebot.planning.facts import PullRequest, Repository, Reviews, Rules
+from mergebot.planning.model import Job, Method, Outcome
+from mergebot.planning.text import code, counted, listed
+from mergebot.planning.verdicts import Report
+
+
+def obstacles(pull: PullRequest, rules: Rules, reviews: Reviews, jobs: Sequence[Job], report: Report) -> list[str]:
+    """One sentence for each thing that the pull request waits for. `jobs` must pass on its head."""
+    draft = ["It is a draft."] if pull.draft else []
+    return [*draft, *_review_obstacles(rules, reviews), *_check_obstacles(jobs, report)]
+
+
+def _review_obstacles(rules: Rules, reviews: Reviews) -> Iterable[str]:
+    if rules.requires_review and reviews.changes_requested_by:
+        yield f"Changes are requested by {listed(sorted(reviews.changes_requested_by))}."
+    elif (lacking := rules.approvals - len(reviews.approved_by)) > 0:
+        yield f"It needs {counted(lacking, 'more approving review')} from someone with write access."
+    elif rules.needs_review_decision and reviews.decision not in (None, "APPROVED"):
+        yield "GitHub still requires a review: of a code owner, say, or of the latest push."
+    if rules.resolved_threads and reviews.unresolved_threads:
+        yield f"It has {counted(reviews.unresolved_threads, 'unresolved conversation')}."
+
+
+def _check_obstacles(jobs: Sequence[Job], report: Report) -> Iterable[str]:
+    # Which checks are missing and which are running is left unsaid, or each step of CI would cost an edit.
+    outcomes = {job.name: result.outcome if (result := report.result(job)) else Outcome.PENDING for job in jobs}
+    red = [name for name, outcome in outcomes.items() if outcome not in (Outcome.PASSED, Outcome.PENDING)]
+    if red:
+        yield f"Required checks did not pass on the pull request: {listed(red)}."
+    elif Outcome.PENDING in outcomes.values():
+        yield f"Required checks have yet to pass on the pull request: {listed(outcomes, most=50)}."
+
+
+def choose_method(wanted: Method | None, repository: Repository, rules: Rules) -> Method | None:
+    """The configured method, or else the first that is allowed. None if there is no such method."""
+    allowed = repository.methods & rules.methods
+    return next((method for method in ([wanted] if wanted else Method) if method in allowed), None)
+
+
+def standstill(*, paused: str, rules: Rules, method: Method | None, wanted: Method | None, has_jobs: bool) -> str:
+    """Why nothing at all can land on this base, or an empty string."""
+    if paused:
+        return f"The queue is paused. {paused}"
+    if rules.closed_because:
+        return rules.closed_because
+    if method is None:
+        which = f"The {code(wanted)} method is not" if wanted else "No merge method is"
+        return f"{which} allowed here. Change `method` in `.github/mergebot.yml`, or the repository's settings."
+    if not has_jobs:
+        return (
+            "There is no job to test it with, so nothing can land. Make a check required on the base branch, "
+            "or name one in `.github/mergebot.yml` there: `jobs: {test: {}}`."
+        )
+    return ""

@@ -1,0 +1,107 @@
+"""What GitHub says, in our own types."""
+
+from dataclasses import dataclass
+
+from mergebot.planning.model import Method
+
+OWN_CHECK = "mergebot"
+
+
+@dataclass(frozen=True)
+class Repository:
+    id: int
+    full_name: str
+    default_branch: str
+    clone_url: str
+    html_url: str
+    methods: frozenset[Method]
+    archived: bool = False
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    title: str
+    head: str
+    head_label: str  # owner:branch
+    base: str
+    open: bool
+    merged: bool
+    merge_commit: str | None
+    draft: bool
+    from_fork: bool
+    labels: frozenset[str]  # case-folded
+
+
+@dataclass(frozen=True)
+class IssueEvent:
+    id: int
+    kind: str
+    actor: str
+    at: float
+    label: str = ""  # case-folded
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check run, or a commit status, which has no App and no suite."""
+
+    id: int
+    name: str
+    conclusion: str | None  # None until it finishes
+    url: str = ""
+    at: float = 0.0  # when it last changed
+    app_id: int | None = None
+    suite_id: int | None = None
+
+
+@dataclass(frozen=True)
+class WorkflowRun:
+    id: int
+    workflow: str  # its file name
+    event: str
+    suite_id: int | None
+    conclusion: str | None
+    url: str = ""
+    attempt: int = 1
+    started_at: float = 0.0  # of this attempt
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class CommitChecks:
+    """All that CI has reported on one commit. The bot's own checks are left out."""
+
+    checks: tuple[Check, ...] = ()
+    runs: tuple[WorkflowRun, ...] = ()
+
+
+@dataclass(frozen=True)
+class RequiredCheck:
+    name: str
+    app_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A branch's rulesets and its classic protection, taken together."""
+
+    required_checks: tuple[RequiredCheck, ...] = ()
+    requires_own_check: bool = False
+    requires_review: bool = False  # a request for changes blocks, even if no approval is needed
+    approvals: int = 0
+    needs_review_decision: bool = False  # code owners and the like, which only GitHub can judge
+    resolved_threads: bool = False
+    methods: frozenset[Method] = frozenset(Method)
+    may_push: bool = True  # the App may move the branch itself
+    closed_because: str = ""  # why nothing can land at all
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """Where each writer stands. `decision` and `unresolved_threads` are read only when a rule needs them."""
+
+    approved_by: frozenset[str] = frozenset()
+    changes_requested_by: frozenset[str] = frozenset()
+    decision: str | None = None
+    unresolved_threads: int = 0

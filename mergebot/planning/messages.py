@@ -1,0 +1,30 @@
+"""The commits that the bot writes."""
+
+import json
+from collections.abc import Iterable
+
+from mergebot.planning.facts import PullRequest
+from mergebot.planning.model import Change
+
+
+def build_message(key: str, changes: Iterable[Change], jobs: Iterable[str]) -> str:
+    """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan."""
+    return "\n".join(
+        [
+            f"mergebot build {key}",
+            "",
+            *(f"Mergebot-Change: {change.number} {change.head}" for change in changes),
+            *(f"Mergebot-Job: {_quoted(job)}" for job in sorted(jobs)),
+        ]
+    )
+
+
+def _quoted(job: str) -> str:
+    """A JSON string, in which even a job named `[skip ci]` is harmless."""
+    return json.dumps(job, ensure_ascii=False).replace("[", "\\u005b")
+
+
+def merge_message(pull: PullRequest) -> str:
+    """As GitHub itself words it."""
+    source = f" from {pull.head_label.replace(':', '/', 1)}" if pull.head_label else ""
+    return f"Merge pull request #{pull.number}{source}\n\n{' '.join(pull.title.split())}"

@@ -1,0 +1,98 @@
+"""Jobs, builds and evidence: the words that the rest of the project speaks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+DAY = 24 * 60 * 60.0
+
+Digests = Mapping[str, str]
+"""A digest for each job, by the job's name. The name is part of the digest, so no two jobs share one."""
+
+
+class Method(StrEnum):
+    MERGE = "merge"
+    SQUASH = "squash"
+    REBASE = "rebase"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A required check, or a named group of checks."""
+
+    name: str
+    checks: tuple[str, ...] = ()  # patterns in which `*` is any text; with none, the check is the job's namesake
+    workflow: str | None = None  # a workflow's file name: its whole run, or with `checks`, those checks of it
+    app_id: int | None = None  # the only App whose checks count
+    accept_skipped: bool = False
+    expires: float = DAY
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The jobs of one tree, and their digests on it."""
+
+    tree: str
+    jobs: Mapping[str, Job]
+    digests: Digests
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Why two commits cannot be merged: the paths that clash, or none if they share no history."""
+
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One authorised head of one pull request."""
+
+    number: int
+    head: str
+    first_build: int = 0  # builds with a lower serial predate its label, and are not held against it
+
+
+class Outcome(StrEnum):
+    PENDING = "pending"
+    PASSED = "passed"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"  # cancelled or lost, which says nothing about the code
+    UNPROVEN = "unproven"  # skipped, never started or never finished
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of one job in one build."""
+
+    outcome: Outcome = Outcome.PENDING
+    reason: str = ""
+    url: str = ""
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Build:
+    serial: int
+    changes: tuple[int, ...]
+    plan: Digests
+    results: Mapping[str, Result]
+    open: bool = True
+
+    def result(self, job: str) -> Result:
+        return self.results.get(job, _PENDING)
+
+
+_PENDING = Result()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """This job, on this digest, passed or failed, in this CI run."""
+
+    job: str
+    digest: str
+    passed: bool
+    run: str  # the address of the CI run
+    commit: str  # the commit that it tested
+    at: float

@@ -1,0 +1,28 @@
+"""What to do when GitHub refuses to land a proven change."""
+
+import re
+from collections.abc import Sequence
+
+from mergebot.planning.text import code
+
+_MOST_TRIES = 5
+# These pass by themselves: GitHub's records lag behind a moved branch or a fresh check.
+_PASSING = re.compile(r"branch was modified|branch is out of date|is expected|are expected|in progress", re.IGNORECASE)
+
+
+def retry_delay(refusals: Sequence[str]) -> float | None:
+    """How long to wait after the merge API's refusals of one change, or None to give up."""
+    if not refusals:
+        return 0
+    return 2 ** (len(refusals) - 1) if len(refusals) < _MOST_TRIES and _PASSING.search(refusals[-1]) else None
+
+
+def explain(refusal: str) -> str:
+    reason = f"GitHub refused to merge it: {code(refusal)}."
+    if "not accessible by integration" in refusal or "workflow" in refusal:
+        return f"{reason} The App needs write access to Contents, and to Workflows if the change edits one."
+    if re.search("expected|up to date|out of date", refusal):
+        return (
+            f"{reason} If the branch requires pull requests to be up to date, switch that off: the queue replaces it."
+        )
+    return reason

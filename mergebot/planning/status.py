@@ -1,0 +1,66 @@
+"""What the bot says on a pull request."""
+
+import hashlib
+from dataclasses import dataclass
+
+from mergebot.planning.certificate import Certificate
+from mergebot.planning.text import code, counted, link
+
+_MOST_PROOFS = 80  # a check run's summary holds 65,535 characters
+
+
+@dataclass(frozen=True)
+class Status:
+    """The content of the `mergebot` check run. It never names a position, which would change all the time."""
+
+    title: str
+    summary: str
+    conclusion: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self.title, self.summary, self.conclusion)).encode()).hexdigest()[:16]
+
+    def fields(self) -> dict[str, object]:
+        state = {"status": "completed", "conclusion": self.conclusion} if self.conclusion else {"status": "in_progress"}
+        return {**state, "output": {"title": self.title, "summary": self.summary}}
+
+
+def waiting(head: str, reason: str) -> Status:
+    return Status("Waiting", f"{reason}\n\nCommit {head} joins the queue by itself once that is settled.")
+
+
+def queued(head: str, base: str, actor: str) -> Status:
+    return Status("Queued", f"Commit {head}, labelled by {code(actor)}, lands on {code(base)} once its jobs pass.")
+
+
+def cleared(head: str) -> Status:
+    """For a branch that requires the bot's own check, which must be green before GitHub will merge."""
+    return Status("Landing", f"Every job has passed for commit {head}.", "success")
+
+
+def ejected(reason: str, url: str, label: str) -> Status:
+    details = link("See the details.", url)
+    advice = f"Add the label {code(label)} again to queue it anew."
+    return Status("Removed from the queue", f"{reason} {details}".strip() + f"\n\n{advice}", "failure")
+
+
+def withdrawn(reason: str) -> Status:
+    return Status("Taken out of the queue", reason, "cancelled")  # GitHub would count `neutral` as a pass
+
+
+def landed(certificate: Certificate) -> Status:
+    lines = [f"Landed on {code(certificate.base)} as {certificate.commit}.", ""]
+    lines += [
+        f"- {code(proof.job, limit=100)} on digest `{proof.digest}`: {link('passed', proof.run[:500]) or 'passed'}"
+        for proof in certificate.jobs[:_MOST_PROOFS]
+    ] or ["It changes nothing that any job reads."]
+    if (more := len(certificate.jobs) - _MOST_PROOFS) > 0:
+        lines.append(f"- and {more} more, in the certificate that is this commit's git note")
+    if certificate.intermediate:
+        lines += ["", f"{counted(len(certificate.intermediate), 'intermediate commit')} had no build."]
+    return Status("Landed", "\n".join(lines), "success")
+
+
+def landed_unproven(reason: str) -> Status:
+    return Status("Landed without proof", reason, "failure")

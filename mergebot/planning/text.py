@@ -1,0 +1,38 @@
+"""Markdown in which other people's text stays text."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+
+def code(text: str, limit: int = 300) -> str:
+    """A code span on one line. Nothing inside it can mention, link or format."""
+    text = "".join(character if character.isprintable() else " " for character in text[: limit + 1]).strip()
+    text = text[:limit] + "…" if len(text) > limit else text or " "
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence, gap = "`" * (longest + 1), " " if longest else ""
+    return f"{fence}{gap}{text}{gap}{fence}"
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    names = list(names)
+    shown = ", ".join(map(code, names[:most]))
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def link(label: str, url: str) -> str:
+    """A link, or nothing if `url` is no web address."""
+    if not url.startswith(("https://", "http://")):
+        return ""
+    return f"[{label}]({quote(url, safe=':/?#@!$&*+,;=%~')})"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= size and seconds % size == 0:
+            return counted(int(seconds // size), unit)
+    return counted(round(seconds), "second")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,177 @@
+"""From the checks on a commit to one result for each job."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from glob import escape
+
+from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
+from mergebot.planning.model import Job, Outcome, Result
+from mergebot.planning.text import code, duration, listed
+
+_SKIPS = frozenset({"skipped", "neutral"})
+_INTERRUPTIONS = frozenset({"cancelled", "stale"})
+_PULL_REQUEST_EVENTS = frozenset({"pull_request", "pull_request_target"})
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    start: float = 10 * 60
+    finish: float = 2 * 60 * 60
+
+
+class Report:
+    """The checks on one commit that still stand: each workflow's newest run, and each check's newest attempt."""
+
+    def __init__(self, reported: CommitChecks) -> None:
+        newest = {(run.workflow, run.event): run for run in sorted(reported.runs, key=lambda run: run.id)}
+        self.runs = list(newest.values())
+        self._run_of_suite = {run.suite_id: run for run in self.runs if run.suite_id is not None}
+        superseded = {run.suite_id for run in reported.runs} - {None, *self._run_of_suite}
+        standing = {
+            self._identity(check): self._as_it_stands(check)
+            for check in sorted(reported.checks, key=lambda check: check.id)
+            if check.suite_id not in superseded
+        }
+        self.checks = list(standing.values())
+        self._by_name: dict[str, list[Check]] = defaultdict(list)
+        for check in self.checks:
+            self._by_name[check.name.casefold()].append(check)
+        suites = {check.suite_id for check in self.checks}
+        self._silent_runs = [run for run in self.runs if run.conclusion is None and run.suite_id not in suites]
+
+    @classmethod
+    def of_build(cls, reported: CommitChecks) -> "Report":
+        """Anyone may open a pull request from a build's commit, but its runs test some other merge."""
+        foreign = {run.suite_id for run in reported.runs if run.event in _PULL_REQUEST_EVENTS} - {None}
+        checks = tuple(check for check in reported.checks if check.suite_id not in foreign)
+        return cls(CommitChecks(checks, tuple(run for run in reported.runs if run.suite_id not in foreign)))
+
+    @property
+    def busy(self) -> bool:
+        return any(item.conclusion is None for item in self._everything)
+
+    @property
+    def last_activity(self) -> float:
+        return max((item.at for item in self._everything), default=0.0)
+
+    @property
+    def _everything(self) -> list[Check | WorkflowRun]:
+        return [*self.checks, *self.runs]
+
+    def result(self, job: Job) -> Result | None:
+        """The job's result so far, or None if one of its checks has yet to appear."""
+        groups = self._matches(job)
+        checks = [check for group in groups for check in group]
+        if failed := [check for check in checks if _outcome(check, job) is Outcome.FAILED]:
+            return _result(Outcome.FAILED, failed[0], "timed out" if failed[0].conclusion == "timed_out" else "failed")
+        if not all(groups):
+            return None
+        if any(check.conclusion is None for check in checks) or self._more_may_come(job, checks):
+            return Result(url=checks[0].url)
+        for outcome in (Outcome.INTERRUPTED, Outcome.UNPROVEN):
+            if found := [check for check in checks if _outcome(check, job) is outcome]:
+                return _result(outcome, found[0], f"ended as {found[0].conclusion}")
+        return _result(Outcome.PASSED, max(checks, key=lambda check: check.at), "passed")
+
+    def _matches(self, job: Job) -> list[list[Check]]:
+        """The checks that each of the job's patterns stands for."""
+        if job.workflow and not job.checks:
+            runs = [run for run in self.runs if run.workflow == job.workflow]
+            return [[Check(run.id, run.workflow, run.conclusion, run.url, run.at) for run in runs]]
+        groups = [self._like(pattern) for pattern in job.checks] or [self._named(job.name)]
+        return [[check for check in group if self._has_right_source(check, job)] for group in groups]
+
+    def _named(self, name: str) -> list[Check]:
+        # A status's context ignores case. A check run's name does not.
+        return [check for check in self._by_name.get(name.casefold(), []) if check.app_id is None or check.name == name]
+
+    def _like(self, pattern: str) -> list[Check]:
+        if "*" not in pattern:
+            return self._named(pattern)
+        wildcard = "*".join(map(escape, pattern.split("*")))
+        return [check for check in self.checks if fnmatchcase(check.name, wildcard)]
+
+    def _has_right_source(self, check: Check, job: Job) -> bool:
+        run = self._run_of_suite.get(check.suite_id or 0)
+        if job.workflow and (run is None or run.workflow != job.workflow):
+            return False
+        return job.app_id in (None, check.app_id)
+
+    def _more_may_come(self, job: Job, checks: Iterable[Check]) -> bool:
+        # A workflow that has shown no job yet may hold one of the same name.
+        if any(job.workflow in (None, run.workflow) for run in self._silent_runs):
+            return True
+        runs = (self._run_of_suite.get(check.suite_id or 0) for check in checks)
+        open_ended = any("*" in pattern for pattern in job.checks)
+        return open_ended and any(run and run.conclusion is None for run in runs)
+
+    def _identity(self, check: Check) -> tuple[int | None, int | None, str]:
+        if check.app_id is None:
+            return None, None, check.name.casefold()
+        return check.app_id, check.suite_id if check.suite_id in self._run_of_suite else None, check.name
+
+    def _as_it_stands(self, check: Check) -> Check:
+        run = self._run_of_suite.get(check.suite_id or 0)
+        if run is None or check.conclusion is None:
+            return check
+        if run.conclusion is None and run.attempt > 1 and check.at <= run.started_at:
+            return replace(check, conclusion=None)  # left over from the attempt before
+        if run.conclusion == "cancelled" and check.conclusion != "success":
+            return replace(check, conclusion="cancelled")  # a summary job fails when its run is cancelled
+        return check
+
+
+def _outcome(check: Check, job: Job) -> Outcome:
+    if check.conclusion is None:
+        return Outcome.PENDING
+    if check.conclusion == "success" or (check.conclusion in _SKIPS and job.accept_skipped):
+        return Outcome.PASSED
+    if check.conclusion in _SKIPS:
+        return Outcome.UNPROVEN
+    return Outcome.INTERRUPTED if check.conclusion in _INTERRUPTIONS else Outcome.FAILED
+
+
+def _result(outcome: Outcome, check: Check, verb: str) -> Result:
+    advice = " Only a success counts, unless the job sets `accept_skipped`." if outcome is Outcome.UNPROVEN else ""
+    return Result(outcome, f"Check {code(check.name)} {verb}.{advice}", check.url, check.at)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    results: dict[str, Result]
+    deadline: float | None  # when time alone will next change a result
+
+
+def judge_build(jobs: Sequence[Job], report: Report, timeouts: Timeouts, *, started_at: float, now: float) -> Judgement:
+    """The result of each job in a build's plan. Checks outside the plan prove nothing, however green."""
+    finish_by = started_at + timeouts.finish
+    # A summary check may not appear until a long run ends, so any activity counts as a start.
+    start_by = finish_by if report.busy else min(finish_by, max(started_at, report.last_activity) + timeouts.start)
+    results, deadlines = {}, []
+    for job in jobs:
+        found = report.result(job)
+        deadline = finish_by if found else start_by
+        result = found or Result()
+        if result.outcome is Outcome.PENDING and now >= deadline:
+            late = f"Check {code(job.name)} did not finish within {duration(timeouts.finish)}."
+            result = Result(Outcome.UNPROVEN, late if found or report.busy else _never_started(job, report), result.url)
+        elif result.outcome is Outcome.PENDING:
+            deadlines.append(deadline)
+        results[job.name] = result
+    if any(run.conclusion == "cancelled" for run in report.runs) and not report.busy:
+        for job in jobs:
+            if report.result(job) is None:
+                results[job.name] = Result(Outcome.INTERRUPTED, f"CI was cancelled before {code(job.name)} began.")
+    return Judgement(results, min(deadlines, default=None))
+
+
+def _never_started(job: Job, report: Report) -> str:
+    seen = sorted({check.name for check in report.checks})
+    return (
+        f"Check {listed(job.checks or [job.workflow or job.name])} never started. "
+        + (f"The build had only {listed(seen)}. " if seen else "The build had no checks at all. ")
+        + "CI must run on pushes to `mergebot/**`. If this check is meant for pull requests alone, "
+        "give its job `only: pull_request` in `.github/mergebot.yml`."
+    )
