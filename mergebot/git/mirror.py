@@ -1,0 +1,211 @@
+"""A bare copy of one repository on GitHub. It is a cache, and may vanish at any moment."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import uuid
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from urllib.parse import quote
+
+from mergebot.git.repository import Git, GitError, Identity, failure
+
+_PUSH_TIMEOUT = 120.0
+_NO_ENTRY = re.compile(rb"Authentication failed|could not read Username|returned error: 401")
+_NO_SUCH_COMMIT = re.compile(rb"not our ref|unadvertised object")
+_REMOTE_FAULT = re.compile(
+    rb"unable to access|RPC failed|early EOF|hung up|remote:|remote ref|not found|expected flush"
+)
+_MOVED = re.compile(r"stale info|fetch first|non-fast-forward|cannot lock ref|failed to (update|lock)|but expected")
+_SERVER_FAULT = re.compile(r"internal (server )?error|\(failure\)|unpacker error|time(d )?out", re.IGNORECASE)
+
+
+class Unreachable(GitError):
+    """The fault is the remote's or the network's, and not the mirror's."""
+
+
+class Denied(Unreachable):
+    """The remote turned down a fresh token, so nothing was written."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    token: Callable[[bool], str]  # given True, it replaces a token that was refused
+
+
+@dataclass(frozen=True)
+class Tips:
+    base: str
+    notes: str | None
+
+
+@dataclass(frozen=True)
+class RefUpdate:
+    """A compare-and-swap. None stands for a ref that does not exist."""
+
+    ref: str
+    old: str | None
+    new: str | None
+
+
+class PushOutcome(Enum):
+    DONE = auto()
+    MOVED = auto()  # a ref was not where it was expected
+    REFUSED = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class PushResult:
+    outcome: PushOutcome
+    detail: str = ""
+
+
+def notes_ref(base: str) -> str:
+    """Where a base's certificates are published. Quoting keeps `release` and `release/1` from clashing."""
+    return f"refs/notes/landings/{quote(base, safe='')}"
+
+
+class Mirror(Git):
+    def __init__(self, git_dir: Path, remote: Remote) -> None:
+        super().__init__(git_dir)
+        self._remote = remote
+
+    def open(self) -> str:
+        """Make sure that the mirror exists, and return a name that changes whenever it is made anew."""
+        marker = self.git_dir / "generation"
+        try:
+            if not marker.exists():
+                fresh = self.git_dir.with_name(f"{self.git_dir.name}.{uuid.uuid4().hex}")
+                fresh.mkdir(parents=True, mode=0o700)
+                Git(fresh).run("init", "--bare", "--quiet", "--template=")
+                (fresh / marker.name).write_text(fresh.name)
+                self.discard()
+                fresh.rename(self.git_dir)
+            return marker.read_text()
+        except OSError as error:
+            raise GitError(f"cannot create the mirror: {error}") from error
+
+    def discard(self) -> None:
+        self.close()
+        shutil.rmtree(self.git_dir, ignore_errors=True)
+
+    def fetch_base(self, base: str) -> Tips:
+        """Ask the remote itself where the base is: GitHub's API can lag behind it."""
+        local = self._namespace(base)
+        # Only a queue's one writer uses these refs, so a lock on them was left by a process that died.
+        for lock in (self.git_dir / local).glob("*.lock"):
+            lock.unlink(missing_ok=True)
+        # A pattern is the only refspec that may match nothing.
+        done = self._fetch("--prune", f"+refs/heads/{base}:{local}/head", f"+{notes_ref(base)}*:{local}/notes*")
+        if done.returncode:
+            raise _failure(done)
+        listed = self.run("for-each-ref", "--format=%(refname) %(objectname)", local)
+        tips = dict(line.rsplit(" ", 1) for line in listed.splitlines())
+        if f"{local}/head" not in tips:
+            raise GitError("the mirror vanished during a fetch")
+        return Tips(tips[f"{local}/head"], tips.get(f"{local}/notes"))
+
+    def fetch_commits(self, commits: Iterable[str]) -> set[str]:
+        """Fetch by id, since `refs/pull/N/head` can lag. Returns those that the remote does not have."""
+        absent = {commit for commit in commits if not self.find(f"{commit}^{{tree}}")}
+        if not absent:
+            return set()
+        done = self._fetch("--stdin", stdin="\n".join(sorted(absent)).encode())
+        if done.returncode == 0:
+            return set()
+        if not _NO_SUCH_COMMIT.search(done.stderr):
+            raise _failure(done)
+        return absent if len(absent) == 1 else {lost for commit in absent for lost in self.fetch_commits([commit])}
+
+    def remote_ref(self, ref: str) -> str | None:
+        done = self._reach("ls-remote", "--heads", self._remote.url, ref)
+        if done.returncode:
+            raise _failure(done)
+        lines = (line.split("\t") for line in done.stdout.decode(errors="replace").splitlines())
+        return next((sha for sha, name in lines if name == ref), None)
+
+    def push(self, updates: Sequence[RefUpdate], *, atomic: bool = False) -> list[PushResult]:
+        """One push, with a result for each update."""
+        done = self._reach(
+            "push",
+            "--porcelain",
+            *(["--atomic"] if atomic else []),
+            *(f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates),
+            self._remote.url,
+            *(f"{update.new or ''}:{update.ref}" for update in updates),
+            timeout=_PUSH_TIMEOUT,
+        )
+        stderr = done.stderr.decode(errors="replace")
+        rows = (line.split("\t") for line in done.stdout.decode(errors="replace").splitlines())
+        statuses = {row[1].partition(":")[2]: (row[0], row[2]) for row in rows if len(row) == 3}
+        return [_push_result(statuses.get(update.ref), stderr) for update in updates]
+
+    def write_note(self, notes: str | None, commit: str | None, text: str, *, by: Identity, at: float) -> str:
+        """A successor to the notes commit `notes` that annotates `commit`, or that only has `text` for a message."""
+        message = f"Certify {commit}" if commit else text
+        scratch = "refs/scratch/notes"
+        script = [
+            f"commit {scratch}\nmark :1\ncommitter {by.name} <{by.email}> {int(at)} +0000\n",
+            _data(message),
+            f"from {notes}\n" if notes else "",
+            f"M 100644 inline {commit[:2]}/{commit[2:]}\n{_data(text)}" if commit else "",
+            f"\nget-mark :1\nreset {scratch}\n\n",  # the reset leaves no ref behind
+        ]
+        return self.run("fast-import", "--quiet", stdin="".join(script).encode())
+
+    def _fetch(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        return self._reach("fetch", *options, self._remote.url, *args, stdin=stdin, timeout=30 * 60)
+
+    def _reach(self, *args: str, stdin: bytes = b"", timeout: float = 60) -> subprocess.CompletedProcess[bytes]:
+        for renew in (False, True):
+            done = self.attempt(*args, stdin=stdin, env=self._credentials(renew), timeout=timeout)
+            if not (done.returncode and _NO_ENTRY.search(done.stderr)):
+                return done
+        raise Denied(f"git {args[0]}: GitHub refused the installation's token")
+
+    def _credentials(self, renew: bool) -> dict[str, str]:
+        """The token travels in the environment: never in arguments, and never in the mirror's config."""
+        secret = b64encode(f"x-access-token:{self._remote.token(renew)}".encode()).decode()
+        settings = {
+            f"http.{self._remote.url}.extraHeader": f"Authorization: Basic {secret}",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "60",
+            "gc.autoDetach": "false",
+        }
+        environment = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_ALLOW_PROTOCOL": "http:https"}
+        for index, (name, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
+        return environment
+
+    @staticmethod
+    def _namespace(base: str) -> str:
+        return f"refs/bases/{hashlib.sha256(base.encode()).hexdigest()[:16]}"
+
+
+def _failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
+    return Unreachable(str(failure(done))) if _REMOTE_FAULT.search(done.stderr) else failure(done)
+
+
+def _data(text: str) -> str:
+    return f"data {len(text.encode())}\n{text}\n"
+
+
+def _push_result(status: tuple[str, str] | None, stderr: str) -> PushResult:
+    if status is None:
+        return PushResult(PushOutcome.UNKNOWN, stderr.strip()[-500:])
+    flag, summary = status
+    if flag != "!":
+        return PushResult(PushOutcome.DONE)
+    said = " ".join(line.removeprefix("remote:").strip() for line in stderr.splitlines() if line.startswith("remote:"))
+    detail = " ".join(f"{summary} {said}".split())
+    if summary.startswith("[remote failure]") or _SERVER_FAULT.search(summary):
+        return PushResult(PushOutcome.UNKNOWN, detail)
+    moved = summary.startswith("[rejected]") or _MOVED.search(detail)
+    return PushResult(PushOutcome.MOVED if moved else PushOutcome.REFUSED, detail)

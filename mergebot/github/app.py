@@ -1,0 +1,92 @@
+"""The App: who it is, where it is installed, and the tokens that it acts with."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from githubkit import AppAuthStrategy
+from pydantic import BaseModel, SecretStr
+
+from mergebot.github import wire
+from mergebot.github.errors import GitHubError, NotSent, RateLimited
+from mergebot.github.http import Http, Memory, client
+from mergebot.github.repo import Repo
+from mergebot.planning.facts import Repository
+from mergebot.settings import Settings, SettingsError
+
+_RENEW_BEFORE = 5 * 60
+
+
+class _Token(BaseModel):
+    token: SecretStr
+    expires_at: wire.Time
+
+
+class _Installation(wire.Identified):
+    suspended_at: str | None = None
+
+
+class _Repositories(BaseModel):
+    repositories: list[wire.Repository]
+
+
+class _Self(BaseModel):
+    slug: str
+
+
+class App:
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self.id = settings.app_id
+        self._api_url, self._clock = settings.github_api_url, clock
+        self._memory = Memory()
+        self._as_app = Http(client(self._api_url, AppAuthStrategy(self.id, _key(settings))), self._memory, clock)
+        self._as_installation = client(self._api_url)
+        self._tokens: dict[int, _Token] = {}
+        self._renewing = threading.Lock()
+
+    @cached_property
+    def login(self) -> str:
+        return wire.parse(_Self, self._as_app.get("/app")).slug + "[bot]"
+
+    def installations(self) -> list[int]:
+        pages = (wire.parse(list[_Installation], page) for page in self._as_app.pages("/app/installations"))
+        return [one.id for page in pages for one in page if not one.suspended_at]
+
+    def repositories(self, installation: int) -> list[Repository]:
+        pages = self._http(installation).pages("/installation/repositories")
+        return [one.fact() for page in pages for one in wire.parse(_Repositories, page).repositories]
+
+    @contextmanager
+    def repo(self, installation: int, repository_id: int, full_name: str) -> Iterator[Repo]:
+        http = self._http(installation)
+        with http.connected():
+            yield Repo(http, repository_id, full_name, app_id=self.id, login=self.login)
+
+    def token(self, installation: int, renew: bool = False) -> str:
+        with self._renewing:
+            known = self._tokens.get(installation)
+            if renew or known is None or known.expires_at - _RENEW_BEFORE < self._clock():
+                known = self._tokens[installation] = self._new_token(installation)
+            return known.token.get_secret_value()
+
+    def _new_token(self, installation: int) -> _Token:
+        try:
+            return wire.parse(_Token, self._as_app.send("POST", f"/app/installations/{installation}/access_tokens"))
+        except RateLimited:
+            raise
+        except GitHubError as error:  # whatever went wrong, the request that wanted the token was never made
+            raise NotSent(f"no token for installation {installation}: {error}") from error
+
+    def _http(self, installation: int) -> Http:
+        return Http(self._as_installation, self._memory, self._clock, installation, partial(self.token, installation))
+
+
+def _key(settings: Settings) -> str:
+    try:
+        pem = settings.private_key_file.read_text(encoding="utf-8-sig")
+        load_pem_private_key(pem.encode(), password=None, unsafe_skip_rsa_key_validation=True)
+    except (OSError, ValueError, TypeError) as error:
+        raise SettingsError("MERGEBOT_PRIVATE_KEY_FILE: not a readable, unencrypted PEM private key") from error
+    return pem

@@ -1,0 +1,27 @@
+"""The ways in which a request can fail, told apart by what they mean for a write."""
+
+
+class GitHubError(Exception):
+    pass
+
+
+class Refused(GitHubError):
+    """GitHub answered with a 4xx."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status}: {message}")
+        self.status, self.message = status, message
+
+
+class Unavailable(GitHubError):
+    """A timeout, a 5xx or a dropped connection. A write may or may not have happened."""
+
+
+class NotSent(GitHubError):
+    """The request certainly had no effect, and may be made again later."""
+
+
+class RateLimited(NotSent):
+    def __init__(self, until: float) -> None:
+        super().__init__("GitHub's rate limit is reached")
+        self.until = until

@@ -1,0 +1,40 @@
+"""Webhook payloads, read as hints of what to look at again."""
+
+from githubkit.webhooks import verify
+from pydantic import BaseModel, ValidationError
+
+from mergebot.github import wire
+
+
+def verify_signature(secret: str, body: bytes, signature: str) -> bool:
+    # githubkit would fall back to SHA-1, and cannot compare text that is not ASCII.
+    return signature.startswith("sha256=") and signature.isascii() and verify(secret, body, signature)
+
+
+class Event(BaseModel):
+    action: wire.Text = ""
+    installation: wire.Id | None = wire.at("installation", "id", default=None)
+    repository: wire.Id | None = wire.at("repository", "id", default=None)
+    full_name: str = wire.at("repository", "full_name", default="")
+    default_branch: str = wire.at("repository", "default_branch", default="")
+    sender: str = wire.at("sender", "login", default="")
+    label: str = wire.at("label", "name", default="")
+    pull_request: wire.PullRequest | None = None
+    ref: wire.Text = ""
+    status_commit: wire.Sha | None = wire.at("sha", default=None)
+    check_run_commit: wire.Sha | None = wire.at("check_run", "head_sha", default=None)
+    check_run_app: int | None = wire.at("check_run", "app", "id", default=None)
+    workflow_run_commit: wire.Sha | None = wire.at("workflow_run", "head_sha", default=None)
+
+    @property
+    def commit(self) -> str | None:
+        """The commit whose checks changed."""
+        return self.status_commit or self.check_run_commit or self.workflow_run_commit
+
+
+def read_event(body: bytes) -> Event | None:
+    """None for a payload that makes no sense. The sweep sees whatever it would have told."""
+    try:
+        return Event.model_validate_json(body)
+    except ValidationError:
+        return None

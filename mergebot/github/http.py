@@ -1,0 +1,177 @@
+"""Requests: conditional reads, paging, rate limits, and no retry that could repeat a write."""
+
+import ssl
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import httpx
+from cachetools import LRUCache
+from githubkit import GitHub
+from githubkit.auth import BaseAuthStrategy
+from githubkit.exception import RequestError, RequestFailed
+
+from mergebot.github.errors import NotSent, RateLimited, Refused, Unavailable
+
+# Later versions drop a pull request's `merge_commit_sha`, and Enterprise servers lack them.
+_API_VERSION = "2022-11-28"
+_TIMEOUT = 20.0  # GitHub itself gives up after 10 seconds
+_CACHE_BYTES = 16 * 1024 * 1024
+
+Params = Mapping[str, str | int]
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()  # slow to load, so loaded once
+
+
+def client(api_url: str, auth: BaseAuthStrategy | None = None) -> GitHub[Any]:
+    # githubkit's retries would repeat writes, and its cache would serve answers up to a minute old.
+    return GitHub(
+        auth,
+        base_url=api_url,
+        user_agent="mergebot",
+        timeout=_TIMEOUT,
+        ssl_verify=_certificates(),
+        auto_retry=False,
+        http_cache=False,
+    )
+
+
+@dataclass(frozen=True)
+class _Page:
+    etag: str
+    content: bytes
+    next_url: str | None
+
+
+@dataclass
+class Memory:
+    """What a process remembers between passes. A 304 costs no quota, so every answer is kept with its ETag."""
+
+    pages: LRUCache[tuple[int, str], _Page] = field(
+        default_factory=lambda: LRUCache(
+            _CACHE_BYTES, getsizeof=lambda page: min(len(page.content) + 500, _CACHE_BYTES)
+        )
+    )
+    limited_until: dict[int, float] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Http:
+    """Requests on behalf of one installation, or of the App itself (account 0, with no `token`)."""
+
+    def __init__(
+        self,
+        github: GitHub[Any],
+        memory: Memory,
+        clock: Callable[[], float],
+        account: int = 0,
+        token: Callable[[bool], str] | None = None,
+    ) -> None:
+        self._github, self._memory, self._clock = github, memory, clock
+        self._account, self._token = account, token
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Reuse one connection for all requests made inside."""
+        with self._github:
+            yield
+
+    def get(self, path: str, params: Params | None = None) -> bytes:
+        return self._page(str(httpx.URL(path, params=params))).content
+
+    def pages(self, path: str, params: Params | None = None) -> Iterator[bytes]:
+        url: str | None = str(httpx.URL(path, params={**(params or {}), "per_page": 100}))
+        while url:
+            page = self._page(url)
+            yield page.content
+            url = page.next_url
+
+    def send(self, method: str, path: str, body: Mapping[str, object] | None = None) -> bytes:
+        return self._request(method, path, body=body).content
+
+    def graphql(self, query: str, variables: Mapping[str, object]) -> Any:
+        base = str(self._github.config.base_url).rstrip("/")
+        url = base.removesuffix("/v3") + "/graphql"  # Enterprise has /api/v3 and /api/graphql
+        response = self._request("POST", url, body={"query": query, "variables": variables})
+        errors = response.json().get("errors") or []
+        if any(error.get("type") == "RATE_LIMITED" for error in errors):  # GraphQL says so inside a 200
+            raise self._limited(response)
+        if errors:
+            raise Unavailable(f"GraphQL: {errors[0].get('message')}")
+        return response.json()["data"]
+
+    def _page(self, url: str) -> _Page:
+        key = (self._account, url)
+        with self._memory.lock:
+            known = self._memory.pages.get(key)
+        response = self._request("GET", url, headers={"If-None-Match": known.etag} if known else {})
+        next_url = response.links.get("next", {}).get("url")
+        if known and response.status_code == httpx.codes.NOT_MODIFIED:
+            return _Page(known.etag, known.content, next_url or known.next_url)
+        page = _Page(response.headers.get("etag", ""), response.content, next_url)
+        if page.etag:
+            with self._memory.lock:
+                self._memory.pages[key] = page
+        return page
+
+    def _request(
+        self, method: str, url: str, *, body: Mapping[str, object] | None = None, headers: Mapping[str, str] = {}
+    ) -> httpx.Response:
+        if (until := self._memory.limited_until.get(self._account, 0)) > self._clock():
+            raise RateLimited(until)
+        response = self._once(method, url, body, headers, renew=False)
+        if response.status_code == httpx.codes.UNAUTHORIZED and self._token:  # nothing ran, so this repeats nothing
+            response = self._once(method, url, body, headers, renew=True)
+        if response.is_server_error:
+            raise Unavailable(f"{method} {url}: {response.status_code}")
+        if not response.is_error:
+            return response
+        message = _message(response)
+        if response.status_code == httpx.codes.UNAUTHORIZED:
+            raise NotSent(f"GitHub refused the App's credentials: {message}")
+        if _is_rate_limit(response, message):
+            raise self._limited(response)
+        raise Refused(response.status_code, message)
+
+    def _once(
+        self, method: str, url: str, body: Mapping[str, object] | None, headers: Mapping[str, str], *, renew: bool
+    ) -> httpx.Response:
+        headers = {**headers, "X-GitHub-Api-Version": _API_VERSION}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token(renew)}"
+        try:
+            return self._github.request(method, url, json=body, headers=headers).raw_response
+        except RequestFailed as error:
+            return error.response.raw_response
+        except RequestError as error:
+            never_left = isinstance(error.exc, httpx.ConnectError | httpx.ConnectTimeout)
+            raise (NotSent if never_left else Unavailable)(f"{method} {url}: {type(error.exc).__name__}") from None
+
+    def _limited(self, response: httpx.Response) -> RateLimited:
+        now, headers = self._clock(), response.headers
+        if headers.get("retry-after", "").isdigit():
+            until = now + int(headers["retry-after"])
+        elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdigit():
+            until = int(headers["x-ratelimit-reset"])
+        else:
+            until = now + 60
+        self._memory.limited_until[self._account] = until = max(until, now + 1)
+        return RateLimited(until)
+
+
+def _is_rate_limit(response: httpx.Response, message: str) -> bool:
+    signalled = "retry-after" in response.headers or response.headers.get("x-ratelimit-remaining") == "0"
+    return response.status_code == 429 or (response.status_code == 403 and (signalled or "rate limit" in message))
+
+
+def _message(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["message"])
+    except (ValueError, KeyError, TypeError):
+        return response.reason_phrase

@@ -1,0 +1,186 @@
+"""Reads and writes on one repository. Only an effect may call a write."""
+
+from base64 import b64decode
+from collections.abc import Mapping
+from typing import TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from mergebot.github import wire
+from mergebot.github.errors import Refused
+from mergebot.github.http import Http, Params
+from mergebot.github.protection import Branch, read_rules
+from mergebot.planning.facts import OWN_CHECK, CommitChecks, IssueEvent, PullRequest, Reviews, Rules, WorkflowRun
+from mergebot.planning.model import Method
+
+T = TypeVar("T")
+
+_REVIEW_STATE = """
+query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewDecision
+      reviewThreads(first: 100, after: $after) { nodes { isResolved } pageInfo { hasNextPage endCursor } }
+    }
+  }
+}
+"""
+
+
+class _Permission(BaseModel):
+    permission: str
+
+
+class _Content(BaseModel):
+    content: str = ""
+
+
+class _Merged(BaseModel):
+    sha: wire.Sha
+
+
+class Repo:
+    def __init__(self, http: Http, repository_id: int, full_name: str, *, app_id: int, login: str) -> None:
+        self._http, self.app_id, self.login = http, app_id, login
+        # A renamed repository's old name redirects, until somebody else takes it.
+        self.facts = wire.parse(wire.Repository, http.get(f"/repos/{full_name}")).fact()
+        if self.facts.id != repository_id:
+            raise Refused(404, f"{full_name} is now another repository")
+        self._root = f"/repos/{self.facts.full_name}"
+
+    # The base
+
+    def branch(self, name: str) -> Branch | None:
+        return self._find(Branch, f"/branches/{_quoted(name)}")
+
+    def rules(self, name: str, branch: Branch) -> Rules:
+        return read_rules(self._http, self._root, _quoted(name), branch, self.app_id)
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        found = self._find(_Content, f"/contents/{quote(path)}", {"ref": commit})
+        return b64decode(found.content) if found else None
+
+    # Pull requests
+
+    def labelled(self, label: str) -> list[int]:
+        """The open pull requests with this label. Those without it cost nothing, however many."""
+        issues = self._list(list[wire.Issue], "/issues", {"labels": label, "state": "open", "direction": "asc"})
+        return sorted({issue.number for issue in issues if issue.pull_request is not None})
+
+    def pull(self, number: int) -> PullRequest | None:
+        found = self._find(wire.PullRequest, f"/pulls/{number}")
+        return found.fact() if found else None
+
+    def issue_events(self, number: int) -> list[IssueEvent]:
+        return [event.fact() for event in self._list(list[wire.IssueEvent], f"/issues/{number}/events")]
+
+    def can_write(self, login: str) -> bool:
+        found = self._find(_Permission, f"/collaborators/{_quoted(login)}/permission") if login else None
+        return found is not None and found.permission in ("admin", "write")
+
+    def reviews(self, number: int, rules: Rules) -> Reviews:
+        listed = self._list(list[wire.Review], f"/pulls/{number}/reviews") if rules.requires_review else []
+        opinions = {
+            review.author: review.state
+            for review in sorted(listed, key=lambda review: review.id)
+            if review.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
+        }
+        writers = {author: state for author, state in opinions.items() if self.can_write(author)}
+        ask = rules.needs_review_decision or rules.resolved_threads
+        return Reviews(
+            frozenset(author for author, state in writers.items() if state == "APPROVED"),
+            frozenset(author for author, state in writers.items() if state == "CHANGES_REQUESTED"),
+            *(self._review_state(number) if ask else (None, 0)),
+        )
+
+    def _review_state(self, number: int) -> tuple[str | None, int]:
+        owner, name = self.facts.full_name.split("/")
+        unresolved, after = 0, None
+        while True:
+            data = self._http.graphql(_REVIEW_STATE, {"owner": owner, "name": name, "number": number, "after": after})
+            pull = data["repository"]["pullRequest"]
+            unresolved += sum(not thread["isResolved"] for thread in pull["reviewThreads"]["nodes"])
+            if not pull["reviewThreads"]["pageInfo"]["hasNextPage"]:
+                return pull["reviewDecision"], unresolved
+            after = pull["reviewThreads"]["pageInfo"]["endCursor"]
+
+    def own_comments(self, number: int) -> list[wire.Comment]:
+        return [one for one in self._list(list[wire.Comment], f"/issues/{number}/comments") if one.author == self.login]
+
+    # CI
+
+    def checks(self, commit: str) -> CommitChecks:
+        # Runs come last: a re-run that begins meanwhile then shows, and sets aside the checks that it replaces.
+        check_runs = [run.fact() for run in self._check_runs(commit, {"filter": "latest"}) if run.app_id != self.app_id]
+        pages = self._http.pages(f"{self._root}/commits/{commit}/status")
+        statuses = [status.fact() for page in pages for status in wire.parse(wire.Statuses, page).statuses]
+        return CommitChecks((*check_runs, *statuses), tuple(self.workflow_runs(commit)))
+
+    def workflow_runs(self, commit: str) -> list[WorkflowRun]:
+        pages = self._http.pages(f"{self._root}/actions/runs", {"head_sha": commit})
+        return [run.fact() for page in pages for run in wire.parse(wire.WorkflowRuns, page).workflow_runs]
+
+    def workflow_run(self, run_id: int) -> WorkflowRun | None:
+        found = self._find(wire.WorkflowRun, f"/actions/runs/{run_id}")
+        return found.fact() if found else None
+
+    def own_check_runs(self, commit: str) -> list[wire.CheckRun]:
+        runs = self._check_runs(commit, {"filter": "all", "check_name": OWN_CHECK, "app_id": self.app_id})
+        return [run for run in runs if run.app_id == self.app_id]
+
+    def check_run(self, check_run_id: int) -> wire.CheckRun | None:
+        return self._find(wire.CheckRun, f"/check-runs/{check_run_id}")
+
+    def _check_runs(self, commit: str, params: Params) -> list[wire.CheckRun]:
+        pages = self._http.pages(f"{self._root}/commits/{commit}/check-runs", params)
+        return [run for page in pages for run in wire.parse(wire.CheckRuns, page).check_runs]
+
+    # Writes
+
+    def merge(self, number: int, head: str, method: Method) -> str:
+        answer = self._send("PUT", f"/pulls/{number}/merge", {"sha": head, "merge_method": method.value})
+        return wire.parse(_Merged, answer).sha
+
+    def close(self, number: int) -> None:
+        self._send("PATCH", f"/pulls/{number}", {"state": "closed"})
+
+    def add_label(self, number: int, label: str) -> None:
+        self._send("POST", f"/issues/{number}/labels", {"labels": [label]})
+
+    def remove_label(self, number: int, label: str) -> None:
+        self._send("DELETE", f"/issues/{number}/labels/{_quoted(label)}")
+
+    def comment(self, number: int, body: str) -> int:
+        return wire.parse(wire.Identified, self._send("POST", f"/issues/{number}/comments", {"body": body})).id
+
+    def delete_comment(self, comment_id: int) -> None:
+        self._send("DELETE", f"/issues/comments/{comment_id}")
+
+    def create_check_run(self, commit: str, marker: str, fields: Mapping[str, object]) -> int:
+        body = {"name": OWN_CHECK, "head_sha": commit, "external_id": marker, **fields}
+        return wire.parse(wire.Identified, self._send("POST", "/check-runs", body)).id
+
+    def edit_check_run(self, check_run_id: int, fields: Mapping[str, object]) -> None:
+        self._send("PATCH", f"/check-runs/{check_run_id}", fields)
+
+    def cancel_run(self, run_id: int) -> None:
+        self._send("POST", f"/actions/runs/{run_id}/cancel")
+
+    def _send(self, method: str, path: str, body: Mapping[str, object] | None = None) -> bytes:
+        return self._http.send(method, self._root + path, body)
+
+    def _find(self, shape: type[T], path: str, params: Params | None = None) -> T | None:
+        try:
+            return wire.parse(shape, self._http.get(self._root + path, params))
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def _list(self, shape: type[list[T]], path: str, params: Params | None = None) -> list[T]:
+        return [item for page in self._http.pages(self._root + path, params) for item in wire.parse(shape, page)]
+
+
+def _quoted(name: str) -> str:
+    return quote(name, safe="")

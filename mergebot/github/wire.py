@@ -1,0 +1,200 @@
+"""The few fields of GitHub's JSON that the bot reads. Anything else may come, go or change."""
+
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+
+from mergebot.github.errors import Unavailable
+from mergebot.planning import facts
+from mergebot.planning.model import Method
+
+T = TypeVar("T")
+
+
+def _seconds(value: object) -> float:
+    return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else 0.0
+
+
+Time = Annotated[float, BeforeValidator(_seconds)]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]  # it reaches git's command line
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def at(*path: str, default: object = ...) -> Any:
+    """A field found deeper in the document."""
+    return Field(default, validation_alias=AliasPath(*path))
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def parse(shape: type[T], content: bytes) -> T:
+    try:
+        parsed: T = _adapter(shape).validate_json(content)  # type: ignore[arg-type]
+    except ValidationError as error:
+        problem = error.errors()[0]  # never the input itself, which may hold a token
+        raise Unavailable(f"GitHub's answer is malformed at {problem['loc']}: {problem['msg']}") from None
+    return parsed
+
+
+class Identified(BaseModel):
+    id: Id
+
+
+class Named(BaseModel):
+    name: str
+
+
+class Repository(BaseModel):
+    id: Id
+    full_name: str
+    default_branch: str
+    clone_url: str
+    html_url: str
+    archived: bool = False
+    allow_merge_commit: bool = True
+    allow_squash_merge: bool = True
+    allow_rebase_merge: bool = True
+
+    def fact(self) -> facts.Repository:
+        allowed = (self.allow_merge_commit, self.allow_squash_merge, self.allow_rebase_merge)
+        methods = frozenset(method for method, yes in zip(Method, allowed, strict=True) if yes)
+        return facts.Repository(
+            self.id, self.full_name, self.default_branch, self.clone_url, self.html_url, methods, self.archived
+        )
+
+
+class PullRequest(BaseModel):
+    number: Annotated[int, Field(ge=0, lt=2**31)]
+    title: Text = ""
+    state: str = "open"
+    draft: bool = False
+    merged: bool | None = False
+    merge_commit_sha: str | None = None
+    updated_at: Time = 0.0
+    labels: list[Named] = []
+    head: Sha = at("head", "sha")
+    head_label: Text = at("head", "label", default="")
+    head_repository: int | None = at("head", "repo", "id", default=None)  # absent once a fork is deleted
+    base: str = at("base", "ref")
+    base_repository: int = at("base", "repo", "id", default=0)
+
+    def fact(self) -> facts.PullRequest:
+        return facts.PullRequest(
+            number=self.number,
+            title=self.title,
+            head=self.head,
+            head_label=self.head_label,
+            base=self.base,
+            open=self.state == "open",
+            merged=bool(self.merged),
+            merge_commit=self.merge_commit_sha if self.merged else None,
+            draft=self.draft,
+            from_fork=self.head_repository != self.base_repository,
+            labels=frozenset(label.name.casefold() for label in self.labels),
+        )
+
+
+class Issue(BaseModel):
+    number: int
+    pull_request: object | None = None
+
+
+class IssueEvent(BaseModel):
+    id: int
+    event: str
+    created_at: Time
+    actor: str = at("actor", "login", default="")
+    label: str = at("label", "name", default="")
+
+    def fact(self) -> facts.IssueEvent:
+        return facts.IssueEvent(self.id, self.event, self.actor, self.created_at, self.label.casefold())
+
+
+class Review(BaseModel):
+    id: int
+    state: str
+    author: str = at("user", "login", default="")
+
+
+class Comment(BaseModel):
+    id: int
+    body: Text = ""
+    author: str = at("user", "login", default="")
+
+
+class CheckRun(BaseModel):
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    external_id: Text = ""
+    html_url: Text = ""
+    details_url: Text = ""
+    started_at: Time = 0.0
+    completed_at: Time = 0.0
+    app_id: int = at("app", "id", default=0)
+    suite_id: int | None = at("check_suite", "id", default=None)
+    title: Text = at("output", "title", default="")
+    summary: Text = at("output", "summary", default="")
+
+    def fact(self) -> facts.Check:
+        # A conclusion can show while the status is still in_progress.
+        conclusion = self.conclusion if self.status == "completed" else None
+        url, changed = self.details_url or self.html_url, max(self.started_at, self.completed_at)
+        return facts.Check(self.id, self.name, conclusion, url, changed, self.app_id, self.suite_id)
+
+
+class CheckRuns(BaseModel):
+    check_runs: list[CheckRun]
+
+
+class Status(BaseModel):
+    id: int
+    context: str
+    state: str
+    target_url: Text = ""
+    updated_at: Time = 0.0
+
+    def fact(self) -> facts.Check:
+        conclusion = {"pending": None, "success": "success"}.get(self.state, "failure")
+        return facts.Check(self.id, self.context, conclusion, self.target_url, self.updated_at)
+
+
+class Statuses(BaseModel):
+    statuses: list[Status]
+
+
+class WorkflowRun(BaseModel):
+    id: int
+    path: Text = ""
+    event: str
+    status: Text = ""
+    conclusion: str | None = None
+    check_suite_id: int | None = None
+    html_url: Text = ""
+    run_attempt: int = 1
+    run_started_at: Time = 0.0
+    updated_at: Time = 0.0
+
+    def fact(self) -> facts.WorkflowRun:
+        return facts.WorkflowRun(
+            id=self.id,
+            workflow=self.path.partition("@")[0].rpartition("/")[2],
+            event=self.event,
+            suite_id=self.check_suite_id,
+            conclusion=self.conclusion if self.status == "completed" else None,
+            url=self.html_url,
+            attempt=self.run_attempt,
+            started_at=self.run_started_at,
+            at=self.updated_at,
+        )
+
+
+class WorkflowRuns(BaseModel):
+    workflow_runs: list[WorkflowRun]
