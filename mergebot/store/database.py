@@ -1,0 +1,56 @@
+"""Opening the database and bringing its schema up to date."""
+
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+
+class StoreError(Exception):
+    """The database cannot be used. The message holds no password."""
+
+
+def open_database(url: str) -> Engine:
+    try:
+        engine = _engine(url)
+        with engine.connect() as connection:
+            _migrate(connection)
+    except (ArgumentError, ValueError):
+        raise StoreError("MERGEBOT_DATABASE_URL is not a database URL") from None
+    except (DBAPIError, OSError) as error:
+        raise StoreError(f"cannot open the database: {getattr(error, 'orig', error)}") from None
+    except CommandError as error:
+        raise StoreError(f"the database was written by a newer mergebot: {error}") from None
+    return engine
+
+
+def _engine(url: str) -> Engine:
+    parsed = make_url(url)
+    if parsed.get_backend_name() != "sqlite" or not parsed.database:
+        raise StoreError("MERGEBOT_DATABASE_URL must name an SQLite file")
+    Path(parsed.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    engine = create_engine(parsed, connect_args={"timeout": 30}, hide_parameters=True)
+    event.listen(engine, "connect", _make_durable)
+    return engine
+
+
+def _make_durable(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "mergebot.store:migrations")
+    return config
+
+
+def _migrate(connection: Connection) -> None:
+    # One transaction, taken first: a kill leaves no half-made schema, and a second process waits its turn.
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    command.upgrade(alembic_config(connection), "head")
+    connection.commit()

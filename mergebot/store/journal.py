@@ -1,0 +1,107 @@
+"""One writer for each queue.
+
+A lease keeps other writers away for a while. The fencing token is what makes that safe: it rises with each
+new holder, and every write checks it in the same transaction.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from sqlalchemy import Engine, Executable
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import Session, SQLModel, col, or_, update
+from sqlmodel.sql.expression import SelectOfScalar
+
+from mergebot.store.tables import QueueRow, TranscriptRow
+
+LEASE_SECONDS = 15.0
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class LeaseLost(Exception):
+    """Another writer has the queue now."""
+
+
+class Journal:
+    """Reads and fenced writes. No transaction outlives a call, so none is open while GitHub is slow."""
+
+    def __init__(self, database: Engine, queue: int, fence: int, clock: Callable[[], float]) -> None:
+        self._database, self._queue, self._clock = database, queue, clock
+        self.dialect = database.dialect.name
+        self._held = update(QueueRow).where(col(QueueRow.id) == queue, col(QueueRow.fence) == fence)
+
+    def all(self, query: SelectOfScalar[T]) -> list[T]:
+        with Session(self._database) as session:
+            return list(session.exec(query))
+
+    def one(self, query: SelectOfScalar[T]) -> T:
+        with Session(self._database) as session:
+            return session.exec(query).one()
+
+    def find(self, table: type[T], key: object) -> T | None:
+        with Session(self._database) as session:
+            return session.get(table, key)
+
+    def save(self, *changes: SQLModel | Executable) -> None:
+        """Store rows and run statements, all or none."""
+        with Session(self._database, expire_on_commit=False, autoflush=False) as session:
+            renewed = session.connection().execute(self._held.values(lease_until=self._clock() + LEASE_SECONDS))
+            if renewed.rowcount != 1:
+                raise LeaseLost
+            for change in changes:
+                if isinstance(change, SQLModel):
+                    session.add(change)
+                else:
+                    session.connection().execute(change)
+            session.commit()
+        for line in changes:
+            if isinstance(line, TranscriptRow):
+                log.info(
+                    "queue %d%s %s: %s", line.queue, f" #{line.number}" if line.number else "", line.kind, line.text
+                )
+
+    def line(self, kind: str, text: str, number: int | None = None, key: str = "") -> TranscriptRow:
+        """A line of the transcript, to be saved with what it tells of."""
+        return TranscriptRow(queue=self._queue, number=number, at=self._clock(), kind=kind, key=key, text=text)
+
+    def release(self) -> None:
+        with self._database.begin() as connection:
+            connection.execute(self._held.values(lease_until=0))
+
+
+@contextmanager
+def lease(database: Engine, queue: int, holder: str, clock: Callable[[], float]) -> Iterator[Journal | None]:
+    """The queue's journal, or None while someone else holds it. A holder may take over from its own past self."""
+    free = or_(col(QueueRow.lease_until) <= clock(), col(QueueRow.holder) == holder)
+    with database.begin() as connection:
+        fence = connection.scalar(
+            update(QueueRow)
+            .where(col(QueueRow.id) == queue, free)
+            .values(holder=holder, lease_until=clock() + LEASE_SECONDS, fence=QueueRow.fence + 1)
+            .returning(col(QueueRow.fence))
+        )
+    if fence is None:
+        yield None
+        return
+    journal, over = Journal(database, queue, fence, clock), threading.Event()
+    heartbeat = threading.Thread(target=_renew, args=(journal, over), daemon=True)
+    heartbeat.start()
+    try:
+        yield journal
+    finally:
+        over.set()
+        heartbeat.join()
+        journal.release()
+
+
+def _renew(journal: Journal, over: threading.Event) -> None:
+    """A first fetch can outlast a lease."""
+    with suppress(LeaseLost):
+        while not over.wait(LEASE_SECONDS / 3):
+            with suppress(DBAPIError):
+                journal.save()

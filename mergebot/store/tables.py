@@ -1,0 +1,245 @@
+"""The tables. A change here needs a migration: a test compares the two."""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, Integer, String, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+
+def _serial() -> Any:
+    return Field(None, primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
+
+
+def _big(**options: Any) -> Any:
+    return Field(sa_type=BigInteger, **options)
+
+
+def _json(empty: type) -> Any:
+    return Field(default_factory=empty, sa_type=JSON)
+
+
+def _word(default: StrEnum) -> Any:
+    return Field(default, sa_type=String)  # not a database enum, so that a new word needs no migration
+
+
+class RepositoryRow(SQLModel, table=True):
+    __tablename__ = "repository"
+
+    id: int = _big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    installation: int = _big()
+    full_name: str
+    default_branch: str
+    installed: bool = True
+
+
+class QueueRow(SQLModel, table=True):
+    __tablename__ = "queue"
+    __table_args__ = (UniqueConstraint("repository", "base", name="one_queue_for_each_base"),)
+
+    id: int = _serial()
+    repository: int = _big()
+    base: str
+    label: str = ""
+    tip: str = ""  # where the base was when `label` was read
+    idle: bool = True  # nothing queued, building or in doubt
+    paused: str = ""  # why
+    wake_at: float | None = None
+    not_before: float = 0.0  # after a rate limit or a failed pass
+    failures: int = 0
+    holder: str = ""
+    lease_until: float = 0.0
+    fence: int = _big(default=0)
+
+
+class Topic(StrEnum):
+    EVERYTHING = "everything"
+    BASE = "base"
+    PULL_REQUEST = "pull_request"
+    LABEL = "label"
+    COMMIT = "commit"
+
+
+class HintRow(SQLModel, table=True):
+    """Something for a queue to read again."""
+
+    __tablename__ = "hint"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # a pass deletes the ids that it read, so none may be reused
+
+    id: int = _serial()
+    queue: int = _big(index=True)
+    topic: Topic = _word(Topic.EVERYTHING)
+    number: int = 0
+    name: str = ""  # a commit, or a case-folded label
+    due_at: float = 0.0
+
+
+class SightingRow(SQLModel, table=True):
+    """A pull request's head at one time. With `label`, a webhook said that `actor` labelled that head."""
+
+    __tablename__ = "sighting"
+    __table_args__ = (Index("sightings_of_a_pull_request", "repository", "number"),)
+
+    id: int = _serial()
+    repository: int = _big()
+    number: int
+    head: str
+    base: str
+    at: float
+    pushed: bool = False
+    label: str = ""
+    actor: str = ""
+
+
+class EntryState(StrEnum):
+    WAITING = "waiting"
+    QUEUED = "queued"
+    LANDED = "landed"
+    EJECTED = "ejected"  # someone has to act, and is told so
+    WITHDRAWN = "withdrawn"  # someone took it out on purpose
+
+
+class EntryRow(SQLModel, table=True):
+    """One adding of the label, and what came of it. A label that is merely still there is no new request."""
+
+    __tablename__ = "entry"
+    __table_args__ = (
+        UniqueConstraint("repository", "number", "label_event", name="one_entry_for_each_labelling"),
+        Index("unsettled_entries", "queue", "settled"),
+    )
+
+    id: int = _serial()
+    queue: int = _big()
+    repository: int = _big()
+    number: int
+    label_event: int = _big()
+    label: str
+    actor: str
+    head: str
+    labelled_at: float
+    first_build: int = _big(default=0)
+    state: EntryState = _word(EntryState.WAITING)
+    reason: str = ""
+    url: str = ""
+    place: int = _big(default=0)  # rises with each change that becomes ready
+    read_at: float = 0.0
+    ended_at: float | None = None
+    check_run: int | None = _big(default=None)
+    shown: str = ""  # a fingerprint of what the check run says
+    edits: int = 0
+    settled: bool = False  # it has ended, and the pull request shows it
+
+    @property
+    def key(self) -> str:
+        return f"{self.repository}/{self.number}/{self.label_event}"
+
+    @property
+    def active(self) -> bool:
+        return self.state in (EntryState.WAITING, EntryState.QUEUED)
+
+
+class BuildState(StrEnum):
+    OPEN = "open"
+    RETIRED = "retired"  # no longer needed
+    GONE = "gone"  # its runs have ended and its ref is deleted
+
+
+class BuildRow(SQLModel, table=True):
+    __tablename__ = "build"
+    __table_args__ = (Index("builds_by_state", "queue", "state"), {"sqlite_autoincrement": True})
+
+    id: int = _serial()
+    queue: int = _big()
+    recipe: str = Field(index=True)  # what its attempts have in common
+    key: str = Field(unique=True)
+    ref: str
+    commit: str
+    parent: str
+    tree: str
+    changes: list[int] = _json(list)
+    plan: dict[str, str] = _json(dict)
+    jobs: list[dict[str, Any]] = _json(list)
+    results: dict[str, dict[str, Any]] = _json(dict)
+    troubled: bool = False  # some job ended with anything but a pass
+    state: BuildState = _word(BuildState.OPEN)
+    created_at: float
+    started_at: float | None = None
+    deadline: float | None = None  # when to look again, even if no webhook says so
+
+
+class EvidenceRow(SQLModel, table=True):
+    __tablename__ = "evidence"
+    __table_args__ = (Index("evidence_by_digest", "repository", "digest"),)
+
+    id: int = _serial()
+    repository: int = _big()
+    job: str
+    digest: str
+    passed: bool
+    run: str
+    commit: str
+    at: float
+    dropped: bool = False  # its check was run again, or a maintainer disowned it
+
+
+class LandingState(StrEnum):
+    OPEN = "open"
+    LANDED = "landed"
+    PUBLISHED = "published"  # landed, and the certificate needs no more pushing
+    FAILED = "failed"
+
+
+class LandingRow(SQLModel, table=True):
+    """One attempt to land an entry. Its effect has the same key."""
+
+    __tablename__ = "landing"
+    __table_args__ = (Index("landings_by_state", "queue", "state"),)
+
+    key: str = Field(primary_key=True)
+    queue: int = _big()
+    entry: int = _big(index=True)
+    by_push: bool
+    state: LandingState = _word(LandingState.OPEN)
+    certificate: dict[str, Any] = _json(dict)
+    refusal: str = ""
+    at: float
+
+
+class EffectState(StrEnum):
+    INTENDED = "intended"
+    SENT = "sent"
+    DONE = "done"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"
+
+
+class EffectRow(SQLModel, table=True):
+    __tablename__ = "effect"
+    __table_args__ = (Index("watched_effects", "queue", "watch_until"),)
+
+    key: str = Field(primary_key=True)
+    queue: int = _big()
+    number: int | None = None
+    kind: str
+    intent: dict[str, Any] = _json(dict)
+    state: EffectState = _word(EffectState.INTENDED)
+    detail: str = ""  # what was made, or why not
+    sends: int = 0
+    sent_at: float = 0.0
+    doubted: bool = False  # some send's outcome was unknown, so it may yet take effect
+    watch_until: float = 0.0
+
+
+class TranscriptRow(SQLModel, table=True):
+    """Rows are only ever added."""
+
+    __tablename__ = "transcript"
+    __table_args__ = (Index("transcript_of_a_queue", "queue", "number"),)
+
+    id: int = _serial()
+    queue: int = _big()
+    number: int | None = None
+    at: float
+    kind: str
+    key: str = ""
+    text: str
