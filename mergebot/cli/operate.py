@@ -1,0 +1,56 @@
+"""Commands that run beside the bot, on its database."""
+
+import getpass
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from mergebot.cli.errors import BadInput, reported
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+
+@contextmanager
+def database() -> Iterator["Engine"]:
+    from mergebot.settings import SettingsError, StoreSettings
+    from mergebot.store import StoreError, open_database
+    from mergebot.store.operations import NotFound
+
+    with reported(SettingsError, StoreError, NotFound):
+        settings = StoreSettings.from_environment()
+        if not settings.database_url and not (settings.data_dir / "mergebot.db").exists():
+            raise BadInput(
+                f"there is no database in {settings.data_dir}: set MERGEBOT_DATA_DIR as for `mergebot serve`"
+            )
+        yield open_database(settings.database)
+
+
+@click.command()
+def status() -> None:
+    """List what is queued, what is waiting, and which queues are paused."""
+    from mergebot.store import operations
+
+    with database() as store:
+        queues = operations.overview(store)
+    for queue in queues:
+        click.echo(f"{queue.repository} {queue.base}" + (f": paused. {queue.paused}" if queue.paused else ""))
+        for entry in queue.entries:
+            click.echo(f"  #{entry.number} {entry.head[:12]} {entry.state} {' '.join(entry.reason.split())}".rstrip())
+    if not queues:
+        click.echo("Every queue is empty.")
+
+
+@click.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--base", help="Only this base branch's queue.")
+def resume(repository: str, base: str | None) -> None:
+    """Let a paused queue land changes again."""
+    from mergebot.store import operations
+
+    with database() as store:
+        resumed = operations.resume(store, repository, base, by=getpass.getuser(), now=time.time())
+    click.echo(f"Resumed {', '.join(resumed)}." if resumed else "No such queue is paused.")

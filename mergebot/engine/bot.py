@@ -1,0 +1,113 @@
+"""The engine as a runtime sees it: route, sweep, and run whichever queues are due."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from cachetools import LRUCache
+from sqlalchemy import Engine
+from sqlmodel import Session, col, exists, or_, select, update
+
+from mergebot.engine import router
+from mergebot.engine.base import Memo
+from mergebot.engine.context import Context
+from mergebot.engine.queue_pass import QueuePass
+from mergebot.git import GitError, Mirror, Remote, Unreachable
+from mergebot.github import App, GitHubError, RateLimited
+from mergebot.settings import Settings
+from mergebot.store import Journal, LeaseLost, lease
+from mergebot.store.tables import HintRow, QueueRow, RepositoryRow
+
+log = logging.getLogger(__name__)
+
+_LONGEST_BACKOFF = 60
+
+
+class Bot:
+    def __init__(self, settings: Settings, database: Engine, *, holder: str, clock: Callable[[], float] = time.time):
+        """`holder` names this process in leases. No two living processes may share one."""
+        self.settings, self.database, self.clock = settings, database, clock
+        self.app = App(settings, clock)
+        self._holder = holder
+        self._memos: LRUCache[int, Memo] = LRUCache(32)
+        self._memos_lock = threading.Lock()
+
+    def route(self) -> None:
+        while router.route(self.database, self.app.id):
+            pass
+
+    def sweep(self) -> None:
+        installations = self.app.installations()
+        router.forget_others(self.database, installations)
+        for installation in installations:
+            try:
+                router.sweep(self.database, self.app, installation)
+            except GitHubError as error:
+                log.warning("installation %d was not swept: %s", installation, error)
+
+    def due(self) -> list[int]:
+        """The queues that have something to do now, longest left alone first."""
+        now = self.clock()
+        hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
+        query = (
+            select(QueueRow.id)
+            .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
+            .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
+            .where(or_(QueueRow.lease_until <= now, QueueRow.holder == self._holder))
+        )
+        with Session(self.database) as session:
+            return list(session.exec(query.order_by(col(QueueRow.not_before))))
+
+    def run(self, queue_id: int) -> None:
+        """Make one pass, unless another writer has the queue. A pass that fails is tried again later."""
+        with lease(self.database, queue_id, self._holder, self.clock) as journal:
+            if journal is None:
+                return
+            try:
+                self._pass(journal, journal.one(select(QueueRow).where(QueueRow.id == queue_id)))
+            except LeaseLost:
+                log.warning("queue %d: another writer has taken over", queue_id)
+            except Exception as error:
+                expected = isinstance(error, GitHubError | GitError)
+                log.log(
+                    logging.WARNING if expected else logging.ERROR,
+                    "queue %d: %s",
+                    queue_id,
+                    error,
+                    exc_info=not expected,
+                )
+                self._back_off(journal, queue_id, error)
+
+    def _pass(self, journal: Journal, queue: QueueRow) -> None:
+        known = journal.one(select(RepositoryRow).where(RepositoryRow.id == queue.repository))
+        queue.not_before = self.clock()
+        with self.app.repo(known.installation, known.id, known.full_name) as repo:
+            remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation))
+            with closing(Mirror(self.settings.data_dir.resolve() / "mirrors" / f"{known.id}.git", remote)) as mirror:
+                context = Context(queue, journal, repo, mirror, self.clock, self.settings.in_flight_seconds)
+                try:
+                    QueuePass(context, partial(self._memo, queue.id, mirror)).run()
+                except GitError as error:
+                    if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
+                        mirror.discard()
+                    raise
+
+    def _memo(self, queue_id: int, mirror: Mirror) -> Memo:
+        generation = mirror.open()
+        with self._memos_lock:
+            memo = self._memos.get(queue_id)
+            if memo is None or memo.generation != generation:
+                memo = self._memos[queue_id] = Memo(generation, mirror)
+        memo.git = mirror
+        return memo
+
+    def _back_off(self, journal: Journal, queue_id: int, error: Exception) -> None:
+        failures = journal.one(select(QueueRow.failures).where(QueueRow.id == queue_id))
+        delay = min(2 ** min(failures, 10), _LONGEST_BACKOFF)
+        until = error.until if isinstance(error, RateLimited) else self.clock() + delay
+        journal.save(
+            update(QueueRow).filter_by(id=queue_id).values(failures=failures + 1, not_before=until, wake_at=until)
+        )

@@ -1,0 +1,210 @@
+"""Builds: making them, reading their checks into evidence, and clearing them away."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Executable
+from sqlmodel import SQLModel, and_, col, func, or_, select, update
+
+from mergebot.engine import effects
+from mergebot.engine.base import Base
+from mergebot.engine.context import Context
+from mergebot.planning.messages import build_message
+from mergebot.planning.model import Build, Conflict, Job, Outcome, Result
+from mergebot.planning.scheduler import StartBuild
+from mergebot.planning.text import code
+from mergebot.planning.verdicts import Report, Timeouts, judge_build
+from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState, EvidenceRow
+
+_JOBS = TypeAdapter(list[Job])
+_RESULTS = TypeAdapter(dict[str, Result])
+_RUNS_APPEAR_WITHIN = 120.0
+
+
+class Builds:
+    """The queue's builds that are not yet gone."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._journal = context, context.journal
+        self._ours = select(BuildRow).where(BuildRow.queue == context.queue.id).order_by(col(BuildRow.id))
+        self.rows = self._journal.all(self._ours.where(BuildRow.state != BuildState.GONE))
+
+    @property
+    def open(self) -> list[BuildRow]:
+        return [build for build in self.rows if build.state == BuildState.OPEN]
+
+    def for_planning(self, first_build: int) -> list[Build]:
+        troubled = and_(col(BuildRow.troubled), col(BuildRow.id) >= first_build)
+        rows = self._journal.all(self._ours.where(or_(BuildRow.state == BuildState.OPEN, troubled)))
+        return [
+            Build(
+                row.id,
+                tuple(row.changes),
+                row.plan,
+                _RESULTS.validate_python(row.results),
+                row.state == BuildState.OPEN,
+            )
+            for row in rows
+        ]
+
+    def add(self, start: StartBuild, base: Base) -> None:
+        """Record a build. `push` starts it."""
+        context, tree = self._context, base.preview(start.changes)
+        if isinstance(tree, Conflict):
+            return
+        heads = [(change.number, change.head) for change in start.changes]
+        recipe = _hash(context.queue.repository, context.queue.base, base.tip, heads, sorted(start.jobs.items()))
+        key = _hash(
+            recipe, self._journal.one(select(func.count()).select_from(BuildRow).where(BuildRow.recipe == recipe))
+        )
+        build = BuildRow(
+            queue=context.queue.id,
+            recipe=recipe,
+            key=key,
+            ref=f"refs/heads/mergebot/{context.queue.base}/{key}",
+            commit=context.mirror.write_commit(
+                tree.tree,
+                [base.tip],
+                build_message(key, start.changes, start.jobs),
+                by=context.identity,
+                at=context.mirror.commit(base.tip).time + 1,  # not the time of day, so that any worker makes the same
+            ),
+            parent=base.tip,
+            tree=tree.tree,
+            changes=[change.number for change in start.changes],
+            plan=dict(start.jobs),
+            jobs=[asdict(tree.jobs[job]) for job in start.jobs],
+            created_at=context.clock(),
+        )
+        what = " + ".join(f"#{number}" for number in build.changes)
+        why = f"{what} lacks evidence for {', '.join(sorted(start.jobs))}"
+        self._journal.save(build, self._journal.line("build", why, build.changes[-1], key))
+        self.rows.append(build)
+
+    def push(self, timeouts: Timeouts) -> bool:
+        """Start the builds that have not started. Returns whether any turned out to be unusable."""
+        context, upset = self._context, False
+        unstarted = [build for build in self.open if build.started_at is None]
+        for build in [build for build in unstarted if not context.mirror.find(build.commit)]:
+            known = effects.recall(context, _push(build).key)
+            if not (known and effects.ended(known)):  # its commit went with the mirror; the planner will ask anew
+                unstarted.remove(build)
+                self.retire(build.id, "its commit was lost before it was pushed")
+                upset = True
+        for build, record in zip(unstarted, effects.perform_together(context, [*map(_push, unstarted)]), strict=True):
+            if effects.ended(record):
+                build.started_at, build.deadline = context.clock(), context.clock() + timeouts.start
+                self._journal.save(build)
+            if record.state == EffectState.REFUSED:
+                reason = f"GitHub refused the push of its build: {code(record.detail, limit=600)}."
+                self._record(build, dict.fromkeys(build.plan, Result(Outcome.UNPROVEN, reason)), None)
+                upset = True
+            elif record.state == EffectState.DONE and record.doubted:  # CI may have reported long ago
+                upset |= self.observe(build, timeouts)
+        return upset
+
+    def observe(self, build: BuildRow, timeouts: Timeouts) -> bool:
+        """Read a build's checks. Returns whether any result changed."""
+        if build.started_at is None:
+            return False
+        context, before = self._context, _RESULTS.validate_python(build.results)
+        report = Report.of_build(context.repo.checks(build.commit))
+        jobs = _JOBS.validate_python(build.jobs)
+        judged = judge_build(jobs, report, timeouts, started_at=build.started_at, now=context.clock())
+        changed = {
+            job: replace(
+                result,
+                url=result.url or context.commit_url(build.commit),
+                at=min(max(result.at, build.created_at), context.clock()),  # CI's clock is not ours
+            )
+            for job, result in judged.results.items()
+            if result.outcome != before.get(job, Result()).outcome
+            # Once a job is given up on, only a real result replaces that.
+            and not (result.outcome is Outcome.PENDING and before[job].outcome is Outcome.UNPROVEN)
+        }
+        if changed or judged.deadline != build.deadline:
+            self._record(build, changed, judged.deadline)
+        return bool(changed)
+
+    def _record(self, build: BuildRow, changed: dict[str, Result], deadline: float | None) -> None:
+        writes: list[SQLModel | Executable] = []
+        for job, result in changed.items():
+            fact: dict[str, Any] = {
+                "repository": self._context.queue.repository,
+                "digest": build.plan[job],
+                "commit": build.commit,
+            }
+            if build.results.get(job, {}).get("outcome") == Outcome.PASSED:  # its check has been run again
+                writes.append(update(EvidenceRow).filter_by(**fact, passed=True).values(dropped=True))
+            if result.outcome in (Outcome.PASSED, Outcome.FAILED):
+                passed = result.outcome is Outcome.PASSED
+                writes.append(EvidenceRow(**fact, job=job, passed=passed, run=result.url, at=result.at))
+            text = f"{job}: {result.outcome}. {result.reason} {result.url}"
+            writes.append(self._journal.line("result", text, build.changes[-1], build.key))
+        build.results = build.results | {job: asdict(result) for job, result in changed.items()}
+        build.troubled = any(one["outcome"] not in (Outcome.PENDING, Outcome.PASSED) for one in build.results.values())
+        build.deadline = deadline
+        self._journal.save(build, *writes)
+
+    def retire(self, serial: int, why: str = "no queued change needs it") -> None:
+        [build] = [build for build in self.rows if build.id == serial]
+        build.state, build.deadline = BuildState.RETIRED, self._context.clock()
+        self._journal.save(build, self._journal.line("retire", why, build.changes[-1], build.key))
+
+    def clear_away(self, changed_commits: Collection[str], *, everything: bool) -> None:
+        """Cancel the runs of retired builds, and delete their refs."""
+        now = self._context.clock()
+        due = [
+            build
+            for build in self.rows
+            if build.state == BuildState.RETIRED
+            and (everything or build.commit in changed_commits or (build.deadline or 0) <= now)
+        ]
+        pushes = {build.id: effects.recall(self._context, _push(build).key) for build in due}
+        quiet = {build.id for build in due if self._cancel_runs(build, pushes[build.id])}
+        # A push whose outcome was ever unknown may still arrive, and would start the build again were its ref gone.
+        kept = {serial: push.watch_until for serial, push in pushes.items() if push and push.watch_until > now}
+        pushed = [build for build in due if (push := pushes[build.id]) and push.state == EffectState.DONE]
+        undeleted = self._delete_refs([build for build in pushed if build.id not in kept])
+        for build in due:
+            if build.id in quiet and build.id not in kept and build.id not in undeleted:
+                build.state = BuildState.GONE
+            build.deadline = now if build.id in undeleted else kept.get(build.id, now + _RUNS_APPEAR_WITHIN)
+        if due:
+            self._journal.save(*due)
+        self.rows = [build for build in self.rows if build.state != BuildState.GONE]
+
+    def _cancel_runs(self, build: BuildRow, push: EffectRow | None) -> bool:
+        """Returns whether no more of its runs are to be expected."""
+        if push is None or push.state != EffectState.DONE:
+            return True
+        runs = self._context.repo.workflow_runs(build.commit)
+        cancels = [
+            effects.perform(self._context, effects.CancelRun(key=f"build/{build.key}/cancel/{run.id}", run=run.id))
+            for run in runs
+            if run.conclusion is None and run.event == "push"
+        ]
+        seen_running = bool(runs or build.results)
+        return all(map(effects.ended, cancels)) and (
+            seen_running or self._context.clock() >= push.sent_at + _RUNS_APPEAR_WITHIN
+        )
+
+    def _delete_refs(self, builds: Sequence[BuildRow]) -> set[int]:
+        """Returns those whose deletion is still in doubt."""
+        deletions = [
+            effects.DeleteBuildRef(key=f"build/{build.key}/delete", ref=build.ref, commit=build.commit)
+            for build in builds
+        ]
+        records = effects.perform_together(self._context, deletions)
+        return {build.id for build, record in zip(builds, records, strict=True) if not effects.ended(record)}
+
+
+def _push(build: BuildRow) -> effects.PushBuild:
+    return effects.PushBuild(key=f"build/{build.key}", number=build.changes[-1], ref=build.ref, commit=build.commit)
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

@@ -1,0 +1,51 @@
+"""Effects that start and stop CI."""
+
+from mergebot.engine.context import Context
+from mergebot.engine.effects.effect import Push, Request
+from mergebot.git import RefUpdate
+
+
+class PushBuild(Push):
+    """The ref is created only if absent, and the commit is the same every time."""
+
+    ref: str
+    commit: str
+
+    def describe(self) -> str:
+        return f"start build {self.commit[:12]} on {self.ref}"
+
+    def updates(self, context: Context) -> list[RefUpdate]:
+        return [RefUpdate(self.ref, None, self.commit)]
+
+    def read_back(self, context: Context) -> str | None:
+        return self.commit if context.mirror.remote_ref(self.ref) == self.commit else None
+
+
+class DeleteBuildRef(Push):
+    """A ref that someone else has moved is theirs now, and stays."""
+
+    ref: str
+    commit: str
+
+    def describe(self) -> str:
+        return f"delete {self.ref}"
+
+    def updates(self, context: Context) -> list[RefUpdate]:
+        return [RefUpdate(self.ref, self.commit, None)]
+
+    def read_back(self, context: Context) -> str | None:
+        return "" if context.mirror.remote_ref(self.ref) is None else None
+
+
+class CancelRun(Request):
+    run: int
+
+    def describe(self) -> str:
+        return f"cancel workflow run {self.run}"
+
+    def request(self, context: Context) -> None:
+        context.repo.cancel_run(self.run)
+
+    def read_back(self, context: Context) -> str | None:
+        run = context.repo.workflow_run(self.run)
+        return "" if run and run.conclusion == "cancelled" else None

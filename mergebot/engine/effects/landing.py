@@ -1,0 +1,110 @@
+"""Effects that move the base, and those that publish its certificates."""
+
+from mergebot.engine.context import Context
+from mergebot.engine.effects.effect import Answer, Push, Repeat, Request
+from mergebot.git import RefUpdate, notes_ref
+from mergebot.github import Refused
+from mergebot.planning.model import Method
+from mergebot.store.tables import EffectState
+
+
+class LandByPush(Push):
+    """One atomic push moves the base and adds the certificate to its notes. Both must be where they were."""
+
+    repeat = Repeat.NEVER
+
+    parent: str
+    commit: str
+    notes: str | None
+    new_notes: str
+
+    def describe(self) -> str:
+        return f"land {self.commit[:12]} by push"
+
+    def updates(self, context: Context) -> list[RefUpdate]:
+        return [
+            RefUpdate(f"refs/heads/{context.queue.base}", self.parent, self.commit),
+            RefUpdate(notes_ref(context.queue.base), self.notes, self.new_notes),
+        ]
+
+    def read_back(self, context: Context) -> str | None:
+        # The branch may have moved on since, so comparing tips would miss a push that succeeded.
+        mirror = context.mirror
+        tip = mirror.fetch_base(context.queue.base).base
+        return self.commit if mirror.find(self.commit) and mirror.is_ancestor(self.commit, of=tip) else None
+
+
+class FenceLanding(Push):
+    """Move the notes ref, so that a `LandByPush` still in flight can no longer succeed.
+
+    After this, an empty read-back of that landing is proof.
+    """
+
+    notes: str | None
+
+    def describe(self) -> str:
+        return "fence off a landing whose outcome is unknown"
+
+    def updates(self, context: Context) -> list[RefUpdate]:
+        context.mirror.fetch_commits([self.notes] if self.notes else [])
+        fence = context.mirror.write_note(
+            self.notes, None, f"Fence {self.key}", by=context.identity, at=context.clock()
+        )
+        return [RefUpdate(notes_ref(context.queue.base), self.notes, fence)]
+
+    def read_back(self, context: Context) -> str | None:
+        return "" if context.mirror.fetch_base(context.queue.base).notes != self.notes else None
+
+
+class LandByMerge(Request):
+    """The merge API pins the head, but has no condition on the base."""
+
+    repeat = Repeat.NEVER
+
+    number: int
+    head: str
+    method: Method
+    parent: str
+    tree: str
+
+    def describe(self) -> str:
+        return f"land {self.head[:12]} by the merge API ({self.method})"
+
+    def request(self, context: Context) -> str:
+        return context.repo.merge(self.number, self.head, self.method)
+
+    def refused(self, refusal: Refused) -> Answer:
+        in_progress = "already in progress" in refusal.message
+        return Answer(EffectState.UNKNOWN if in_progress else EffectState.REFUSED, str(refusal))
+
+    def read_back(self, context: Context) -> str | None:
+        # GitHub has been seen to move the base, answer 500 and leave the pull request open. History decides.
+        mirror = context.mirror
+        pull = context.repo.pull(self.number)
+        tip = mirror.fetch_base(context.queue.base).base
+        if mirror.fetch_commits([self.parent, self.head]):
+            return pull.merge_commit if pull else None
+        commits = mirror.first_parents(self.parent, tip)
+        if pull and pull.head == self.head and pull.merge_commit in [commit.sha for commit in commits]:
+            return pull.merge_commit
+        for commit in commits:
+            if commit.tree == self.tree or mirror.merge(commit.sha, self.head) == commit.tree:
+                return commit.sha
+        return None
+
+
+class PublishCertificate(Push):
+    commit: str
+    certificate: str
+
+    def describe(self) -> str:
+        return f"publish the certificate of {self.commit[:12]}"
+
+    def updates(self, context: Context) -> list[RefUpdate]:
+        notes = context.mirror.fetch_base(context.queue.base).notes
+        new = context.mirror.write_note(notes, self.commit, self.certificate, by=context.identity, at=context.clock())
+        return [RefUpdate(notes_ref(context.queue.base), notes, new)]
+
+    def read_back(self, context: Context) -> str | None:
+        notes = context.mirror.fetch_base(context.queue.base).notes
+        return notes if notes and context.mirror.read_note(notes, self.commit) else None

@@ -1,0 +1,134 @@
+"""intended -> sent -> done | refused | unknown
+
+Each step is stored before the next is taken. Callers derive their effects from stored state on every pass, and
+act on the record that comes back, so a crash between any two steps loses nothing.
+"""
+
+from collections.abc import Sequence
+
+from sqlmodel import SQLModel, select
+
+from mergebot.engine.context import Context
+from mergebot.engine.effects.effect import Answer, Effect, Repeat
+from mergebot.github import NotSent
+from mergebot.store.tables import EffectRow, EffectState
+
+WATCH_SECONDS = 6 * 60 * 60.0  # how long a request of unknown outcome is looked out for
+_TOGETHER = 5  # a ruleset may cap the refs in one push, and GitHub suggests this cap
+
+
+def ended(record: EffectRow) -> bool:
+    return record.state in (EffectState.DONE, EffectState.REFUSED)
+
+
+def perform(context: Context, effect: Effect, *along: SQLModel) -> EffectRow:
+    """Take the effect as far as it may go now. The rows in `along` are stored with the intent."""
+    return perform_together(context, [effect], *along)[0]
+
+
+def perform_together(context: Context, effects: Sequence[Effect], *along: SQLModel) -> list[EffectRow]:
+    """Like `perform`, for pushes of one kind, which then share a connection."""
+    records = [_intend(context, effect, along) for effect in effects]
+    due = [record for record in records if _is_due(context, record)]
+    for start in range(0, len(due), _TOGETHER):
+        _send(context, due[start : start + _TOGETHER])
+    # A first repeat need not wait. Later ones ask for another pass.
+    for record in due:
+        if _is_due(context, record):
+            _send(context, [record])
+            _is_due(context, record)
+    return records
+
+
+def recall(context: Context, key: str) -> EffectRow | None:
+    """What is known of an effect after a fresh read-back. Sends nothing."""
+    record = context.journal.find(EffectRow, key)
+    if record:
+        _read_back(context, record)
+    return record
+
+
+def rule_out(context: Context, record: EffectRow, why: str) -> None:
+    """Record that an effect of unknown outcome has not happened, and no longer can."""
+    record.watch_until = 0
+    _record(context, [record], [Answer(EffectState.REFUSED, why)])
+
+
+def watch(context: Context) -> bool:
+    """Look for what late requests have done. Returns whether any may still come."""
+    watched = select(EffectRow).where(EffectRow.queue == context.queue.id, EffectRow.watch_until > context.clock())
+    records = context.journal.all(watched)
+    for record in records:
+        _read_back(context, record)
+        Effect.of(record).review(context, record)
+    return bool(records)
+
+
+def _intend(context: Context, effect: Effect, along: Sequence[SQLModel]) -> EffectRow:
+    intent = effect.model_dump(mode="json")
+    record = context.journal.find(EffectRow, effect.key)
+    if record is None:
+        kind = type(effect).__name__
+        record = EffectRow(key=effect.key, queue=context.queue.id, number=effect.number, kind=kind, intent=intent)
+        line = context.journal.line(EffectState.INTENDED, effect.describe(), effect.number, effect.key)
+        context.journal.save(*along, record, line)
+    elif not record.sends:
+        record.intent = intent  # nothing has gone out, so the newer wording may
+    return record
+
+
+def _is_due(context: Context, record: EffectRow) -> bool:
+    _read_back(context, record)
+    if record.state != EffectState.UNKNOWN:
+        return record.state == EffectState.INTENDED
+    repeat = Effect.kinds[record.kind].repeat
+    if repeat is Repeat.NEVER:
+        return False
+    wait = context.in_flight if repeat is Repeat.AFTER_THE_BOUND else min(2 ** min(record.sends - 1, 6) - 1, 60)
+    if context.clock() < record.sent_at + wait:
+        context.wake(record.sent_at + wait)
+        return False
+    return True
+
+
+def _send(context: Context, records: Sequence[EffectRow]) -> None:
+    effects = [Effect.of(record) for record in records]
+    for record in records:
+        record.sends, record.sent_at = record.sends + 1, context.clock()
+        record.watch_until = context.clock() + WATCH_SECONDS  # lifted again by a clear answer
+    _record(context, records, [Answer(EffectState.SENT)] * len(records))
+    try:
+        answers = type(effects[0]).send(context, effects)
+    except NotSent as error:
+        for record in records:
+            record.sends -= 1
+        states = [EffectState.UNKNOWN if record.doubted else EffectState.INTENDED for record in records]
+        _record(context, records, [Answer(state, f"not sent: {error}") for state in states])
+        raise
+    # A request that arrives twice is carried out once and then refused.
+    answers = [
+        Answer(EffectState.DONE, found)
+        if answer.state == EffectState.REFUSED and (found := effect.read_back(context)) is not None
+        else answer
+        for effect, answer in zip(effects, answers, strict=True)
+    ]
+    _record(context, records, answers)
+
+
+def _read_back(context: Context, record: EffectRow) -> None:
+    if record.state == EffectState.SENT:  # only one writer runs, so the one that sent it is gone
+        _record(context, [record], [Answer(EffectState.UNKNOWN, "the answer was never recorded")])
+    if record.state == EffectState.UNKNOWN and (found := Effect.of(record).read_back(context)) is not None:
+        _record(context, [record], [Answer(EffectState.DONE, found)])
+
+
+def _record(context: Context, records: Sequence[EffectRow], answers: Sequence[Answer]) -> None:
+    lines = []
+    for record, answer in zip(records, answers, strict=True):
+        record.state, record.detail = answer.state, answer.detail
+        record.doubted |= answer.state == EffectState.UNKNOWN
+        if answer.state != EffectState.SENT and not record.doubted:
+            record.watch_until = 0
+        text = Effect.of(record).describe() + (f" ({answer.detail})" if answer.detail else "")
+        lines.append(context.journal.line(answer.state, text, record.number, record.key))
+    context.journal.save(*records, *lines)

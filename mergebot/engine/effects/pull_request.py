@@ -1,0 +1,180 @@
+"""Effects that tell people things: the check run, comments and the label."""
+
+from abc import abstractmethod
+
+from sqlmodel import col, update
+
+from mergebot.engine.context import Context
+from mergebot.engine.effects.effect import Repeat, Request
+from mergebot.engine.effects.protocol import perform
+from mergebot.planning.authorisation import last_label
+from mergebot.planning.status import Status
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, HintRow, Topic
+
+
+class _Create(Request):
+    """Nothing makes a repeat harmless. The thing carries its key as a marker, so that copies can be found."""
+
+    repeat = Repeat.AFTER_THE_BOUND
+
+    @abstractmethod
+    def copies(self, context: Context) -> list[int]:
+        pass
+
+    @abstractmethod
+    def removal(self, key: str, copy: int) -> Request:
+        pass
+
+    def read_back(self, context: Context) -> str | None:
+        return str(min(copies)) if (copies := self.copies(context)) else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        for copy in self.copies(context) if record.state == EffectState.DONE else []:
+            if str(copy) != record.detail:
+                line = context.journal.line("duplicate", self.describe(), self.number, self.key)
+                perform(context, self.removal(f"{self.key}/duplicate/{copy}", copy), line)
+
+
+class Comment(_Create):
+    number: int
+    text: str
+
+    @property
+    def marker(self) -> str:
+        return f"<!-- mergebot:{self.key} -->"
+
+    def describe(self) -> str:
+        return "comment"
+
+    def request(self, context: Context) -> int:
+        return context.repo.comment(self.number, f"{self.text}\n\n{self.marker}")
+
+    def copies(self, context: Context) -> list[int]:
+        return [one.id for one in context.repo.own_comments(self.number) if one.body.rstrip().endswith(self.marker)]
+
+    def removal(self, key: str, copy: int) -> Request:
+        return DeleteComment(key=key, number=self.number, comment=copy)
+
+
+class DeleteComment(Request):
+    number: int
+    comment: int
+
+    def describe(self) -> str:
+        return f"delete duplicate comment {self.comment}"
+
+    def request(self, context: Context) -> None:
+        context.repo.delete_comment(self.comment)
+
+    def read_back(self, context: Context) -> str | None:
+        return None if any(one.id == self.comment for one in context.repo.own_comments(self.number)) else ""
+
+
+class CreateCheckRun(_Create):
+    commit: str
+    status: Status
+
+    def describe(self) -> str:
+        return f"create the check run: {self.status.title}"
+
+    def request(self, context: Context) -> int:
+        return context.repo.create_check_run(self.commit, self.key, self.status.fields())
+
+    def copies(self, context: Context) -> list[int]:
+        return [run.id for run in context.repo.own_check_runs(self.commit) if run.external_id == self.key]
+
+    def removal(self, key: str, copy: int) -> Request:
+        return SetAsideCheckRun(key=key, number=self.number, check_run=copy)
+
+
+class SetAsideCheckRun(Request):
+    """GitHub cannot delete a check run, so a duplicate is renamed and ended."""
+
+    check_run: int
+
+    def describe(self) -> str:
+        return f"set aside duplicate check run {self.check_run}"
+
+    def request(self, context: Context) -> None:
+        status = Status("Duplicate", "GitHub made this check run twice. See the other one.", "neutral")
+        context.repo.edit_check_run(self.check_run, {"name": "mergebot (duplicate)", **status.fields()})
+
+    def read_back(self, context: Context) -> str | None:
+        run = context.repo.check_run(self.check_run)
+        return "" if run and run.title == "Duplicate" else None
+
+
+class EditCheckRun(Request):
+    entry: int
+    check_run: int
+    status: Status
+
+    def describe(self) -> str:
+        return f"edit the check run: {self.status.title}"
+
+    def request(self, context: Context) -> None:
+        context.repo.edit_check_run(self.check_run, self.status.fields())
+
+    def read_back(self, context: Context) -> str | None:
+        run = context.repo.check_run(self.check_run)
+        return "" if run and (run.title, run.summary) == (self.status.title, self.status.summary) else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        if self.read_back(context) is not None:  # if a newer edit was made, this one has come late and undone it
+            overwritten = (col(EntryRow.id) == self.entry, col(EntryRow.shown) != self.status.fingerprint)
+            context.journal.save(update(EntryRow).where(*overwritten).values(shown="", settled=False))
+
+
+class _LabelEffect(Request):
+    number: int
+    label: str
+
+    def has_label(self, context: Context) -> bool:
+        pull = context.repo.pull(self.number)
+        return pull is not None and self.label.casefold() in pull.labels
+
+
+class RemoveLabel(_LabelEffect):
+    label_event: int
+
+    def describe(self) -> str:
+        return "remove the label"
+
+    def request(self, context: Context) -> None:
+        context.repo.remove_label(self.number, self.label)
+
+    def read_back(self, context: Context) -> str | None:
+        """Done once that adding of the label is undone. A later one is a new request, and must stay."""
+        label = last_label(context.repo.issue_events(self.number), self.label, context.repo.login)
+        return "" if label and (label.removed or label.removed_by_bot or label.event.id > self.label_event) else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        label = last_label(context.repo.issue_events(self.number), self.label, context.repo.login)
+        if label and label.event.id > self.label_event and label.removed_by_bot:
+            hint = HintRow(queue=context.queue.id, topic=Topic.LABEL, number=self.number, name=self.label.casefold())
+            context.journal.save(hint)
+
+
+class RestoreLabel(_LabelEffect):
+    def describe(self) -> str:
+        return "put back a label that a late request removed"
+
+    def request(self, context: Context) -> None:
+        context.repo.add_label(self.number, self.label)
+
+    def read_back(self, context: Context) -> str | None:
+        return "" if self.has_label(context) else None
+
+
+class ClosePullRequest(Request):
+    number: int
+
+    def describe(self) -> str:
+        return "close a pull request that has landed"
+
+    def request(self, context: Context) -> None:
+        context.repo.close(self.number)
+
+    def read_back(self, context: Context) -> str | None:
+        pull = context.repo.pull(self.number)
+        return "" if pull and not pull.open else None

@@ -1,0 +1,180 @@
+"""Pull requests: which labels stand, and which changes are ready."""
+
+from sqlmodel import SQLModel, col, func, select
+
+from mergebot.engine import effects
+from mergebot.engine.base import Base
+from mergebot.engine.context import Context
+from mergebot.footprint import pull_request_jobs
+from mergebot.planning.authorisation import Denied, Label, Labelling, Sighting, Undecided, authorise, last_label
+from mergebot.planning.eligibility import obstacles
+from mergebot.planning.facts import CommitChecks, PullRequest
+from mergebot.planning.model import Change
+from mergebot.planning.verdicts import Report
+from mergebot.store.queues import hint_label, sightings_of
+from mergebot.store.tables import BuildRow, EntryRow, EntryState, HintRow, SightingRow, Topic
+
+_LAG = 5.0  # how soon to look again when GitHub's answers disagree with each other
+
+
+class Entries:
+    """The queue's unsettled entries."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._journal = context, context.journal
+        unsettled = select(EntryRow).where(EntryRow.queue == context.queue.id, col(EntryRow.settled).is_(False))
+        self.rows = self._journal.all(unsettled.order_by(col(EntryRow.id)))
+
+    @property
+    def active(self) -> dict[int, EntryRow]:
+        return {entry.number: entry for entry in self.rows if entry.active}
+
+    def changes(self) -> list[Change]:
+        queued = sorted((entry for entry in self.rows if entry.state == EntryState.QUEUED), key=lambda one: one.place)
+        return [Change(entry.number, entry.head, entry.first_build) for entry in queued]
+
+    def by_id(self, entry_id: int) -> EntryRow:
+        if known := [entry for entry in self.rows if entry.id == entry_id]:
+            return known[0]
+        self.rows.append(self._journal.one(select(EntryRow).where(EntryRow.id == entry_id)))
+        return self.rows[-1]
+
+    def review(self, number: int, base: Base) -> PullRequest | None:
+        """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued."""
+        repo, entry = self._context.repo, self.active.get(number)
+        pull = repo.pull(number)
+        if pull is None or not pull.open:
+            if entry and pull:
+                self.end(
+                    entry, EntryState.WITHDRAWN, "It was merged by someone else." if pull.merged else "It was closed."
+                )
+            elif entry:  # a fresh pull request can be missing for a moment
+                self._set_state(entry, "GitHub cannot find this pull request.")
+            return None
+        self._sight(pull)
+        events = repo.issue_events(number)
+        if entry and _is_taken_back(entry, last_label(events, entry.label, repo.login)):
+            self.end(entry, EntryState.WITHDRAWN, "The label was removed.")
+            entry = None
+        label = last_label(events, entry.label if entry else base.config.label, repo.login)
+        if entry is None:
+            entry = self._admit(pull, label, base)
+        elif label and label.event.id == entry.label_event:
+            self._authorise(entry, pull, label)
+        if entry is None or not entry.active:
+            return None
+        self._set_state(entry, self._label_obstacle(entry, pull, label) or self._obstacle(pull, base))
+        return pull if entry.state == EntryState.QUEUED else None
+
+    def end(self, entry: EntryRow, state: EntryState, reason: str, url: str = "", *along: SQLModel) -> None:
+        entry.state, entry.reason, entry.url = state, reason, url
+        entry.ended_at, entry.settled = self._context.clock(), False
+        self._journal.save(entry, self._journal.line(state, reason, entry.number), *along)
+
+    def _admit(self, pull: PullRequest, label: Label | None, base: Base) -> EntryRow | None:
+        context, name = self._context, base.config.label
+        if label is None or label.removed:
+            return None
+        earlier = self._journal.all(
+            select(EntryRow.label_event).where(
+                EntryRow.repository == context.queue.repository, EntryRow.number == pull.number
+            )
+        )
+        taken_by_mistake = label.removed_by_bot and bool(earlier)
+        if label.event.id <= max(earlier, default=0) or not (name.casefold() in pull.labels or taken_by_mistake):
+            return None
+        if pull.base != context.queue.base:
+            self._journal.save(
+                *hint_label(self._journal.dialect, context.queue.repository, pull.base, pull.number, name)
+            )
+            return None
+        entry = EntryRow(
+            queue=context.queue.id,
+            repository=context.queue.repository,
+            number=pull.number,
+            label_event=label.event.id,
+            label=name,
+            actor=label.event.actor,
+            head=pull.head,
+            labelled_at=label.event.at,
+            first_build=(self._journal.one(select(func.max(BuildRow.id))) or 0) + 1,
+        )
+        if not self._authorise(entry, pull, label):
+            return None
+        self.rows.append(entry)
+        return entry
+
+    def _authorise(self, entry: EntryRow, pull: PullRequest, label: Label) -> bool:
+        """Ends the entry if its label does not cover the pull request. False if it is too soon to tell."""
+        context = self._context
+        seen = self._journal.all(sightings_of(entry.repository, entry.number))
+        verdict = authorise(
+            label,
+            pull,
+            [Labelling(one.actor, one.head, one.base, one.at) for one in seen if one.label == entry.label.casefold()],
+            [Sighting(one.head, one.at, one.pushed) for one in seen],
+            by_writer=context.repo.can_write(label.event.actor),
+            admitted=(entry.head, context.queue.base) if entry.id else None,
+            now=context.clock(),
+        )
+        if isinstance(verdict, Undecided) and not entry.id:
+            self._look_again(entry, verdict.until)
+            return False
+        if verdict is not None:
+            reason = verdict.reason if isinstance(verdict, Denied) else "The label was meant for another commit."
+            self.end(entry, EntryState.EJECTED, reason)
+        return True
+
+    def _label_obstacle(self, entry: EntryRow, pull: PullRequest, label: Label | None) -> str:
+        if label and label.event.id == entry.label_event:
+            if entry.label.casefold() in pull.labels and pull.head == entry.head:
+                return ""
+            if label.removed_by_bot:
+                key = f"{entry.key}/restore/{label.last_event}"
+                effects.perform(self._context, effects.RestoreLabel(key=key, number=entry.number, label=entry.label))
+        self._look_again(entry, self._context.clock() + _LAG)
+        return "GitHub has yet to confirm that the label is on this commit."
+
+    def _obstacle(self, pull: PullRequest, base: Base) -> str:
+        repo = self._context.repo
+        if self._context.mirror.fetch_commits([pull.head]):
+            return "Its head cannot be fetched from GitHub."
+        if blocked := base.obstacle(pull.head):
+            return blocked
+        jobs = pull_request_jobs(base.config, base.rules.required_checks)
+        report = Report(repo.checks(pull.head) if jobs else CommitChecks())
+        return " ".join(obstacles(pull, base.rules, repo.reviews(pull.number, base.rules), jobs, report))
+
+    def _set_state(self, entry: EntryRow, obstacle: str) -> None:
+        state = EntryState.WAITING if obstacle else EntryState.QUEUED
+        lines = []
+        if (entry.state, entry.reason) != (state, obstacle):
+            # A change that had to wait joins the back, so that it upsets no running build.
+            entry.state, entry.reason, entry.place = state, obstacle, max(one.place for one in self.rows) + 1
+            lines.append(
+                self._journal.line(state, obstacle or f"{entry.head}, labelled by {entry.actor}", entry.number)
+            )
+        entry.read_at = self._context.clock()
+        self._journal.save(entry, *lines)
+
+    def _look_again(self, entry: EntryRow, at: float) -> None:
+        pending = select(HintRow.id).where(
+            HintRow.queue == entry.queue, HintRow.number == entry.number, HintRow.due_at > self._context.clock()
+        )
+        if not self._journal.all(pending):
+            name = entry.label.casefold()
+            self._journal.save(HintRow(queue=entry.queue, topic=Topic.LABEL, number=entry.number, name=name, due_at=at))
+
+    def _sight(self, pull: PullRequest) -> None:
+        repository, now = self._context.queue.repository, self._context.clock()
+        seen = self._journal.all(sightings_of(repository, pull.number))
+        if not seen or seen[-1].head != pull.head:
+            self._journal.save(
+                SightingRow(repository=repository, number=pull.number, head=pull.head, base=pull.base, at=now)
+            )
+
+
+def _is_taken_back(entry: EntryRow, label: Label | None) -> bool:
+    if label is None:
+        return False
+    return label.event.id > entry.label_event or (label.event.id == entry.label_event and label.removed)

@@ -1,0 +1,191 @@
+"""One pass over one queue: observe, plan, record, act, and plan again until nothing is left to do."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlmodel import col, delete, select
+
+from mergebot.config import CONFIG_PATH, ConfigError, read_config
+from mergebot.engine import effects
+from mergebot.engine.base import Base, Memo, config_in_force
+from mergebot.engine.builds import Builds
+from mergebot.engine.context import Context
+from mergebot.engine.entries import Entries
+from mergebot.engine.evidence import StoredEvidence
+from mergebot.engine.landings import Landings
+from mergebot.engine.reports import report
+from mergebot.github.protection import Branch
+from mergebot.planning.scheduler import Plan, Snapshot, plan
+from mergebot.store.tables import EffectRow, EntryRow, EntryState, HintRow, Topic
+
+_MOST_ROUNDS = 10  # then other queues have their turn
+_REREAD_ON_A_SWEEP = 25  # entries that no webhook has named, longest unread first
+
+
+@dataclass(frozen=True)
+class Hints:
+    rows: Sequence[HintRow]
+
+    def about(self, topic: Topic) -> list[HintRow]:
+        return [row for row in self.rows if row.topic == topic]
+
+    @property
+    def everything(self) -> bool:
+        return bool(self.about(Topic.EVERYTHING))
+
+    @property
+    def commits(self) -> set[str]:
+        return {row.name for row in self.about(Topic.COMMIT)}
+
+
+class QueuePass:
+    def __init__(self, context: Context, open_mirror: Callable[[], Memo]) -> None:
+        self._context, self._journal, self._queue = context, context.journal, context.queue
+        self._open_mirror = open_mirror
+        due = select(HintRow).where(HintRow.queue == self._queue.id, HintRow.due_at <= context.clock())
+        self._hints = Hints(self._journal.all(due.order_by(col(HintRow.id))))
+        self._load()
+
+    def _load(self) -> None:
+        self._entries, self._builds = Entries(self._context), Builds(self._context)
+        self._landings = Landings(self._context, self._entries, self._builds)
+
+    def run(self) -> None:
+        branch = self._context.repo.branch(self._queue.base)
+        if branch is None:
+            self._abandon()
+        else:
+            self._work(branch)
+        self._finish()
+
+    def _work(self, branch: Branch) -> None:
+        newcomers, unlabelled = self._survey_labels(self._label(branch))
+        if self._queue.idle and not newcomers:
+            return
+        if self._queue.idle:  # from here on, webhooks about this repository wake this queue
+            self._queue.idle = False
+            self._journal.save(self._queue)
+        memo = self._open_mirror()
+        if self._hints.everything and effects.watch(self._context):
+            self._load()
+        self._landings.conclude()  # first, so that our own landing is not taken for someone else's
+        base = self._base(memo, branch)
+        self._observe(base, newcomers, unlabelled)
+        for _ in range(_MOST_ROUNDS):
+            if not self._act(self._plan(base), base):
+                break
+            self._landings.conclude()
+            base = self._base(memo, branch, moved=True)
+        else:
+            self._context.wake(self._context.clock())
+        self._tidy()
+
+    def _label(self, branch: Branch) -> str:
+        """The label in force. A repository in which nothing is ever queued needs no mirror for this."""
+        queue = self._queue
+        if queue.tip != branch.tip and queue.idle:
+            with suppress(ConfigError):
+                queue.label = read_config(self._context.repo.file(branch.tip, CONFIG_PATH) or b"").label
+                queue.tip = branch.tip
+        if queue.tip != branch.tip:
+            self._open_mirror()
+            queue.tip = self._context.mirror.fetch_base(queue.base).base
+            queue.label = config_in_force(self._context.mirror, queue.tip)[0].label
+        return queue.label
+
+    def _survey_labels(self, label: str) -> tuple[list[int], set[int]]:
+        """Pull requests that may have been labelled, and queued ones that seem to have lost the label."""
+        hinted = [hint.number for hint in self._hints.about(Topic.LABEL) if hint.name == label.casefold()]
+        if not self._hints.everything:
+            return hinted, set()
+        listed = self._context.repo.labelled(label)
+        in_some_queue = select(EntryRow.number).where(
+            EntryRow.repository == self._queue.repository,
+            col(EntryRow.state).in_([EntryState.WAITING, EntryState.QUEUED]),
+        )
+        known = set(self._journal.all(in_some_queue)) if listed else set()
+        return hinted + [number for number in listed if number not in known], self._entries.active.keys() - set(listed)
+
+    def _base(self, memo: Memo, branch: Branch, *, moved: bool = False) -> Base:
+        context, queue = self._context, self._queue
+        if moved or queue.tip != branch.tip or not context.mirror.find(f"{queue.tip}^{{tree}}"):
+            queue.tip = context.mirror.fetch_base(queue.base).base
+        base = Base(context, memo, queue.tip, context.repo.rules(queue.base, branch))
+        queue.label = base.config.label
+        return base
+
+    def _observe(self, base: Base, newcomers: list[int], unlabelled: set[int]) -> None:
+        hints, now, active = self._hints, self._context.clock(), self._entries.active
+        named = unlabelled | {hint.number for hint in hints.about(Topic.PULL_REQUEST)}
+        if hints.everything:
+            named.update(sorted(active, key=lambda number: active[number].read_at)[:_REREAD_ON_A_SWEEP])
+        if hints.about(Topic.BASE):  # its config or rules may be what they were waiting for
+            named.update(number for number, entry in active.items() if entry.state == EntryState.WAITING)
+        stale = [number for number, entry in active.items() if number in named or entry.head in hints.commits]
+        for number in dict.fromkeys([*stale, *newcomers]):
+            self._entries.review(number, base)
+        for build in self._builds.open:
+            if hints.everything or build.commit in hints.commits or (build.deadline and build.deadline <= now):
+                self._builds.observe(build, base.timeouts)
+
+    def _plan(self, base: Base) -> Plan:
+        unfetchable = self._context.mirror.fetch_commits(change.head for change in self._entries.changes())
+        for change in self._entries.changes():
+            if change.head in unfetchable or base.obstacle(change.head):
+                self._entries.review(change.number, base)
+        changes = self._entries.changes()
+        builds = self._builds.for_planning(min((change.first_build for change in changes), default=2**62))
+        evidence = StoredEvidence(self._context)
+        evidence.load(digest for build in builds for digest in build.plan.values())
+        snapshot = Snapshot(changes, base.survey(), base.preview, builds, evidence, base.config.runners)
+        return plan(snapshot, now=self._context.clock())
+
+    def _act(self, steps: Plan, base: Base) -> bool:
+        """Returns whether the plan is now out of date."""
+        if steps.eject and self._context.mirror.fetch_base(self._queue.base).base != base.tip:
+            return True  # nobody is blamed for what happened on a base that has since moved
+        for eject in steps.eject:
+            self._entries.end(self._entries.active[eject.change.number], EntryState.EJECTED, eject.reason, eject.url)
+        if any(self._landings.land(land.change, base) for land in steps.land):
+            return True
+        if self._landings.in_flight:
+            return False  # the base may be about to move, and builds made now could be wasted
+        for retire in steps.retire:
+            self._builds.retire(retire.serial)
+        for start in steps.start:
+            self._builds.add(start, base)
+        return self._builds.push(base.timeouts)
+
+    def _abandon(self) -> None:
+        for entry in self._entries.active.values():
+            self._entries.end(entry, EntryState.EJECTED, "Its base branch is gone.")
+        for build in self._builds.open:
+            self._builds.retire(build.id)
+        if self._builds.rows:
+            self._open_mirror()
+        self._builds.clear_away(self._hints.commits, everything=True)
+        for entry in self._entries.rows:
+            report(self._context, entry)
+
+    def _tidy(self) -> None:
+        self._builds.clear_away(self._hints.commits, everything=self._hints.everything)
+        for entry in self._entries.rows:
+            if not entry.settled:
+                report(self._context, entry)
+        self._landings.publish()
+
+    def _finish(self) -> None:
+        context, queue = self._context, self._queue
+        for build in self._builds.rows:
+            if build.deadline and build.deadline > context.clock():
+                context.wake(build.deadline)
+        watched = select(EffectRow.key).where(EffectRow.queue == queue.id, EffectRow.watch_until > context.clock())
+        queue.idle = not (
+            any(not entry.settled for entry in self._entries.rows)
+            or self._builds.rows
+            or self._landings.unfinished()
+            or self._journal.all(watched.limit(1))
+        )
+        queue.wake_at, queue.failures = context.next_wake, 0
+        self._journal.save(queue, delete(HintRow).where(col(HintRow.id).in_([hint.id for hint in self._hints.rows])))

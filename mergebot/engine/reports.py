@@ -1,0 +1,99 @@
+"""Bringing each pull request into line with its entry: the check run, a comment, the label."""
+
+from pydantic import TypeAdapter
+from sqlmodel import col, select
+
+from mergebot.engine import effects
+from mergebot.engine.context import Context
+from mergebot.planning import status
+from mergebot.planning.authorisation import last_label
+from mergebot.planning.certificate import Certificate
+from mergebot.planning.status import Status
+from mergebot.store.tables import EffectState, EntryRow, EntryState, LandingRow, LandingState
+
+_STATUS = TypeAdapter(Status)
+_MARKED_MERGED_WITHIN = 60.0
+
+
+def report(context: Context, entry: EntryRow) -> None:
+    """Write whatever the pull request does not yet show. When it shows how the entry ended, that is settled."""
+    wanted = _status(context, entry)
+    shown = show(context, entry, wanted)
+    if entry.active:
+        return
+    # The label goes first, so that whoever reads the comment can add it again at once.
+    tidy = _close(context, entry) if entry.state == EntryState.LANDED else _remove_label(context, entry)
+    told = wanted.conclusion != "failure" or _comment(context, entry, "ended", f"**{wanted.title}.** {wanted.summary}")
+    if shown and tidy and told:
+        entry.settled = True
+        context.journal.save(entry)
+
+
+def show(context: Context, entry: EntryRow, wanted: Status) -> bool:
+    """Make the entry's check run say this. False if that has to wait for a write of unknown outcome."""
+    while entry.shown != wanted.fingerprint:
+        key, number = f"{entry.key}/check/{entry.edits}", entry.number
+        record = effects.perform(
+            context,
+            effects.CreateCheckRun(key=key, number=number, commit=entry.head, status=wanted)
+            if entry.check_run is None
+            else effects.EditCheckRun(key=key, number=number, entry=entry.id, check_run=entry.check_run, status=wanted),
+        )
+        if not effects.ended(record):
+            return False
+        if entry.check_run is None and record.state == EffectState.DONE:
+            entry.check_run = int(record.detail)
+        entry.shown, entry.edits = _STATUS.validate_python(record.intent["status"]).fingerprint, entry.edits + 1
+        context.journal.save(entry)
+    return True
+
+
+def _status(context: Context, entry: EntryRow) -> Status:
+    match entry.state:
+        case EntryState.WAITING:
+            return status.waiting(entry.head, entry.reason)
+        case EntryState.QUEUED:
+            return status.queued(entry.head, context.queue.base, entry.actor)
+        case EntryState.EJECTED:
+            return status.ejected(entry.reason, entry.url, entry.label)
+        case EntryState.WITHDRAWN:
+            return status.withdrawn(entry.reason)
+    proven = col(LandingRow.state).in_([LandingState.LANDED, LandingState.PUBLISHED])
+    landings = context.journal.all(select(LandingRow).where(LandingRow.entry == entry.id, proven))
+    if not landings:
+        return status.landed_unproven(entry.reason)
+    return status.landed(Certificate.model_validate(landings[0].certificate))
+
+
+def _comment(context: Context, entry: EntryRow, purpose: str, text: str) -> bool:
+    comment = effects.Comment(key=f"{entry.key}/comment/{purpose}", number=entry.number, text=text)
+    return effects.ended(effects.perform(context, comment))
+
+
+def _remove_label(context: Context, entry: EntryRow) -> bool:
+    label = last_label(context.repo.issue_events(entry.number), entry.label, context.repo.login)
+    if label and (
+        label.event.id > entry.label_event or label.removed or label.removed_by_bot or "merged" in label.since
+    ):
+        return True
+    removal = effects.RemoveLabel(
+        key=f"{entry.key}/unlabel", number=entry.number, label=entry.label, label_event=entry.label_event
+    )
+    return effects.ended(effects.perform(context, removal))
+
+
+def _close(context: Context, entry: EntryRow) -> bool:
+    """GitHub sometimes fails to mark a landed pull request as merged."""
+    pull = context.repo.pull(entry.number)
+    if pull is None or not pull.open:
+        return True
+    if pull.head != entry.head:
+        text = f"Commit {entry.head} has landed. What was pushed after it needs the label again."
+        return _remove_label(context, entry) and _comment(context, entry, "pushed", text)
+    patience_ends = (entry.ended_at or 0) + _MARKED_MERGED_WITHIN
+    if context.clock() < patience_ends:
+        context.wake(patience_ends)
+        return False
+    text = "This pull request has landed, but GitHub did not mark it as merged, so it is being closed."
+    close = effects.ClosePullRequest(key=f"{entry.key}/close", number=entry.number)
+    return _comment(context, entry, "closing", text) and effects.ended(effects.perform(context, close))

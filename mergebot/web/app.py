@@ -1,0 +1,22 @@
+"""The routes of `mergebot serve`."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fastapi import FastAPI
+
+from mergebot.engine import Bot
+from mergebot.github import verify_signature
+from webhooks import Inbox, ingress
+
+
+def create_app(bot: Bot, wake: Callable[[], None]) -> FastAPI:
+    app = FastAPI(title="mergebot", openapi_url=None)
+    verify = partial(verify_signature, bot.settings.webhook_secret.get_secret_value())
+    app.include_router(ingress(Inbox(bot.database, clock=bot.clock), verify=verify, wake=wake))
+
+    @app.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    return app
