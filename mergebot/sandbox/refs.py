@@ -33,10 +33,9 @@ class Refusal:
 def refusal(actor: Actor, repo: Repo, update: Update) -> Refusal | None:
     if reason := _git_refusal(repo, update):
         return Refusal(reason)
-    if update.branch and update.new != ZERO:
-        # A workflow that some branch already holds may be pushed without the permission [docs].
-        if reason := workflow_refusal(actor, repo, update.new, known=repo.branches().values()):
-            return Refusal(reason)
+    # A workflow that some branch already holds may be pushed without the permission [docs].
+    if update.branch and (reason := workflow_refusal(actor, repo, update.new, known=repo.branches().values())):
+        return Refusal(reason)
     return _rule_refusal(actor, repo, update)
 
 

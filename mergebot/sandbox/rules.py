@@ -159,7 +159,7 @@ def review_violations(rule: ReviewRule, reviews: Reviews) -> Iterator[str]:
         if waiting:
             yield f"Waiting on code owner review from {' and/or '.join(sorted(waiting))}."
     if rule.last_push and not reviews.head_approvers - {reviews.last_pusher}:
-        yield f"New changes require approval from someone other than {reviews.last_pusher} because they were the last pusher."
+        yield "New changes require approval from someone other than the last pusher."
 
 
 def review_decision(policies: Sequence[Policy], reviews: Reviews) -> str | None:

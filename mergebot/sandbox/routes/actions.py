@@ -12,7 +12,7 @@ routes = Routes("/repos/{repo}/actions")
 @routes.on("GET /runs", "actions:read")
 def list_runs(call: Call) -> Reply:
     def matches(run: WorkflowRun) -> bool:
-        accepted = {
+        accepted: dict[str, list[str | None]] = {
             "head_sha": [run.suite.sha],
             "branch": [run.suite.branch],
             "event": [run.event],

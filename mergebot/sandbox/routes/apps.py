@@ -89,7 +89,7 @@ def list_deliveries(call: Call) -> Reply:
 def get_delivery(call: Call) -> Reply:
     attempt = _attempt(call)
     request = {"headers": attempt.delivery.headers, "payload": json.loads(attempt.delivery.body)}
-    response = {"headers": {}, "payload": None}
+    response: Json = {"headers": {}, "payload": None}
     return reply(_summary(attempt) | {"url": attempt.url, "request": request, "response": response})
 
 

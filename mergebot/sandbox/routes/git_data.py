@@ -98,7 +98,10 @@ def compare(call: Call) -> Reply:
     page = f"{repos.web_url(hub, repo)}/compare/{base.sha}...{head.sha}"
     shape = {
         "url": f"{repos.api_url(hub, repo)}/compare/{base.sha}...{head.sha}",
-        "html_url": page, "permalink_url": page, "diff_url": f"{page}.diff", "patch_url": f"{page}.patch",
+        "html_url": page,
+        "permalink_url": page,
+        "diff_url": f"{page}.diff",
+        "patch_url": f"{page}.patch",
         "base_commit": repos.commit(hub, repo, base),
         "merge_base_commit": repos.commit(hub, repo, objects.commit(common)),
         "status": "diverged" if ahead and behind else "ahead" if ahead else "behind" if behind else "identical",
