@@ -1,0 +1,72 @@
+from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
+from mergebot.planning.model import Job
+from mergebot.planning.verdicts import Report
+
+ACTIONS = 15368
+UNIT = Job("unit")
+
+
+def check(id, conclusion, name="unit", suite=1, app=ACTIONS, at=0):
+    return Check(id, name, conclusion, at=at, app_id=app, suite_id=suite)
+
+
+def run(suite, conclusion, workflow="ci.yml", **more):
+    return WorkflowRun(suite, workflow, "push", suite, conclusion, **more)
+
+
+def outcome(job, checks, runs=()):
+    result = Report(CommitChecks(tuple(checks), tuple(runs))).result(job)
+    return result.outcome if result else "absent"
+
+
+def test_every_workflow_with_a_job_of_that_name_must_pass():
+    runs = [run(1, "success"), run(2, None, "other.yml")]
+
+    assert outcome(UNIT, [check(1, "success")], runs) == "pending"
+    assert outcome(UNIT, [check(1, "success"), check(2, None, suite=2)], runs) == "pending"
+    assert outcome(UNIT, [check(2, "success"), check(1, "failure", suite=2)], runs) == "failed"
+    assert outcome(UNIT, [check(1, "success"), check(2, None, "lint", suite=2)], runs) == "passed"
+
+
+def test_the_newest_attempt_counts_whatever_the_order_of_the_list():
+    assert outcome(UNIT, [check(2, "success"), check(1, "cancelled")]) == "passed"
+    newer_run = [run(2, "success"), run(1, "failure")]
+    assert outcome(UNIT, [check(2, "success", suite=2), check(1, "failure")], newer_run) == "passed"
+
+
+def test_a_result_left_over_from_before_a_rerun_is_pending():
+    assert outcome(UNIT, [check(1, "success", at=5)], [run(1, None, attempt=2, started_at=9)]) == "pending"
+
+
+def test_a_summary_that_fails_because_its_run_was_cancelled_is_no_failure():
+    assert outcome(UNIT, [check(1, "failure")], [run(1, "cancelled")]) == "interrupted"
+
+
+def test_a_status_and_a_check_of_one_name_must_both_pass():
+    assert outcome(UNIT, [check(1, "success"), Check(2, "UNIT", "failure")]) == "failed"
+
+
+def test_a_check_pinned_to_an_app_ignores_all_others():
+    assert outcome(Job("unit", app_id=7), [check(1, "success"), Check(2, "unit", "success")]) == "absent"
+
+
+def test_a_skip_passes_only_for_a_job_that_says_so():
+    assert outcome(UNIT, [check(1, "neutral")]) == "unproven"
+    assert outcome(Job("unit", accept_skipped=True), [check(1, "skipped")]) == "passed"
+
+
+def test_a_pattern_needs_at_least_one_check_and_waits_for_its_run_to_finish():
+    matrix, shard = Job("api", checks=("api [*]",)), check(1, "success", "api [3.12]")
+
+    assert outcome(matrix, [check(1, "success", "api 3")], [run(1, "success")]) == "absent"
+    assert outcome(matrix, [shard], [run(1, None)]) == "pending"
+    assert outcome(matrix, [shard], [run(1, "success")]) == "passed"
+
+
+def test_a_job_may_be_a_whole_workflow_or_checks_of_one():
+    runs = [run(1, "failure", "md5.yml"), run(2, "success", "sha1.yml")]
+    checks = [check(1, "failure"), check(2, "success", suite=2)]
+
+    assert outcome(Job("md5", workflow="md5.yml"), checks, runs) == "failed"
+    assert outcome(Job("sha1", workflow="sha1.yml"), checks, runs) == "passed"
+    assert outcome(Job("sha1", checks=("unit",), workflow="sha1.yml"), checks, runs) == "passed"

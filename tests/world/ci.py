@@ -1,0 +1,113 @@
+"""A CI that does what the story says, and a judge of the bot that trusts only git and that CI."""
+
+import re
+from functools import cache
+
+from tests.world.git import git
+
+BOT = "mergebot[bot]"
+
+
+class Ci:
+    def __init__(self, world):
+        self._world = world
+        self._passes = []
+        self._finished = set()
+        self._judged = 0
+        self._view = cache(self._view)
+        self.reads = {"unit": [""]}  # for each check, the beginnings of the paths that it reads
+
+    def builds(self):
+        """The commit of each build whose ref exists, oldest first."""
+        refs = {}
+        for write in self._world.sandbox.ledger:
+            if write.kind == "ref" and write.detail["ref"].startswith("refs/heads/mergebot/"):
+                refs[write.detail["ref"]] = write.detail["new"]
+        return [commit for commit in refs.values() if commit and commit.strip("0")]
+
+    def started(self):
+        """Every build ever pushed, repeats included."""
+        pushes = [write.detail for write in self._world.writes("ref")]
+        return [
+            push["new"]
+            for push in pushes
+            if push["ref"].startswith("refs/heads/mergebot/") and (push["new"] or "").strip("0")
+        ]
+
+    def running(self):
+        """The pull requests in each build that has a check yet to report."""
+        builds = [self.contents(commit) for commit in self.builds() if self.unfinished(commit)]
+        return sorted(builds, key=lambda pulls: [pull.number for pull in pulls])
+
+    def unfinished(self, commit):
+        return [check for check in self.plan(commit) if (commit, check) not in self._finished]
+
+    def contents(self, commit):
+        return [self._world.pulls[int(number)] for number in re.findall(r"Change: (\d+)", self._message(commit))]
+
+    def plan(self, commit):
+        return re.findall(r'Mergebot-Job: "(.*)"', self._message(commit))
+
+    def build_of(self, pulls):
+        return [commit for commit in self.builds() if self.contents(commit) == list(pulls)][-1]
+
+    def succeed(self, pulls, check=None):
+        commit = self.build_of(pulls)
+        for name in [check] if check else self.unfinished(commit):
+            self.post(commit, name, "success")
+        self._world.settle()
+
+    def fail(self, pulls, check="unit"):
+        self.post(self.build_of(pulls), check, "failure")
+        self._world.settle()
+
+    def post(self, commit, check, state):
+        """A commit status, as an outside CI would post it."""
+        body = {"context": check, "state": state, "target_url": f"https://ci.example/{commit[:8]}"}
+        self._world.api("POST", f"/statuses/{commit}", body)
+        self.note(commit, check, state)
+
+    def start_run(self, commit, **how):
+        return self._world.sandbox.actions.start_run("acme/shop", commit, **how)
+
+    def job(self, run, commit, check, conclusion):
+        """A job of GitHub Actions."""
+        self._world.sandbox.actions.set_job(run, check, conclusion)
+        self.note(commit, check, conclusion)
+
+    def note(self, commit, check, state):
+        if state not in (None, "pending"):
+            self._finished.add((commit, check))
+        if state == "success":
+            self._passes.append((check, commit))
+
+    def judge(self):
+        """Whatever the bot has landed, each check has passed on all that it reads there."""
+        ledger = self._world.sandbox.ledger
+        for write in ledger[self._judged :]:
+            ref = write.detail.get("ref", "") if write.kind == "ref" and write.actor == BOT else ""
+            if not ref.startswith("refs/heads/") or ref.startswith("refs/heads/mergebot/"):
+                continue
+            old, new = write.detail["old"], write.detail["new"]
+            assert git(self._world.origin, "merge-base", old, new) == old, f"{ref} was overwritten"
+            for check, paths in self.reads.items():
+                proven = [commit for name, commit in self._passes if name == check]
+                views = {self._view(commit, tuple(paths)) for commit in [old, *proven]}
+                assert self._view(new, tuple(paths)) in views, f"{new} landed, but {check} never passed on it"
+        self._judged = len(ledger)
+
+    def excuse(self):
+        """For stories in which GitHub itself lands a tree that nobody tested."""
+        self._judged = len(self._world.sandbox.ledger)
+
+    def _view(self, commit, paths):
+        listing = git(self._world.origin, "ls-tree", "-r", commit).splitlines()
+        return tuple(line for line in listing if line.partition("\t")[2].startswith(paths))
+
+    def _message(self, commit):
+        return _message(self._world.origin, commit)
+
+
+@cache
+def _message(origin, commit):
+    return git(origin, "log", "-1", "--format=%B", commit)
