@@ -24,7 +24,18 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class PackageConfig(_Section):
+    paths: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+
+
 class JobConfig(_Section):
+    each: Literal["package"] | tuple[str, ...] | None = None
+    package: str | None = None
+    inputs: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    workflow: str | None = None
+    reuse_pull_request: bool = False
     only: Literal["pull_request"] | None = None
     accept_skipped: bool = False
     expires: Duration = DAY
@@ -41,4 +52,6 @@ class Config(_Section):
     method: Method | None = None
     runners: int = Field(20, ge=1)
     timeouts: TimeoutsConfig = TimeoutsConfig()
+    ignore: tuple[str, ...] = ()
+    packages: dict[str, PackageConfig] = {}
     jobs: dict[str, JobConfig] = {}

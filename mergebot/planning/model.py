@@ -26,6 +26,8 @@ class Job:
     app_id: int | None = None  # the only App whose checks count
     accept_skipped: bool = False
     expires: float = DAY
+    reuse_pull_request: bool = False  # the pull request's own run counts, if it tested the same digest
+    package: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,60 @@
+"""What the readers of manifests and lock files are given, and what they give back.
+
+Paths are relative to the repository's root, with no slash at either end. The root itself is "".
+Bytes that are not UTF-8 appear as surrogate escapes.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Files(Protocol):
+    """One tree, read from git's objects."""
+
+    def named(self, *names: str) -> Sequence[str]:
+        """The sorted paths of all files and links with one of these base names. `*` in a name is any text."""
+
+    def exists(self, path: str) -> bool:
+        """Whether anything is there: a file, a link, a folder or a submodule."""
+
+    def parsed(self, path: str, parser: Callable[[bytes], T]) -> T | None:
+        """A file through `parser`, or None if it is absent or a link. The parser's exceptions pass through.
+
+        The result is remembered for that blob and that parser, so neither may be changed.
+        """
+
+
+@dataclass(frozen=True)
+class Package:
+    """A folder with a manifest. A workspace's root is no package."""
+
+    name: str  # as its ecosystem knows it, so not always unique
+    directory: str
+    ecosystem: str  # python, npm, cargo or go
+    workspace: str | None = None  # the folder of its workspace's root
+    needs: frozenset[str] = frozenset()  # folders of packages, for building or testing
+    reads: frozenset[str] = frozenset()  # other files and folders that its manifests reach out to
+    doubt: str = ""  # why it may read anything at all
+
+
+@dataclass(frozen=True)
+class Found:
+    """What one ecosystem's reader found."""
+
+    packages: Sequence[Package] = ()
+    # For each workspace's root, the folders and files that the root's own manifest depends on. Every member reads them.
+    root_reads: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+class Lock(Protocol):
+    """A lock file that could be read."""
+
+    def slice(self, directories: Iterable[str]) -> str | None:
+        """A hash of the global settings and of all that the root and these members resolve to.
+
+        Folders are relative to the lock file's. None if it does not know one of them, so that it counts whole.
+        """
