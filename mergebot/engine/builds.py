@@ -68,7 +68,7 @@ class Builds:
             commit=context.mirror.write_commit(
                 tree.tree,
                 [base.tip],
-                build_message(key, start.changes, start.jobs),
+                build_message(key, start.changes, [tree.jobs[job] for job in start.jobs]),
                 by=context.identity,
                 at=context.mirror.commit(base.tip).time + 1,  # not the time of day, so that any worker makes the same
             ),

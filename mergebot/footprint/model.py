@@ -53,8 +53,9 @@ class Found:
 class Lock(Protocol):
     """A lock file that could be read."""
 
-    def slice(self, directories: Iterable[str]) -> str | None:
+    def slice(self, members: Iterable[tuple[str, str]]) -> str | None:
         """A hash of the global settings and of all that the root and these members resolve to.
 
-        Folders are relative to the lock file's. None if it does not know one of them, so that it counts whole.
+        A member is its folder, relative to the lock file's, and its name: Cargo.lock records no folders.
+        None if one of them is not known, so that the file counts whole.
         """

@@ -1,20 +1,21 @@
 """The commits that the bot writes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from mergebot.planning.facts import PullRequest
-from mergebot.planning.model import Change
+from mergebot.planning.model import Change, Job
 
 
-def build_message(key: str, changes: Iterable[Change], jobs: Iterable[str]) -> str:
+def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job]) -> str:
     """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan."""
     return "\n".join(
         [
             f"mergebot build {key}",
             "",
             *(f"Mergebot-Change: {change.number} {change.head}" for change in changes),
-            *(f"Mergebot-Job: {_quoted(job)}" for job in sorted(jobs)),
+            *(f"Mergebot-Job: {_quoted(job)}" for job in sorted(job.name for job in jobs)),
+            *(f"Mergebot-Package: {_quoted(name)}" for name in sorted({job.package for job in jobs if job.package})),
         ]
     )
 
