@@ -1,0 +1,63 @@
+"""uv.lock, version 1. Revisions only add fields, which are hashed with the rest."""
+
+import json
+import posixpath
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from mergebot.footprint.locks.graph import WHOLE_FILE, Graph, Key
+from mergebot.footprint.locks.shapes import Table, require_version, string, table, tables, without
+from mergebot.footprint.model import Lock
+
+_LOCAL_SOURCES = ("editable", "virtual", "directory")
+_GROUPS = ("optional-dependencies", "dev-dependencies", "dependency-groups")
+
+
+def read(text: str) -> Lock:
+    document = tomllib.loads(text)
+    require_version(document.get("version"), 1)
+    packages = [(_key(package), package) for package in tables(document.get("package"))]
+    by_name: dict[str, list[Key]] = defaultdict(list)
+    by_folder: dict[str, list[Key]] = defaultdict(list)
+    for key, package in packages:
+        by_name[key[1]].append(key)
+        source = table(package.get("source"))
+        for folder in (string(source[kind]) for kind in _LOCAL_SOURCES if kind in source):
+            by_folder[posixpath.normpath(folder)].append(key)
+
+    graph = Graph(text)
+    for key, package in packages:
+        needs = _listed(package, "dependencies")
+        graph.add(key, package, (found for need in needs for found in _resolve(need, by_name)))
+
+    # A root that is no project keeps its requirements in the manifest. They give ranges, so every fork fits.
+    manifest = table(document.get("manifest"))
+    required = {string(need.get("name")) for need in _listed(manifest, "requirements")}
+    return graph.finish(
+        # Each member has an entry of its own, so a new one need not disturb the others.
+        settings=[without(document, "package", "manifest"), without(manifest, "members")],
+        root=[*by_folder.get(".", ()), *(key for name in required for key in by_name.get(name, [WHOLE_FILE]))],
+        locate=lambda folder, _: by_folder.get(posixpath.normpath(folder), ()),
+    )
+
+
+def _key(package: Table) -> Key:
+    """A package with a dynamic version has none here, and a reference may leave out version and source."""
+    source = json.dumps(package["source"], sort_keys=True, default=str) if "source" in package else ""
+    return ("package", string(package.get("name")), string(package.get("version", "")), source)
+
+
+def _listed(owner: Table, main: str) -> Iterator[Table]:
+    """The main list and those of every extra and group: CI may install any of them."""
+    yield from tables(owner.get(main))
+    for kind in _GROUPS:
+        for group in table(owner.get(kind)).values():
+            yield from tables(group)
+
+
+def _resolve(need: Table, by_name: Mapping[str, Sequence[Key]]) -> list[Key]:
+    """Markers are not evaluated, since CI may run on any platform."""
+    _, name, version, source = _key(need)
+    forks = [key for key in by_name.get(name, ()) if version in ("", key[2]) and source in ("", key[3])]
+    return forks or [WHOLE_FILE]
