@@ -1,0 +1,58 @@
+"""`mergebot plan`: what a build asks of CI."""
+
+import json
+import os
+from pathlib import Path
+
+import click
+
+from mergebot.cli.errors import BadInput
+from mergebot.git import GitError
+from mergebot.pipeline.checkout import commit_message, find_ref, full_ref
+from mergebot.pipeline.plan import NoPlan, Plan, read_plan
+
+
+@click.command()
+@click.argument("rev", default="HEAD")
+@click.option("--repo", metavar="DIR", type=Path, default=".", help="The checkout. Default: the current folder.")
+@click.option("--ref", metavar="REF", help="The branch being tested. Default: from CI's variables, or else from git.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON. With no plan, both lists are null.")
+@click.option("--job", metavar="NAME", help="Exit with 0 if this job must run, and 1 if it may be skipped.")
+def plan(rev: str, repo: Path, ref: str | None, as_json: bool, job: str | None) -> None:
+    """Show the jobs and packages that a build asks for.
+
+    Only a build on its own mergebot/ branch has a plan. Anywhere else, everything must run.
+    """
+    if job == "":
+        raise BadInput("--job needs a job's name")
+    try:
+        message = commit_message(repo, rev)
+        found = read_plan(full_ref(ref) if ref else find_ref(repo, rev, os.environ), message)
+    except GitError as error:
+        if job is None:
+            raise BadInput(f"cannot read {rev} in {repo}: {error}") from None
+        # `if mergebot plan --job ...` would take any failure for leave to skip.
+        click.echo(f"Warning: {error}", err=True)
+        found = NoPlan(f"{rev} cannot be read")
+
+    click.echo(_as_json(found) if as_json else _as_text(found))
+    if job is not None and isinstance(found, Plan) and job not in found.jobs:
+        click.echo(f"{_quoted(job)} is not in the plan.", err=True)
+        raise SystemExit(1)
+
+
+def _as_json(found: Plan | NoPlan) -> str:
+    if isinstance(found, NoPlan):
+        return json.dumps({"planned": False, "jobs": None, "packages": None, "reason": found.reason})
+    return json.dumps({"planned": True, "jobs": found.jobs, "packages": found.packages})
+
+
+def _as_text(found: Plan | NoPlan) -> str:
+    if isinstance(found, NoPlan):
+        return f"No plan, so everything runs: {found.reason}."
+    jobs, packages = (", ".join(map(_quoted, names)) or "none" for names in (found.jobs, found.packages))
+    return f"Jobs: {jobs}\nPackages: {packages}"
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=not name.isprintable())
