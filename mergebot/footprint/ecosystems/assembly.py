@@ -1,0 +1,114 @@
+"""Turn projects, which name paths, into packages, which name each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mergebot.footprint.ecosystems.folders import Folders, basename, parent, upwards, within
+from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.model import Found, Package
+
+_FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"})
+
+
+@dataclass
+class _Reach:
+    needs: set[str] = field(default_factory=set)
+    reads: set[str] = field(default_factory=set)
+    doubt: str = ""
+
+
+def assemble(projects: Sequence[Project]) -> Found:
+    layout = _Layout(projects)
+    roots = {
+        (project.ecosystem, project.directory): layout.reach(project.shared, through_packages=True)
+        for project in projects
+        if project.shared
+    }
+    root_reads: dict[str, frozenset[str]] = defaultdict(frozenset)
+    for (_, directory), reach in roots.items():
+        root_reads[directory] |= reach.needs | reach.reads
+
+    packages = []
+    for project in sorted(layout.packages, key=lambda project: (project.directory, project.ecosystem)):
+        reach = layout.reach(project)
+        root = None if project.workspace is None else roots.get((project.ecosystem, project.workspace))
+        packages.append(
+            Package(
+                name=project.name or basename(project.directory),
+                directory=project.directory,
+                ecosystem=project.ecosystem,
+                workspace=project.workspace,
+                needs=frozenset(reach.needs - {project.directory}),
+                reads=frozenset(path for path in reach.reads if not within(path, project.directory)),
+                doubt=reach.doubt or (root.doubt if root else ""),
+            )
+        )
+    doubts = {package.doubt for package in packages} | {reach.doubt for reach in roots.values()}
+    return Found(packages, dict(root_reads), sorted(doubts - {""}))
+
+
+class _Layout:
+    """Which projects are where, and which of them are packages."""
+
+    def __init__(self, projects: Sequence[Project]) -> None:
+        self._at: dict[str, list[Project]] = defaultdict(list)
+        for project in projects:
+            self._at[project.directory].append(project)
+        self._folders = Folders(self._at)
+        self._hosts = {project.directory for project in projects if project.eligible and not project.is_root}
+        self.packages = {
+            project for project in projects if project.eligible and not project.is_root and not self._fixture(project)
+        }
+        self._claimed = {project.directory for project in self.packages}
+        # A package's tests may install the examples inside it. Broken ones are there to be broken.
+        self._inner: dict[str, list[Project]] = defaultdict(list)
+        for project in projects:
+            if project not in self.packages and not project.doubt:
+                for folder in self._claimed.intersection(upwards(project.directory)):
+                    self._inner[folder].append(project)
+
+    def reach(self, start: Project, *, through_packages: bool = False) -> _Reach:
+        """What a project depends on. It takes over the dependencies of projects that are no packages."""
+        reach = _Reach()
+        seen, pending = {start}, [start]
+        while pending:
+            project = pending.pop()
+            reach.reads |= project.reads
+            reach.doubt = reach.doubt or project.doubt
+            following = list(self._inner.get(project.directory, ()) if project in self.packages else ())
+            for path in sorted(project.uses):
+                # The root project's own files are unclaimed, so everything reads them already.
+                if path and path not in self._claimed:
+                    reach.reads.add(path)
+                for used in self._projects_at(path, project):
+                    if used in self.packages:
+                        reach.needs.add(used.directory)
+                    if through_packages or used not in self.packages:
+                        following += [used, used.shared] if used.shared else [used]
+            for other in following:
+                if other not in seen:
+                    seen.add(other)
+                    pending.append(other)
+        if "" in reach.reads:
+            reach.reads.remove("")
+            reach.doubt = reach.doubt or f"{start.directory or 'The root'}: it reads the repository's root folder"
+        return reach
+
+    def _projects_at(self, path: str, user: Project) -> Iterator[Project]:
+        """The project at a path; failing that, those inside it and the nearest around it."""
+        if path in self._at:
+            here = self._at[path]
+            yield from [project for project in here if project.ecosystem == user.ecosystem] or here
+        elif path and (user.is_root or not within(path, user.directory)):
+            for folder in self._folders.under(path):
+                yield from self._at[folder]
+            around = next((self._at[folder] for folder in upwards(path) if folder in self._at), [])
+            yield from (project for project in around if not project.is_root)
+
+    def _fixture(self, project: Project) -> bool:
+        """Whether it is test data of a package around it."""
+        if project.workspace is not None:
+            return False
+        host = next((folder for folder in upwards(parent(project.directory)) if folder in self._hosts), None)
+        return host is not None and not _FIXTURE_FOLDERS.isdisjoint(project.directory[len(host) :].split("/"))

@@ -1,0 +1,167 @@
+"""Cargo: workspaces, and crates that stand alone."""
+
+from collections.abc import Iterator, Mapping
+
+from mergebot.footprint.ecosystems.documents import (
+    Table,
+    Unreadable,
+    array,
+    find,
+    load,
+    one_or_more,
+    parse_toml,
+    salvage_name,
+    table,
+    text,
+    texts,
+)
+from mergebot.footprint.ecosystems.folders import Folders, child, parent, resolve, upwards, within
+from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.model import Files
+
+MANIFESTS = ("Cargo.toml", "config.toml")
+
+_KINDS = ("dependencies", "dev-dependencies", "build-dependencies", "dev_dependencies", "build_dependencies")
+_TARGETS = ("bin", "test", "bench", "example")
+
+
+def read(files: Files) -> list[Project]:
+    crates = {parent(path): Project("cargo", parent(path)) for path in find(files, "Cargo.toml")}
+    manifests: dict[str, Table] = {}
+    for folder, crate in crates.items():
+        with crate.reading(_manifest(folder)):
+            manifests[folder] = load(files, _manifest(folder), parse_toml)
+            crate.name = text(table(manifests[folder], "package").get("name"))
+        if crate.doubt:
+            crate.name = files.parsed(_manifest(folder), salvage_name) or ""
+        crate.eligible = bool(crate.name or crate.doubt)
+
+    for folder, manifest in manifests.items():
+        crate = crates[folder]
+        with crate.reading(_manifest(folder)):
+            root = _root_of(folder, crates, manifests)
+            inherited = table(manifests[root], "workspace")
+            _add_dependencies(crate, manifest, root, inherited)
+            _add_files(crate, manifest, root, inherited)
+            if root != folder and (patches := _patches(manifests[root], root)):
+                names = (text(spec.get("package")) or name for name, spec in _dependencies(manifest))
+                crate.uses.update(path for name in names for path in patches.get(name, ()))
+            elif "workspace" not in manifest:
+                crate.uses.update(*_patches(manifest, folder).values())
+
+    folders = Folders(crates)
+    for folder, manifest in manifests.items():
+        if "workspace" in manifest:
+            _gather_workspace(crates[folder], manifest, crates, folders)
+    if crates:
+        _add_configs(files, crates, folders)
+    return list(crates.values())
+
+
+def _manifest(folder: str) -> str:
+    return child(folder, "Cargo.toml")
+
+
+def _root_of(folder: str, crates: Mapping[str, Project], manifests: Mapping[str, Table]) -> str:
+    """The folder from whose `[workspace]` a crate inherits: its own, if there is no other."""
+    if named := text(table(manifests[folder], "package").get("workspace")):
+        if (root := resolve(folder, named)) not in manifests:
+            raise Unreadable("its workspace's manifest cannot be read")
+        return root
+    for root in upwards(folder):
+        if root in crates and root not in manifests:
+            raise Unreadable(f"{_manifest(root)}, which may be its workspace, cannot be read")
+        if "workspace" in manifests.get(root, ()):
+            return root
+    return folder
+
+
+def _dependencies(manifest: Table) -> Iterator[tuple[str, Table]]:
+    for section in (manifest, *table(manifest, "target").values()):
+        for kind in _KINDS:
+            for name, spec in table(section, kind).items():
+                yield name, _detailed(spec)
+
+
+def _detailed(spec: object) -> Table:
+    return {} if isinstance(spec, str) else table(spec)
+
+
+def _add_dependencies(crate: Project, manifest: Table, root: str, inherited: Table) -> None:
+    for name, spec in _dependencies(manifest):
+        base = crate.directory
+        if spec.get("workspace"):
+            if name not in table(inherited, "dependencies"):
+                raise Unreadable(f"its workspace does not define the dependency {name!r}")
+            base, spec = root, _detailed(table(inherited, "dependencies")[name])
+        if "base" in spec:
+            raise Unreadable(f"the path of {name!r} depends on Cargo's configuration")
+        if "path" in spec:
+            crate.uses.add(resolve(base, text(spec["path"])))
+
+
+def _add_files(crate: Project, manifest: Table, root: str, inherited: Table) -> None:
+    package = table(manifest, "package")
+    for key in ("readme", "license-file"):
+        base, value = crate.directory, package.get(key)
+        if isinstance(value, dict):
+            base, value = root, table(inherited, "package").get(key)
+        if value and value is not True:
+            crate.reads.add(resolve(base, text(value)))
+
+    targets = [manifest.get("lib"), *(target for kind in _TARGETS for target in array(manifest.get(kind)))]
+    sources = [*(table(target).get("path") for target in targets), *one_or_more(package.get("build"))]
+    for source in sources:
+        if source and source is not True:
+            path = resolve(crate.directory, text(source))
+            if not within(path, crate.directory):
+                crate.reads.add(parent(path) or path)  # its modules lie beside it
+
+
+def _patches(manifest: Table, folder: str) -> dict[str, set[str]]:
+    """The folders that stand in for published crates, by the crate's name."""
+    patches: dict[str, set[str]] = {}
+    for section in (*table(manifest, "patch").values(), manifest.get("replace")):
+        for key, value in table(section).items():
+            if "path" in (spec := _detailed(value)):
+                name = text(spec.get("package")) or key.replace("@", ":").partition(":")[0]
+                patches.setdefault(name, set()).add(resolve(folder, text(spec["path"])))
+    return patches
+
+
+def _gather_workspace(root: Project, manifest: Table, crates: Mapping[str, Project], folders: Folders) -> None:
+    shared = root.share()
+    pending = list(folders.under(root.directory))  # all of them, if the list of members cannot be read
+    excluded: set[str] = set()
+    with shared.reading(_manifest(root.directory)):
+        workspace = table(manifest, "workspace")
+        members = texts(workspace.get("members"))
+        named = {resolve(root.directory, member) for member in members}
+        for path in texts(workspace.get("exclude")):
+            # Cargo excludes whole folders, and a member listed without a glob wins over that.
+            inside = folders.under(resolve(root.directory, path))
+            excluded.update(folder for folder in inside if named.isdisjoint(upwards(folder)))
+        pending = [root.directory, *folders.matching(root.directory, members)]
+        # Any published crate may depend on a patched one, and only the lock file knows which do.
+        shared.uses.update(*_patches(manifest, root.directory).values())
+
+    seen = set(excluded)
+    while pending:
+        folder = pending.pop()
+        if folder in crates and folder not in seen:
+            seen.add(folder)
+            crates[folder].workspace = root.directory
+            pending += (path for path in crates[folder].uses if within(path, root.directory))
+
+
+def _add_configs(files: Files, crates: Mapping[str, Project], folders: Folders) -> None:
+    """`.cargo/config.toml` can patch the dependencies of every crate below it."""
+    for path in find(files, "config.toml"):
+        folder = parent(parent(path))
+        if path != child(folder, ".cargo/config.toml"):
+            continue
+        for crate in (crates[inside] for inside in folders.under(folder)):
+            with crate.reading(path):
+                config = load(files, path, parse_toml)
+                crate.uses.update(*_patches(config, folder).values())
+                crate.uses.update(resolve(folder, override) for override in texts(config.get("paths")))

@@ -1,0 +1,87 @@
+"""Read manifests without trusting them: whatever is wrong with one becomes `Unreadable`."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from mergebot.footprint.model import Files
+
+T = TypeVar("T")
+Table = Mapping[str, object]
+
+_THIRD_PARTY = frozenset({"node_modules", "vendor", "site-packages"})
+_DECLARED_NAME = re.compile(r"""(?<![\w-])name["']?\s*[=:]\s*(?:["']([\w@./-]+)["']|([\w.-]+)$)""", re.MULTILINE)
+
+
+class Unreadable(ValueError):
+    """A manifest does not say, in a way we understand, what it depends on."""
+
+
+def find(files: Files, *names: str) -> list[str]:
+    """The repository's own files with these base names."""
+    return [path for path in files.named(*names) if _THIRD_PARTY.isdisjoint(path.split("/"))]
+
+
+def load(files: Files, path: str, parser: Callable[[bytes], T]) -> T:
+    try:
+        document = files.parsed(path, parser)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(str(error)) from error
+    if document is None:
+        raise Unreadable("it is absent, or a link")
+    return document
+
+
+def decode(content: bytes) -> str:
+    utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # what PowerShell's `>` writes
+    return content.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def parse_toml(content: bytes) -> Table:
+    return tomllib.loads(decode(content))
+
+
+def parse_json(content: bytes) -> Table:
+    return table(json.loads(decode(content)))
+
+
+def salvage_name(content: bytes) -> str:
+    """The first name that a file seems to declare, for a file that cannot be parsed. Empty if there is none."""
+    match = _DECLARED_NAME.search(decode(content))
+    return (match[1] or match[2]) if match else ""
+
+
+def table(value: object, *keys: str) -> Table:
+    """The table found by following these keys. Like the other accessors, it takes what is absent as empty."""
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise Unreadable(f"expected a table, found {type(value).__name__}")
+    return table(value.get(keys[0]), *keys[1:]) if keys else value
+
+
+def array(value: object) -> Sequence[object]:
+    if value is None:
+        return ()
+    if not isinstance(value, list):
+        raise Unreadable(f"expected a list, found {type(value).__name__}")
+    return value
+
+
+def text(value: object) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise Unreadable(f"expected a string, found {type(value).__name__}")
+    return value
+
+
+def texts(value: object) -> list[str]:
+    return [text(item) for item in array(value)]
+
+
+def one_or_more(value: object) -> Sequence[object]:
+    """A list, for a key that also takes a single item."""
+    return array(value) if value is None or isinstance(value, list) else [value]

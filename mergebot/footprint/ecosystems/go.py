@@ -1,0 +1,94 @@
+"""Go: modules, and the `go.work` files that join them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mergebot.footprint.ecosystems.documents import Unreadable, decode, find, load
+from mergebot.footprint.ecosystems.folders import Folders, child, parent, resolve
+from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.model import Files
+
+MANIFESTS = ("go.mod", "go.work")
+
+_TOKEN = re.compile(r'//.*|"[^"]*"|`[^`]*`|[()]|=>|(?:(?!//|=>)[^\s()])+')
+_OTHER_DIRECTIVES = frozenset({"go", "toolchain", "godebug", "exclude", "retract", "tool", "ignore"})
+
+
+@dataclass
+class _Directives:
+    module: str = ""
+    required: list[str] = field(default_factory=list)
+    replacements: list[str] = field(default_factory=list)  # local folders
+    members: list[str] = field(default_factory=list)
+
+    def add(self, words: list[str]) -> None:
+        match words:
+            case ["module", name]:
+                self.module = name
+            case ["require", name, _]:
+                self.required.append(name)
+            case ["replace", *_, "=>", folder]:
+                self.replacements.append(folder)
+            case ["replace", *_, "=>", name, _]:
+                self.required.append(name)
+            case ["use", folder]:
+                self.members.append(folder)
+            case [verb, *_] if verb not in _OTHER_DIRECTIVES:
+                raise Unreadable(f"{' '.join(words)!r} is not understood")
+
+
+def _parse(content: bytes) -> _Directives:
+    directives = _Directives()
+    block: list[str] = []
+    for line in decode(content).split("\n"):
+        words = [word.strip('"`') for word in _TOKEN.findall(line) if not word.startswith("//")]
+        if words[1:] == ["("]:
+            block = words[:1]
+        elif words == [")"]:
+            block = []
+        elif words and words[1:] != ["(", ")"]:
+            directives.add(block + words)
+    if block:
+        raise Unreadable(f"a {block[0]} block is not closed")
+    return directives
+
+
+def read(files: Files) -> list[Project]:
+    modules: dict[str, Project] = {}
+    required: dict[str, list[str]] = {}
+    by_name: dict[str, set[str]] = defaultdict(set)
+    for path in find(files, "go.mod"):
+        folder = parent(path)
+        module = modules[folder] = Project("go", folder, eligible="testdata" not in folder.split("/"))
+        with module.reading(path):
+            directives = load(files, path, _parse)
+            if not directives.module:
+                raise Unreadable("it names no module")
+            module.name, required[folder] = directives.module, directives.required
+            by_name[module.name].add(folder)
+            module.uses.update(resolve(folder, replacement) for replacement in directives.replacements)
+
+    # Without a `replace`, Go downloads a sibling's release. CI may well add a go.work, so the edge counts anyway.
+    nameless = {folder for folder, module in modules.items() if module.eligible and not module.name}
+    for folder, names in required.items():
+        modules[folder].uses.update(*(by_name.get(name, nameless) for name in names))
+
+    folders = Folders(modules)
+    for path in find(files, "go.work"):
+        root = modules.setdefault(parent(path), Project("go", parent(path)))
+        _gather_workspace(files, root, modules, folders)
+    return list(modules.values())
+
+
+def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project], folders: Folders) -> None:
+    shared, path = root.share(), child(root.directory, "go.work")
+    members = folders.under(root.directory)  # all of them, if the list cannot be read
+    with shared.reading(path):
+        directives = load(files, path, _parse)
+        shared.uses.update(resolve(root.directory, replacement) for replacement in directives.replacements)
+        members = [resolve(root.directory, member) for member in directives.members]
+    for member in members:
+        if member in modules:
+            modules[member].workspace = root.directory

@@ -1,0 +1,110 @@
+"""TypeScript's configs, which reach into other packages without a word in package.json."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+
+from mergebot.footprint.ecosystems.documents import (
+    Table,
+    Unreadable,
+    array,
+    decode,
+    find,
+    load,
+    one_or_more,
+    table,
+    text,
+    texts,
+)
+from mergebot.footprint.ecosystems.folders import fixed_part, parent, resolve, upwards, within
+from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.model import Files
+
+MANIFESTS = ("*tsconfig*.json", "jsconfig.json")
+
+_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
+_PACKAGE_NAME = re.compile(r"(?:@[^/]+/)?[^/]*")
+
+
+def _parse(content: bytes) -> Table:
+    source = decode(content)
+    try:
+        return table(json.loads(source))
+    except json.JSONDecodeError:
+        source = _TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", source))
+        return table(json.loads(source.strip() or "{}"))
+
+
+class Configs:
+    """The configs of a tree, each belonging to the nearest project around it."""
+
+    def __init__(self, files: Files, projects: Container[str]) -> None:
+        self._files = files
+        self._known = frozenset(find(files, *MANIFESTS))
+        self._owned: dict[str | None, list[str]] = defaultdict(list)
+        for path in sorted(self._known):
+            self._owned[next((folder for folder in upwards(path) if folder in projects), None)].append(path)
+
+    def apply(self, project: Project) -> set[str]:
+        """Add the paths that a project's configs lead to, and return the packages that they extend by name."""
+        names: set[str] = set()
+        if project.is_root:  # its config lists every member, and binds only those that extend it
+            return names
+        for path in self._owned.get(project.directory, ()):
+            with project.reading(path):
+                chain = self._chain(path, project, names)
+                for target in _targets(chain, parent(path)):
+                    if fixed := fixed_part(target):
+                        if not within(fixed, project.directory):
+                            project.uses.add(fixed)
+                    elif "/" in target or target in ("", "**"):  # not just files in the root, which all jobs read
+                        project.reads.add("")
+        return names
+
+    def _chain(self, start: str, project: Project, names: set[str]) -> dict[str, Table]:
+        """A config and all that it extends, the one that prevails first."""
+        chain: dict[str, Table] = {}
+        pending = [start]
+        while pending:
+            if (path := pending.pop()) in chain:
+                continue
+            project.reads.add(path)
+            chain[path] = load(self._files, path, _parse)
+            for base in map(text, one_or_more(chain[path].get("extends"))):
+                if not base.startswith((".", "/")) or "node_modules/" in base:
+                    names.update(_PACKAGE_NAME.findall(base.rpartition("node_modules/")[2])[:1])
+                    continue
+                target = resolve(parent(path), base if base.endswith(".json") else base + ".json")
+                if target in self._known:
+                    pending.append(target)
+                elif not within(target, project.directory):  # one inside may be generated, as SvelteKit's is
+                    raise Unreadable(f"it extends {target}, which is absent or not named like a tsconfig")
+        return chain
+
+
+def _targets(chain: dict[str, Table], folder: str) -> Iterator[str]:
+    """The paths and globs that a config compiles or imports from."""
+
+    def place(base: str, path: str) -> str:
+        return resolve(folder, path.replace("${configDir}", ".")) if "${configDir}" in path else resolve(base, path)
+
+    def setting(*keys: str) -> tuple[str, object]:
+        """A setting, and the folder of the config that it is inherited from."""
+        sections = ((path, table(config, *keys[:-1])) for path, config in chain.items())
+        return next(((parent(path), at[keys[-1]]) for path, at in sections if keys[-1] in at), (folder, None))
+
+    for reference in array(next(iter(chain.values())).get("references")):  # never inherited
+        yield place(folder, text(table(reference).get("path")))
+    for keys in (("files",), ("include",), ("compilerOptions", "rootDirs"), ("compilerOptions", "typeRoots")):
+        base, paths = setting(*keys)
+        yield from (place(base, path) for path in texts(paths) if "node_modules" not in path)
+
+    base, aliases = setting("compilerOptions", "paths")
+    url_base, url = setting("compilerOptions", "baseUrl")
+    if url is not None:
+        base = place(url_base, text(url))
+    for paths in table(aliases).values():
+        yield from (place(base, path) for path in texts(paths) if "node_modules" not in path)
