@@ -6,7 +6,14 @@ import click
 
 # A command's module imports what is slow to load (githubkit, FastAPI, SQLModel) inside the command's body.
 _COMMANDS = {
+    "audit": "audit",
+    "config": "config",
     "demo": "demo",
+    "digest": "footprint",
+    "evidence": "operate",
+    "footprint": "footprint",
+    "init": "init",
+    "plan": "plan",
     "resume": "operate",
     "sandbox": "sandbox",
     "serve": "serve",

@@ -54,3 +54,35 @@ def resume(repository: str, base: str | None) -> None:
     with database() as store:
         resumed = operations.resume(store, repository, base, by=getpass.getuser(), now=time.time())
     click.echo(f"Resumed {', '.join(resumed)}." if resumed else "No such queue is paused.")
+
+
+@click.group()
+def evidence() -> None:
+    """List or drop what CI has proven."""
+
+
+@evidence.command("list")
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--job", help="Only this job's.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+def list_evidence(repository: str, job: str | None, limit: int) -> None:
+    """The newest evidence first."""
+    from mergebot.store import operations
+
+    with database() as store:
+        for row in operations.evidence(store, repository, job, limit):
+            when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(row.at))
+            click.echo(f"{when} {'passed' if row.passed else 'failed'} {row.digest} {row.job} {row.run}")
+
+
+@evidence.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--job", help="Only this job's.")
+@click.option("--digest", help="Only for digests that begin like this.")
+def drop(repository: str, job: str | None, digest: str | None) -> None:
+    """Disown evidence, so that its jobs run again before anything lands on it."""
+    from mergebot.store import operations
+
+    with database() as store:
+        dropped = operations.drop_evidence(store, repository, job, digest, by=getpass.getuser(), now=time.time())
+    click.echo(f"Dropped {dropped} {'piece' if dropped == 1 else 'pieces'} of evidence.")

@@ -2,7 +2,7 @@
 
 from sqlmodel import SQLModel, col, func, select
 
-from mergebot.engine import effects
+from mergebot.engine import effects, own_runs
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
 from mergebot.footprint import pull_request_jobs
@@ -64,7 +64,10 @@ class Entries:
         if entry is None or not entry.active:
             return None
         self._set_state(entry, self._label_obstacle(entry, pull, label) or self._obstacle(pull, base))
-        return pull if entry.state == EntryState.QUEUED else None
+        if entry.state != EntryState.QUEUED:
+            return None
+        own_runs.gather(self._context, pull, events, base)
+        return pull
 
     def end(self, entry: EntryRow, state: EntryState, reason: str, url: str = "", *along: SQLModel) -> None:
         entry.state, entry.reason, entry.url = state, reason, url

@@ -89,7 +89,8 @@ class Landings:
         for build in self._builds.open:
             if not needed.isdisjoint(build.plan.values()):
                 self._builds.observe(build, base.timeouts)
-        proofs = prove(base.survey(), tree, StoredEvidence(context), context.clock())
+        now = context.clock()
+        proofs = prove(base.survey(), tree, StoredEvidence(context), now)
         if proofs is None:
             return None
         if base.method is Method.REBASE and context.mirror.rebase(change.head, base.tip) != tree.tree:
@@ -103,6 +104,7 @@ class Landings:
             head=entry.head,
             authorised_by=entry.actor,
             method=base.method,
+            at=now,
             parent=base.tip,
             tree=tree.tree,
             required_checks=base.rules.required_checks,

@@ -8,13 +8,14 @@ from sqlmodel import col, delete, select
 
 from mergebot.config import CONFIG_PATH, ConfigError, read_config
 from mergebot.engine import effects
-from mergebot.engine.base import Base, Memo, config_in_force
+from mergebot.engine.base import Base, Memo
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.landings import Landings
 from mergebot.engine.reports import report
+from mergebot.git import BaseConfig
 from mergebot.github.protection import Branch
 from mergebot.planning.scheduler import Plan, Snapshot, plan
 from mergebot.store.tables import EffectRow, EntryRow, EntryState, HintRow, Topic
@@ -91,7 +92,7 @@ class QueuePass:
         if queue.tip != branch.tip:
             self._open_mirror()
             queue.tip = self._context.mirror.fetch_base(queue.base).base
-            queue.label = config_in_force(self._context.mirror, queue.tip)[0].label
+            queue.label = BaseConfig(self._context.mirror, queue.tip).config.label
         return queue.label
 
     def _survey_labels(self, label: str) -> tuple[list[int], set[int]]:

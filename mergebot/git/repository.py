@@ -129,9 +129,9 @@ class Git:
             raise failure(done)
         return done.returncode == 0
 
-    def first_parents(self, since: str, tip: str) -> list[Commit]:
+    def first_parents(self, since: str, tip: str, most: int = -1) -> list[Commit]:
         """The commits that the branch has pointed at since `since`, oldest first."""
-        listed = self.run("rev-list", "--first-parent", "--reverse", tip, f"^{since}")
+        listed = self.run("rev-list", "--first-parent", "--reverse", f"--max-count={most}", tip, f"^{since}")
         return [self.commit(sha) for sha in listed.split()]
 
     def write_commit(

@@ -72,6 +72,10 @@ class Repo:
         found = self._find(wire.PullRequest, f"/pulls/{number}")
         return found.fact() if found else None
 
+    def pulls_from(self, head_label: str) -> list[int]:
+        """Every pull request, open or not, from this `owner:branch`."""
+        return [pull.number for pull in self._list(list[wire.Issue], "/pulls", {"head": head_label, "state": "all"})]
+
     def issue_events(self, number: int) -> list[IssueEvent]:
         return [event.fact() for event in self._list(list[wire.IssueEvent], f"/issues/{number}/events")]
 

@@ -174,6 +174,7 @@ class WorkflowRun(BaseModel):
     id: int
     path: Text = ""
     event: str
+    head_branch: Text = ""
     status: Text = ""
     conclusion: str | None = None
     check_suite_id: int | None = None
@@ -193,6 +194,7 @@ class WorkflowRun(BaseModel):
             attempt=self.run_attempt,
             started_at=self.run_started_at,
             at=self.updated_at,
+            branch=self.head_branch,
         )
 
 

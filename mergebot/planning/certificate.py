@@ -5,6 +5,8 @@ from pydantic import BaseModel, ConfigDict
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Method
 
+FORMAT = 1  # it rises whenever a release computes other digests for the same tree
+
 
 class Proof(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -21,13 +23,14 @@ class Certificate(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = 1
+    format: int = FORMAT
     repository: int
     base: str
     pull_request: int
     head: str
     authorised_by: str
     method: Method
+    at: float  # when the landing rule was applied
     parent: str  # the base's tip before the landing
     tree: str  # the tree that was proven
     commit: str = ""  # the base's tip after it

@@ -41,6 +41,11 @@ def choose_method(wanted: Method | None, repository: Repository, rules: Rules) -
     return next((method for method in ([wanted] if wanted else Method) if method in allowed), None)
 
 
+def broken_config(error: str) -> str:
+    problems = "".join(f"\n- {code(line)}" for line in error.splitlines()[:20])
+    return f"The config on the base is broken. Only a pull request that repairs it can land.\n{problems}"
+
+
 def standstill(*, paused: str, rules: Rules, method: Method | None, wanted: Method | None, has_jobs: bool) -> str:
     """Why nothing at all can land on this base, or an empty string."""
     if paused:

@@ -66,6 +66,7 @@ class WorkflowRun:
     attempt: int = 1
     started_at: float = 0.0  # of this attempt
     at: float = 0.0
+    branch: str = ""
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,17 @@ class Report:
     @classmethod
     def of_build(cls, reported: CommitChecks) -> "Report":
         """Anyone may open a pull request from a build's commit, but its runs test some other merge."""
-        foreign = {run.suite_id for run in reported.runs if run.event in _PULL_REQUEST_EVENTS} - {None}
+        return cls._without(reported, [run for run in reported.runs if run.event in _PULL_REQUEST_EVENTS])
+
+    @classmethod
+    def of_own_runs(cls, reported: CommitChecks, branch: str) -> "Report":
+        """Only the runs that tested a pull request's branch. `pull_request_target`, for one, checks out the base."""
+        own = {("pull_request", branch), ("push", branch)}
+        return cls._without(reported, [run for run in reported.runs if (run.event, run.branch) not in own])
+
+    @classmethod
+    def _without(cls, reported: CommitChecks, runs: Iterable[WorkflowRun]) -> "Report":
+        foreign = {run.suite_id for run in runs} - {None}
         checks = tuple(check for check in reported.checks if check.suite_id not in foreign)
         return cls(CommitChecks(checks, tuple(run for run in reported.runs if run.suite_id not in foreign)))
 

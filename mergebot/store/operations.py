@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Engine
-from sqlmodel import Session, col, func, select
+from sqlalchemy import ColumnElement, Engine
+from sqlmodel import Session, col, func, select, update
 
-from mergebot.store.tables import EntryRow, EntryState, HintRow, QueueRow, RepositoryRow, Topic, TranscriptRow
+from mergebot.store.tables import (
+    EntryRow,
+    EntryState,
+    EvidenceRow,
+    HintRow,
+    QueueRow,
+    RepositoryRow,
+    Topic,
+    TranscriptRow,
+)
 
 
 class NotFound(Exception):
@@ -43,6 +52,35 @@ def resume(database: Engine, repository: str, base: str | None, *, by: str, now:
             session.add_all([HintRow(queue=queue.id), HintRow(queue=queue.id, topic=Topic.BASE)])
         session.commit()
         return [queue.base for queue in paused]
+
+
+def evidence(database: Engine, repository: str, job: str | None, limit: int) -> list[EvidenceRow]:
+    with Session(database) as session:
+        standing = select(EvidenceRow).where(*_standing(queues_of(session, repository)[0].repository, job))
+        return list(session.exec(standing.order_by(col(EvidenceRow.at).desc()).limit(limit)))
+
+
+def drop_evidence(
+    database: Engine, repository: str, job: str | None, digest: str | None, *, by: str, now: float
+) -> int:
+    """Returns how much was dropped."""
+    prefix = col(EvidenceRow.digest).startswith(f"sha256:{(digest or '').removeprefix('sha256:')}", autoescape=True)
+    with Session(database) as session:
+        queues = queues_of(session, repository)
+        chosen = update(EvidenceRow).where(*_standing(queues[0].repository, job), prefix)
+        dropped = session.connection().execute(chosen.values(dropped=True)).rowcount
+        text = f"{dropped} for {job or 'every job'} on {digest or 'every digest'}, by {by}"
+        for queue in queues:
+            session.add_all(
+                [TranscriptRow(queue=queue.id, at=now, kind="evidence dropped", text=text), HintRow(queue=queue.id)]
+            )
+        session.commit()
+    return dropped
+
+
+def _standing(repository: int, job: str | None) -> list[ColumnElement[bool]]:
+    of_job = [col(EvidenceRow.job) == job] if job else []
+    return [col(EvidenceRow.repository) == repository, col(EvidenceRow.dropped).is_(False), *of_job]
 
 
 def queues_of(session: Session, repository: str) -> list[QueueRow]:

@@ -162,6 +162,18 @@ def test_a_broken_config_stops_all_but_its_repair(world):
     assert world.ci.running() == [[change]]
 
 
+def test_a_config_that_never_named_a_job_can_be_repaired_too(world):
+    world.push({CONFIG: None})
+    world.configure("jobs: [unclosed")
+    repair = world.open_pull_request("Repair", {CONFIG: "jobs: {unit: {}}"})
+
+    repair.label()
+    assert not repair.merged
+    world.ci.succeed([repair])
+
+    assert repair.merged
+
+
 def test_a_pull_request_is_judged_by_the_config_of_the_base(world):
     sly = world.open_pull_request("Test less", {CONFIG: "jobs: {nothing: {}}"})
 
