@@ -1,6 +1,11 @@
-"""`.github/mergebot.yml`: its model, and a reader that says what is wrong with it."""
+"""`.github/mergebot.yml`: its model, and a reader that says what is wrong with it.
 
-from mergebot.config.model import Config, JobConfig
-from mergebot.config.reader import CONFIG_PATH, ConfigError, read_config
+`document` turns bytes into text with line numbers, `model` and `values` give that text its meaning, and
+`coherence` compares keys with each other. `syntax` and `advice` find the likely fix for what they refuse.
+"""
 
-__all__ = ["CONFIG_PATH", "Config", "ConfigError", "JobConfig", "read_config"]
+from mergebot.config.model import Config, JobConfig, PackageConfig, StepConfig
+from mergebot.config.problems import ConfigError
+from mergebot.config.reader import CONFIG_PATH, read_config
+
+__all__ = ["CONFIG_PATH", "Config", "ConfigError", "JobConfig", "PackageConfig", "StepConfig", "read_config"]

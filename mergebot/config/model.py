@@ -1,57 +1,142 @@
-"""The keys of the config file."""
+"""The keys of the config file. Their docstrings are the descriptions in the JSON Schema."""
 
-import re
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from mergebot.planning.model import DAY, Method
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _seconds(value: object) -> float:
-    match = re.fullmatch(r"(\d{1,6})\s*([smhd])", str(value).strip().lower())
-    if not match:
-        raise ValueError("write a number and a unit, such as 90s, 30m, 12h or 7d")
-    return int(match[1]) * _UNITS[match[2]]
-
-
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class PackageConfig(_Section):
-    paths: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
+from mergebot.config.problems import quoted
+from mergebot.config.values import (
+    AnyMethod,
+    Command,
+    Count,
+    Duration,
+    Each,
+    Globs,
+    Label,
+    Only,
+    Switch,
+    Text,
+    Texts,
+    Workflow,
+    text,
+)
+from mergebot.planning.model import DAY
 
 
-class JobConfig(_Section):
-    each: Literal["package"] | tuple[str, ...] | None = None
-    package: str | None = None
-    inputs: tuple[str, ...] = ()
-    checks: tuple[str, ...] = ()
-    workflow: str | None = None
-    reuse_pull_request: bool = False
-    only: Literal["pull_request"] | None = None
-    accept_skipped: bool = False
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, written: object) -> object:
+        """A section or a known key with no value is as good as absent."""
+        if written is None or written == []:
+            return {}
+        if not isinstance(written, dict):
+            return written
+        return {key: value for key, value in written.items() if not cls._is_blank(key, value)}
+
+    @classmethod
+    def _is_blank(cls, key: str, value: object) -> bool:
+        # An empty `each` picks no package, which is not the same as having no `each`.
+        return key in cls.model_fields and (value is None or (value == [] and key != "each"))
+
+
+class PackageConfig(Section):
+    """A package, added to those found in manifests."""
+
+    paths: Globs = ()
+    """Globs of the files that belong to it."""
+    needs: Texts = ()
+    """The packages that it depends on, by name."""
+
+
+class JobConfig(Section):
+    """A required check, or a named group of checks."""
+
+    each: Each | None = None
+    """`package` for one job per package, or globs that pick some. The job's name must hold {package}."""
+    package: Text | None = None
+    """The one package that the job tests. It reads that package and all that it needs."""
+    inputs: Globs = ()
+    """Globs of further files that the job reads, even if `ignore` names them."""
+    checks: Texts = ()
+    """The checks that prove the job, where * is any text. Default: the check with the job's name."""
+    workflow: Workflow | None = None
+    """A workflow's file name. Its whole run proves the job, or with `checks`, those checks of it."""
+    reuse_pull_request: Switch = False
+    """Count the pull request's own green run, if the tree that it tested had the same digest. Default: false."""
+    only: Only | None = None
+    """`pull_request` if the job must pass on the pull request, and is not expected of builds."""
+    accept_skipped: Switch = False
+    """Count a skipped or neutral check as a pass. Default: false."""
     expires: Duration = DAY
+    """How long the job's evidence lasts, such as 12h or 7d. Default: 24h."""
 
 
-class TimeoutsConfig(_Section):
-    start: Duration = 10 * 60
-    finish: Duration = 2 * 60 * 60
+class StepConfig(Section):
+    """A command with declared inputs and outputs. It is checked and kept, but no command uses it yet."""
+
+    run: Command
+    """The shell command."""
+    inputs: Globs = ()
+    """Globs of the files that it reads."""
+    outputs: Globs = ()
+    """Globs of the files that it writes."""
+    probe: Command | None = None
+    """A shell command that prints the state that the step changes outside the tree."""
 
 
-class Config(_Section):
-    # GitHub's filter for labels splits on commas.
-    label: str = Field("merge-queue", pattern=r"^[^,]{1,50}$")
-    method: Method | None = None
-    runners: int = Field(20, ge=1)
+class TimeoutsConfig(Section):
+    """The two deadlines of a build."""
+
+    start: Duration = 10 * 60.0
+    """How long a check may take to appear, while nothing is running on the build. Default: 10m."""
+    finish: Duration = 2 * 60 * 60.0
+    """How long a build may take in all. Default: 2h."""
+
+
+def _by_name(jobs: object) -> object:
+    """Jobs may be one name, or a list whose items are names or `name: keys`."""
+    if isinstance(jobs, str):
+        jobs = [jobs]
+    if not isinstance(jobs, list):
+        return jobs
+    named: dict[str, object] = {}
+    for item in jobs:
+        if isinstance(item, dict) and (len(item) != 1 or item.keys() & {"name", *JobConfig.model_fields}):
+            raise ValueError('write each job as `"its name": {its keys}`, with no dash before it')
+        [(name, keys)] = item.items() if isinstance(item, dict) else [(text(item), None)]
+        if name in named:
+            raise ValueError(f"{quoted(name)} is listed twice; keep one")
+        named[name] = keys
+    return named
+
+
+class Config(Section):
+    """`.github/mergebot.yml`, which is read from the base branch. Every key is optional."""
+
+    label: Label = "merge-queue"
+    """The label that puts a pull request in the queue. Default: merge-queue."""
+    method: AnyMethod | None = None
+    """How a change lands. Default: merge, else what the repository allows."""
+    runners: Count = 20
+    """How many CI jobs the queue may have going at once. Default: 20."""
     timeouts: TimeoutsConfig = TimeoutsConfig()
-    ignore: tuple[str, ...] = ()
-    packages: dict[str, PackageConfig] = {}
-    jobs: dict[str, JobConfig] = {}
+    """How long a build waits for CI."""
+    ignore: Globs = ()
+    """Globs of files that no job reads, unless its `inputs` name them."""
+    packages: dict[Text, PackageConfig] = {}
+    """Packages by name, added to those found in manifests."""
+    jobs: Annotated[dict[Text, JobConfig], BeforeValidator(_by_name)] = {}
+    """Jobs by name. Default: the branch's required checks."""
+    steps: dict[Text, StepConfig] = {}
+    """Steps by name. No command uses them yet."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_extensions(cls, written: object) -> object:
+        """Keys that start with `x-` are a place to keep anchors."""
+        if not isinstance(written, dict):
+            return written
+        return {key: value for key, value in written.items() if not key.startswith("x-")}

@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../mergebot.schema.json
+label: merge-queue
+method: squash
+runners: 20
+timeouts: {start: 10m, finish: 2h}
+ignore: ["docs/**"]
+
+packages:
+  api: {paths: ["services/api/**"], needs: [core]}
+  core: {paths: ["libs/core/**"]}
+  md-5: {paths: ["libs/md5/**"]}
+
+jobs:
+  # One job, and one check, for each package.
+  "test ({package})": {each: package, reuse_pull_request: true}
+  # One check proves every package that the plan asked for.
+  "types {package}": {each: package, checks: Types}
+  # All the checks of a matrix.
+  api-matrix: {package: api, checks: "tests / api-*"}
+  # A workflow's whole run.
+  md5: {package: md-5, workflow: md5.yml}
+  docs: {inputs: ["docs/**"], expires: 7d, accept_skipped: true}
+  lint: {}
+  changelog: {only: pull_request}
+
+# Checked, but used by no command yet.
+steps:
+  wheel: {run: "python -m build", inputs: ["src/**", pyproject.toml], outputs: ["dist/*"]}
+  staging: {run: ./provision.sh, probe: ./list-resources.sh}

@@ -1,0 +1,39 @@
+"""`mergebot config`: check a config file, or print its JSON Schema."""
+
+from pathlib import Path
+
+import click
+
+from mergebot.cli.errors import BadInput
+from mergebot.config import CONFIG_PATH, ConfigError, read_config
+from mergebot.config.document import MAX_BYTES
+from mergebot.config.schema import json_schema
+
+
+@click.group()
+def config() -> None:
+    """Check a config file, or print its JSON Schema."""
+
+
+@config.command()
+@click.argument("file", default=CONFIG_PATH, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+def check(file: Path) -> None:
+    """Say what is wrong with FILE, one problem a line. Exits with 0 if nothing is, and otherwise with 2.
+
+    FILE is .github/mergebot.yml unless given; - is standard input.
+    """
+    try:
+        with click.open_file(file, "rb") as stream:
+            read_config(stream.read(MAX_BYTES + 1), str(file))
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except ConfigError as error:
+        click.echo(error, err=True)  # with no prefix, so that editors can follow `file:line`
+        raise SystemExit(BadInput.exit_code) from None
+    click.echo(f"{file} is valid.")
+
+
+@config.command()
+def schema() -> None:
+    """Print the JSON Schema of the config file, for editors."""
+    click.echo(json_schema(), nl=False)

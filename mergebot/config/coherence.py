@@ -1,0 +1,42 @@
+"""Keys that are each valid, but make no sense together."""
+
+from collections.abc import Iterator
+
+from mergebot.config.model import Config, JobConfig
+from mergebot.config.problems import Key
+
+_OWN_CHECK = "mergebot"
+_PLACEHOLDER = "{package}"
+_FOR_BUILDS = ("each", "package", "inputs", "reuse_pull_request", "expires")
+
+
+def contradictions(config: Config) -> Iterator[tuple[Key, str]]:
+    for name, job in config.jobs.items():
+        for key, message in (*_waits_for_itself(name, job), *_scope(name, job)):
+            yield ("jobs", name, *key), message
+
+
+def _waits_for_itself(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    message = f"`{_OWN_CHECK}` is the bot's own check, which proves nothing; name a check of your CI"
+    if name.casefold() == _OWN_CHECK and not job.checks and not job.workflow:
+        yield (), message
+    for index, check in enumerate(job.checks):
+        if check.casefold() == _OWN_CHECK:
+            yield ("checks", index), message
+
+
+def _scope(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    if job.only:
+        for key in _FOR_BUILDS:
+            if key in job.model_fields_set and getattr(job, key):
+                yield (key,), f"a job with `only: pull_request` has no digest and no evidence; remove `{key}` or `only`"
+        if "accept_skipped" in job.model_fields_set and not job.accept_skipped:
+            yield ("accept_skipped",), "on a pull request a skip always passes, as it does for GitHub; remove this key"
+    if job.each and job.package:
+        yield ("package",), "`each` makes a job for every package, and `package` names just one; keep one of them"
+    elif job.each and not job.only and _PLACEHOLDER not in name:
+        yield ("each",), f'each package\'s job needs a name of its own; put it in, as in "test ({_PLACEHOLDER})"'
+    elif not job.each:
+        texts: dict[Key, str] = {(): name, ("checks",): " ".join(job.checks), ("workflow",): job.workflow or ""}
+        for where in (where for where, text in texts.items() if _PLACEHOLDER in text):
+            yield where, f"only `each` fills in {_PLACEHOLDER}; add `each: package`, or write the package's name"

@@ -1,0 +1,37 @@
+"""What can be wrong with a config file, and how it is put to its author."""
+
+from dataclasses import dataclass
+
+Key = tuple[str | int, ...]
+"""The way from the top of the file to one value."""
+
+
+class ConfigError(Exception):
+    """What is wrong with a config file, one problem a line."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int
+    key: Key
+    message: str
+
+    def describe(self, file: str) -> str:
+        key = ".".join(_short(part) for part in self.key if isinstance(part, str))
+        text = ": ".join(filter(None, (f"{file}:{self.line}", key, self.message)))
+        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+class Unreadable(Exception):
+    """A problem that leaves nothing further to read."""
+
+    def __init__(self, line: int, key: Key, message: str) -> None:
+        self.problem = Problem(line, key, message)
+
+
+def quoted(text: object) -> str:
+    return f'"{_short(str(text))}"'
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 80 else f"{text[:80]}…"
