@@ -27,7 +27,7 @@ def assemble(projects: Sequence[Project]) -> Found:
     }
     root_reads: dict[str, frozenset[str]] = defaultdict(frozenset)
     for (_, directory), reach in roots.items():
-        root_reads[directory] |= reach.needs | reach.reads
+        root_reads[directory] |= reach.needs | {path for path in reach.reads if reach.needs.isdisjoint(upwards(path))}
 
     packages = []
     for project in sorted(layout.packages, key=lambda project: (project.directory, project.ecosystem)):

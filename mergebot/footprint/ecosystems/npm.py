@@ -28,7 +28,8 @@ from mergebot.footprint.model import Files
 MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".yarnrc.yml", *typescript.MANIFESTS)
 
 _KINDS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
-_PATH = re.compile(r"(?:file|link|portal):(.*)|(?:workspace:)?(\.\.?(?:/.*)?|/.*|~/.*)|workspace:([^@].*/.*)")
+_PATH = re.compile(r"(?:file|link|portal):(.*)|(?:workspace:)?(\.\.?(?:/.*)?|/.*|~/.*)")
+_YARN_PATH = re.compile(r"workspace:([^@].*/.*)")  # from the workspace's root
 _ALIAS = re.compile(r"(?:npm|workspace):((?:@[^/@]+/)?[^/@]+)(?:@.*)?")
 _MOST_OVERRIDES = 10_000  # YAML's aliases can make a small file describe an endless one
 
@@ -50,7 +51,9 @@ class _Workspace:
             base, patch = (self.root, patch[2:]) if patch.startswith("~/") else (folder, patch)
             return self.targets(folder, name, source[1:].partition("@")[2]) | {resolve(base, patch)}
         if path := _PATH.fullmatch(spec):
-            return {resolve(folder, path[1] or path[2] or path[3] or ".")}
+            return {resolve(folder, path[1] or path[2] or ".")}
+        if path := _YARN_PATH.fullmatch(spec):
+            return {resolve(self.root, path[1])}
         alias = _ALIAS.fullmatch(spec)
         found = set(self.by_name.get(name, ())).union(self.by_name.get(alias[1], ()) if alias else ())
         if not found and spec.startswith("workspace:"):
