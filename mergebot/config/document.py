@@ -22,7 +22,7 @@ _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))
 _NOT_YAML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
-_FALSE_INDENT = re.compile(r"^ *[\xa0\u2000-\u200b\u3000]", re.MULTILINE)
+_FALSE_SPACE = re.compile(r"^ *+(-|[\w-]++:)? *+[\xa0\u2000-\u200b\u3000]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _decode(content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Unreadable(line, (), "this is not Unicode text; save the file as UTF-8") from None
-    for pattern, fix in ((_NOT_YAML, "remove it, and save as UTF-8"), (_FALSE_INDENT, "indent with plain spaces")):
+    for pattern, fix in ((_NOT_YAML, "remove it, and save as UTF-8"), (_FALSE_SPACE, "use a plain space")):
         if found := pattern.search(text):
             line = text.count("\n", 0, found.start()) + 1
             raise Unreadable(line, (), f"there is an invisible character, U+{ord(found[0][-1]):04X}; {fix}")

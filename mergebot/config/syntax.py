@@ -12,6 +12,7 @@ QUOTE_BRACES = 'put a name that holds {package} in quotes, as in "test ({package
 # Each is tried on the offending line, less its comment and whatever is already in quotes.
 _SLIPS = (
     (r"^ *\t", "YAML forbids tabs here; indent with spaces"),
+    (r"^ *```", "remove this Markdown fence, and the one that closes it"),
     (r"^(<{7}|={7}|>{7})", "a merge conflict was left unresolved; keep one side and remove the markers"),
     (r"(^|[-:,\[]) *\*(?![\w-]+ *([,\]}]|$))", QUOTE_STAR),
     (r"\{package\}", QUOTE_BRACES),
