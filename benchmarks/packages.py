@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Callable, Sequence
 from fnmatch import translate
 from pathlib import Path
@@ -92,7 +93,21 @@ def ask_npm(clone: Path) -> Graph:
     return {node["location"]: {folders[to] for to in node["to"] if to in folders} for node in nodes}
 
 
+def ask_uv(clone: Path) -> Graph:
+    """Members and edges as uv resolved them into the lock file."""
+    packages = tomllib.loads((clone / "uv.lock").read_text())["package"]
+    folders = {package["name"]: package["source"].get("editable") for package in packages}
+    graph: Graph = {}
+    for package in packages:
+        if folder := folders[package["name"]]:
+            groups = (*package.get("optional-dependencies", {}).values(), *package.get("dev-dependencies", {}).values())
+            needs = (folders[need["name"]] for group in (package.get("dependencies", []), *groups) for need in group)
+            graph[folder] = set(filter(None, needs))
+    return graph
+
+
 TOOLS = (
+    ("uv.lock", "python", "uv.lock", ask_uv),
     ("Cargo.toml", "cargo", "cargo metadata", ask_cargo),
     ("pnpm-lock.yaml", "npm", "pnpm", ask_pnpm),
     ("package-lock.json", "npm", "npm query", ask_npm),
