@@ -12,7 +12,7 @@ _FOR_BUILDS = ("each", "package", "inputs", "reuse_pull_request", "expires")
 
 def contradictions(config: Config) -> Iterator[tuple[Key, str]]:
     for name, job in config.jobs.items():
-        for key, message in (*_waits_for_itself(name, job), *_scope(name, job)):
+        for key, message in (*_waits_for_itself(name, job), *_scope(name, job), *_unfilled(name, job)):
             yield ("jobs", name, *key), message
 
 
@@ -36,7 +36,12 @@ def _scope(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
         yield ("package",), "`each` makes a job for every package, and `package` names just one; keep one of them"
     elif job.each and not job.only and _PLACEHOLDER not in name:
         yield ("each",), f'each package\'s job needs a name of its own; put it in, as in "test ({_PLACEHOLDER})"'
-    elif not job.each:
-        texts: dict[Key, str] = {(): name, ("checks",): " ".join(job.checks), ("workflow",): job.workflow or ""}
-        for where in (where for where, text in texts.items() if _PLACEHOLDER in text):
-            yield where, f"only `each` fills in {_PLACEHOLDER}; add `each: package`, or write the package's name"
+
+
+def _unfilled(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    templates: dict[Key, tuple[str, ...]] = {} if job.each else {(): (name,)}
+    if not job.each and not job.package:
+        templates |= {("checks",): job.checks, ("inputs",): job.inputs, ("workflow",): (job.workflow or "",)}
+    for key, texts in templates.items():
+        if any(_PLACEHOLDER in text for text in texts):
+            yield key, f"nothing fills in {_PLACEHOLDER} here; add `each: package`, or write the package's name"

@@ -64,6 +64,7 @@ MISTAKES = [
     # Keys that contradict each other
     ("jobs:\n  test:\n    each: package", "3: jobs.test.each", "name of its own"),
     ("jobs:\n  test {package}:", "2: jobs.test {package}", "add `each: package`"),
+    ("jobs: {a: {inputs: 'docs/{package}'}}", "1: jobs.a.inputs", "nothing fills in {package}"),
     ("jobs:\n  t {package}: {each: packages}", "2: jobs.t {package}.each", "did you mean `package`?"),
     ("jobs:\n  t {package}: {each: []}", "2: jobs.t {package}.each", "picks no package"),
     ("jobs:\n  t {package}: {each: package, package: a}", "2: jobs.t {package}.package", "keep one"),

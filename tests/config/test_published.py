@@ -20,6 +20,7 @@ SOUND = [
     *(path.read_text() for path in sorted((ROOT / "config/examples").glob("*.yml"))),
     *re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL),
     "",
+    "jobs: {md5: {package: md5, workflow: '{package}.yml'}}",
     "label: 42\nmethod: SQUASH\nignore: docs/\ntimeouts:\nsteps:\njobs:\n  lint:\n  cla: {only: Pull-Request}",
     "jobs: [lint, 3.10, {unit: {expires: 1h 30m, accept_skipped: 'yes'}}]",
 ]
