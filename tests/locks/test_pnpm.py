@@ -95,6 +95,11 @@ def test_a_workspace_link_to_no_member_widens(pnpm):
     assert pnpm.edited("../core/dist", "../lost").moved_by("kit-sum") == {"api", "web"}
 
 
+def test_a_missing_checksum_or_catalog_entry_widens(pnpm):
+    assert pnpm.edited("fsevents@2.0.0: {resolution", "other@2.0.0: {resolution").moved_by("^7.7") == {"web"}
+    assert pnpm.edited("catalog:legacy", "catalog:lost").moved_by("^7.7") == {"api"}
+
+
 def test_only_the_catalog_entries_in_use_count(pnpm):
     assert pnpm.moved_by("^18.1") == {"web"}
     assert pnpm.moved_by("^17.1") == {"api"}
