@@ -1,5 +1,17 @@
-"""The jobs of a tree, and the digest of what each one reads."""
+"""The jobs of a tree, and the digest of what each one reads.
 
-from mergebot.footprint.surveyor import Surveyor, has_jobs, pull_request_jobs
+    surveyor = Surveyor(git.read_object)
+    surveyor.survey(tree, config).digests  # {"test (api)": "sha256:...", ...}
+    surveyor.explain(base, head, config).jobs  # {"test (api)": Reason(through=..., paths=...)}
 
-__all__ = ["Surveyor", "has_jobs", "pull_request_jobs"]
+Manifests and the config give a `layout` of packages, and from that come the `jobs`. `inputs` says what each job
+reads, as a graph of `parts`. A `recipe` keeps all that for as long as no manifest changes, and hashes any tree by it.
+"""
+
+from mergebot.footprint.explanation import Explanation, Reason
+from mergebot.footprint.jobs import has_jobs, pull_request_jobs
+from mergebot.footprint.layout import Layout, PackageInfo
+from mergebot.footprint.model import Files
+from mergebot.footprint.surveyor import Surveyor
+
+__all__ = ["Explanation", "Files", "Layout", "PackageInfo", "Reason", "Surveyor", "has_jobs", "pull_request_jobs"]

@@ -1,42 +1,65 @@
-"""Digests for jobs that read the whole tree."""
+"""The way in: trees by id, to jobs and digests."""
 
-import hashlib
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from mergebot.config import Config
+from mergebot.footprint.ecosystems import MANIFESTS
+from mergebot.footprint.explanation import Explanation, Side, explain
+from mergebot.footprint.jobs import expand, narrows_nothing
+from mergebot.footprint.layout import Layout
+from mergebot.footprint.locks import PARSERS
+from mergebot.footprint.model import Files
+from mergebot.footprint.objects import Objects
+from mergebot.footprint.outline import Outliner
+from mergebot.footprint.recipe import Recipe, digest, heading
+from mergebot.footprint.tree import Tree, TreeFiles
 from mergebot.planning.facts import RequiredCheck
-from mergebot.planning.model import Job, Survey
+from mergebot.planning.model import Survey
 
-
-def pull_request_jobs(config: Config, required: Sequence[RequiredCheck]) -> list[Job]:
-    """What must pass on the pull request itself. There, as for GitHub, a skip is a pass."""
-    own = [RequiredCheck(name) for name, job in config.jobs.items() if job.only]
-    return [Job(check.name, app_id=check.app_id, accept_skipped=True) for check in (*own, *required)]
-
-
-def has_jobs(config: Config, required: Sequence[RequiredCheck]) -> bool:
-    return bool(_jobs(config, required))
-
-
-def _jobs(config: Config, required: Sequence[RequiredCheck]) -> list[Job]:
-    apps = {check.name: check.app_id for check in required if check.app_id}
-    named = [
-        Job(name, app_id=apps.get(name), accept_skipped=job.accept_skipped, expires=job.expires)
-        for name, job in config.jobs.items()
-        if not job.only
-    ]
-    return named or [
-        Job(check.name, app_id=apps.get(check.name)) for check in required if check.name not in config.jobs
-    ]
+_RECIPES_KEPT = 16
 
 
 class Surveyor:
+    """Keep one for each repository: it is much quicker on a tree that is like one it has seen. Not thread-safe."""
+
     def __init__(self, read_object: Callable[[str], bytes]) -> None:
-        self._read_object = read_object
+        self._objects = Objects(read_object)
+        self._outliner = Outliner(self._objects, [*MANIFESTS, *PARSERS])
+        self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)
 
     def survey(self, tree: str, config: Config, required: Sequence[RequiredCheck] = ()) -> Survey:
-        jobs = {job.name: job for job in _jobs(config, required)}
-        digests = {
-            name: f"sha256:{hashlib.sha256(f'{job!r} {tree}'.encode()).hexdigest()}" for name, job in jobs.items()
-        }
-        return Survey(tree, jobs, digests)
+        if narrows_nothing(config):
+            specs, _ = expand(config, required, {})
+            digests = {spec.job.name: digest(heading(spec), f"tree {tree}".encode()) for spec in specs}
+            return Survey(tree, {spec.job.name: spec.job for spec in specs}, digests)
+        opened = Tree(self._objects, tree)
+        return self._recipe(opened, config, required).survey(opened)
+
+    def files(self, tree: str) -> Files:
+        return TreeFiles(Tree(self._objects, tree), self._outliner)
+
+    def layout(self, tree: str, config: Config) -> Layout:
+        return self._recipe(Tree(self._objects, tree), config, ()).layout
+
+    def warnings(self, tree: str, config: Config, required: Sequence[RequiredCheck] = ()) -> Sequence[str]:
+        """The layout's warnings, and those about jobs that read more than the config suggests."""
+        return self._recipe(Tree(self._objects, tree), config, required).warnings
+
+    def explain(
+        self, base_tree: str, head_tree: str, config: Config, required: Sequence[RequiredCheck] = ()
+    ) -> Explanation:
+        return explain(self._side(base_tree, config, required), self._side(head_tree, config, required))
+
+    def _side(self, tree: str, config: Config, required: Sequence[RequiredCheck]) -> Side:
+        opened = Tree(self._objects, tree)
+        return Side(opened, self._recipe(opened, config, required), self.survey(tree, config, required).digests)
+
+    def _recipe(self, tree: Tree, config: Config, required: Sequence[RequiredCheck]) -> Recipe:
+        recipe = next((known for known in self._recipes if known.suits(tree, config, required)), None)
+        if recipe:
+            self._recipes.remove(recipe)
+        else:
+            recipe = Recipe(TreeFiles(tree, self._outliner), config, required)
+        self._recipes.appendleft(recipe)
+        return recipe

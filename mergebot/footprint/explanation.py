@@ -1,0 +1,140 @@
+"""Why a change affects a package or a job: these files, by way of these parts."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from mergebot.footprint.hashing import Closures, combined, own_hash
+from mergebot.footprint.jobs import Demand
+from mergebot.footprint.objects import Kind
+from mergebot.footprint.parts import Key, Part, Role
+from mergebot.footprint.recipe import Recipe
+from mergebot.footprint.tree import Tree
+
+_WORDS = {
+    Role.PACKAGE: "package {}",
+    Role.WORKSPACE: "its workspace's root",
+    Role.PATH: "the path {}",
+    Role.INPUTS: "its inputs",
+    Role.WORKFLOWS: "the workflows",
+    Role.ACTIONS: "the config and local actions",
+    Role.LOCKS: "a lock file, whole",
+    Role.UNCLAIMED: "unclaimed paths",
+    Role.UNCOVERED: "packages that no job covers",
+    Role.WHOLE_TREE: "the whole tree",
+}
+
+
+@dataclass(frozen=True)
+class Reason:
+    """The shortest way to something that changed. There may be others."""
+
+    through: tuple[str, ...]  # in words, starting from the package or job
+    paths: tuple[str, ...]  # empty if no file there changed, but only what it leads to
+
+
+@dataclass(frozen=True)
+class Explanation:
+    paths: Sequence[str]  # all that changed
+    packages: Mapping[str, Reason]  # dependents included, and so are those that the change deletes
+    jobs: Mapping[str, Reason]
+    all_packages: Sequence[str]  # after the change
+    removed_packages: Sequence[str]
+    removed_jobs: Sequence[str]
+    warnings: Sequence[str]
+
+
+class Side:
+    """The tree before or after a change. A package is treated like a job that tests only it."""
+
+    def __init__(self, tree: Tree, recipe: Recipe, digests: Mapping[str, str]) -> None:
+        self.tree, self.recipe, self.digests = tree, recipe, digests
+        self.package_roots = {name: recipe.inputs.roots(Demand("", name)) for name in recipe.layout.packages}
+        roots = (root for some in (*self.package_roots.values(), *recipe.roots.values()) for root in some)
+        self.parts = recipe.inputs.reached_from(roots)
+        hashes = Closures(self.parts).hashes(tree)
+        self.package_hashes = {
+            name: combined(hashes[root] for root in roots) for name, roots in self.package_roots.items()
+        }
+
+
+def explain(before: Side, after: Side) -> Explanation:
+    changes = sorted(before.tree.objects.differences(before.tree.oid, after.tree.oid), key=lambda change: change[0])
+    trails = _Trails(before, after, changes)
+    removed = sorted(before.package_hashes.keys() - after.package_hashes.keys())
+    packages = {
+        name: trails.reason(after.package_roots[name])
+        for name, value in after.package_hashes.items()
+        if value != before.package_hashes.get(name)
+    }
+    for name in removed:
+        key = Key(Role.PACKAGE, (name,))
+        packages[name] = Reason((_in_words(key),), _held([before.parts[key]], changes))
+    return Explanation(
+        paths=list(dict.fromkeys(path for path, _ in changes)),
+        packages=dict(sorted(packages.items())),
+        jobs={
+            name: trails.reason(after.recipe.roots[name])
+            for name, digest in sorted(after.digests.items())
+            if digest != before.digests.get(name)
+        },
+        all_packages=list(after.package_hashes),
+        removed_packages=removed,
+        removed_jobs=sorted(before.digests.keys() - after.digests.keys()),
+        warnings=after.recipe.warnings,
+    )
+
+
+class _Trails:
+    """For each part, the next step towards the nearest one that changed."""
+
+    def __init__(self, before: Side, after: Side, changes: Sequence[tuple[str, Kind]]) -> None:
+        self._paths: dict[Key, tuple[str, ...]] = {}
+        self._next: dict[Key, Key | None] = {}
+        self._readers = defaultdict(list)
+        rewired = []
+        for key, part in sorted(after.parts.items()):
+            old = before.parts.get(key, Part())
+            if own_hash(part, after.tree) != own_hash(old, before.tree):
+                self._paths[key] = _held([old, part], changes)
+            if key not in before.parts or set(part.leads_to) != set(old.leads_to):
+                rewired.append(key)
+            for other in part.leads_to:
+                self._readers[other].append(key)
+        self._spread(key for key, paths in self._paths.items() if paths)
+        self._spread([*self._paths, *rewired])
+
+    def _spread(self, origins: Iterable[Key]) -> None:
+        pending: deque[tuple[Key, Key | None]] = deque((key, None) for key in origins)
+        while pending:
+            key, towards = pending.popleft()
+            if key not in self._next:
+                self._next[key] = towards
+                pending += ((reader, key) for reader in self._readers[key])
+
+    def reason(self, roots: Iterable[Key]) -> Reason:
+        reasons = [self._from(root) for root in roots if root in self._next]
+        return min(reasons, key=lambda one: (not one.paths, len(one.through)), default=Reason(("its definition",), ()))
+
+    def _from(self, root: Key) -> Reason:
+        trail = [root]
+        while step := self._next[trail[-1]]:
+            trail.append(step)
+        return Reason(tuple(map(_in_words, trail)), self._paths.get(trail[-1], ()))
+
+
+def _held(versions: Sequence[Part], changes: Iterable[tuple[str, Kind]]) -> tuple[str, ...]:
+    """The changed paths that belong to a part, before or after."""
+    sources = {source for part in versions for source in part.sources}
+    old, new = versions[0].excerpts, versions[-1].excerpts
+    held = (
+        path
+        for path, kind in changes
+        if old.get(path) != new.get(path)
+        or any(source.holds(path) or (kind is Kind.SUBMODULE and source.enters(path)) for source in sources)
+    )
+    return tuple(dict.fromkeys(held))
+
+
+def _in_words(key: Key) -> str:
+    return _WORDS[key.role].format(*key.subject)

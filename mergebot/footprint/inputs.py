@@ -1,0 +1,216 @@
+"""The rules for what is read by whom."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from mergebot.config import CONFIG_PATH
+from mergebot.footprint import globs, locks, workflows
+from mergebot.footprint.ecosystems import MANIFESTS
+from mergebot.footprint.jobs import Demand
+from mergebot.footprint.layout import Layout, PackageInfo
+from mergebot.footprint.links import Links
+from mergebot.footprint.objects import Kind
+from mergebot.footprint.parts import Key, Part, Role
+from mergebot.footprint.regions import (
+    LOOSE_FILES,
+    NOTHING,
+    Source,
+    gather,
+    is_within,
+    lineage,
+    single_file,
+    union,
+)
+from mergebot.footprint.tree import TreeFiles
+
+_WHOLE_TREE = Key(Role.WHOLE_TREE)
+
+
+def _package(name: str) -> Key:
+    return Key(Role.PACKAGE, (name,))
+
+
+def _path(path: str) -> Key:
+    return Key(Role.PATH, (path,))
+
+
+class Inputs:
+    """The parts of one tree, each made when it is first asked for."""
+
+    def __init__(self, files: TreeFiles, layout: Layout) -> None:
+        self._files, self._layout = files, layout
+        self._links = Links(files)
+        self._workflows = workflows.Workflows(files, self._links)
+        self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
+        self._locks: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+        for path in files.named(*locks.PARSERS):
+            if files.kind(path) is Kind.FILE and not layout.ignored.holds(path):
+                folder, _, name = path.rpartition("/")
+                self._locks[folder, locks.ECOSYSTEM[name]].append(path)
+        self._lock_files = sorted(path for paths in self._locks.values() for path in paths)
+        self._unclaimed_locks = [path for path in self._lock_files if not self._claimed.holds(path)]
+        self._parts: dict[Key, Part] = {}
+
+    def roots(self, demand: Demand) -> list[Key]:
+        """Where a job starts reading."""
+        roots = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
+        if demand.whole_tree:
+            roots.append(_WHOLE_TREE)
+        elif demand.package:
+            sliced = self._own_locks(self._layout.packages[demand.package])
+            roots += [_package(demand.package), Key(Role.UNCLAIMED), Key(Role.LOCKS, sliced)]
+        else:
+            roots += [Key(Role.UNCLAIMED), Key(Role.LOCKS)]
+        return [*roots, Key(Role.WORKFLOWS, (demand.workflow,) if demand.workflow else ()), Key(Role.ACTIONS)]
+
+    def part(self, key: Key) -> Part:
+        if key not in self._parts:
+            part = _RULES[key.role](self, *key.subject)
+            sources = [source for source in part.sources if not source.is_empty]
+            linked = (_path(path) for source in sources for path in self._links.met_by(source))
+            self._parts[key] = Part(sources, {*part.leads_to, *linked} - {key}, part.excerpts)
+        return self._parts[key]
+
+    def reached_from(self, roots: Iterable[Key]) -> dict[Key, Part]:
+        reached, pending = {}, list(roots)
+        while pending:
+            if (key := pending.pop()) not in reached:
+                reached[key] = self.part(key)
+                pending += reached[key].leads_to
+        return reached
+
+    def uncovered(self, roots: Iterable[Key]) -> tuple[str, ...]:
+        """The packages that could change without any job that starts at these roots noticing."""
+        reached = self.reached_from(roots)
+        named = gather(source for key in reached if key.role is Role.INPUTS for source in self.part(key).sources)
+        return tuple(
+            name
+            for name, package in self._layout.packages.items()
+            if _package(name) not in reached and not all(one.less(named).is_empty for one in self._own(package))
+        )
+
+    def _of_package(self, name: str) -> Part:
+        layout, package = self._layout, self._layout.every_package[name]
+        leads_to = [_package(need) for need in package.needs]
+        sources = self._own(package)
+        for manifest in package.manifests:
+            strays = (folder for folder in manifest.needs if not layout.in_folder(folder))
+            leads_to += self._pointed_at([*manifest.reads, *strays])
+            if manifest.workspace is not None:
+                leads_to.append(Key(Role.WORKSPACE, (manifest.workspace,)))
+        if package.manifests:
+            leads_to += (_package(inner) for inner in layout.beneath(package.directory) if inner in layout.packages)
+            sources += self._inherited(package)
+        if package.doubt or (package.manifests and not package.directory):
+            leads_to.append(_WHOLE_TREE)
+        return Part(sources, leads_to, self._slices(package))
+
+    def _own(self, package: PackageInfo) -> list[Source]:
+        """A package in an ignored folder is only ever reached because something needs it, so then it is read."""
+        ignored = NOTHING if self._layout.is_ignored(package) else self._layout.ignored
+        return [claim.less(ignored) for claim in package.claims]
+
+    def _inherited(self, package: PackageInfo) -> Iterator[Source]:
+        """Tools look for settings in the folders above, which in a nested package belong to the outer one."""
+        above = list(lineage(package.directory))[1:-1]
+        while above and not self._layout.in_folder(above[-1]):
+            above.pop()
+        for folder in above:
+            sliced = gather(map(single_file, self._own_locks(package)))
+            yield Source(folder, LOOSE_FILES).less(self._layout.ignored).less(sliced)
+
+    def _own_locks(self, package: PackageInfo) -> tuple[str, ...]:
+        return tuple(path for one in package.manifests for path in self._locks.get((one.workspace, one.ecosystem), ()))
+
+    def _slices(self, package: PackageInfo) -> dict[str, str]:
+        """One member's slice each: those of the packages that it needs come with their parts."""
+        slices = {}
+        for manifest in package.manifests:
+            for path in self._locks.get((manifest.workspace, manifest.ecosystem), ()):
+                lock = self._files.parsed(path, locks.PARSERS[path.rpartition("/")[2]])
+                folder = posixpath.relpath(f"/{manifest.directory}", f"/{manifest.workspace}")
+                cut = lock.slice([("" if folder == "." else folder, manifest.name)]) if lock else None
+                if entry := self._files.entry(path):
+                    slices[path] = f"{entry.mode.decode()} {cut or entry.oid.hex()}"
+        return slices
+
+    def _of_workspace(self, root: str) -> Part:
+        """Its root's files are usually unclaimed. If a package has claimed them, the members still read them."""
+        layout = self._layout
+        manifests = (path for path in self._files.named(*MANIFESTS) if path.rpartition("/")[0] == root)
+        sources = [single_file(path) for path in manifests if path not in self._lock_files]
+        if root and self._claimed.at(root) is not NOTHING:
+            inner = (layout.every_package[name] for name in layout.beneath(root))
+            claims = [claim for one in inner for claim in one.claims if not is_within(root, claim.path)]
+            sources.append(Source(root).less(gather([*claims, *map(single_file, self._lock_files)])))
+        sources = [source.less(layout.ignored) for source in sources]
+        return Part(sources, list(self._pointed_at(layout.root_reads.get(root, ()))))
+
+    def _pointed_at(self, paths: Iterable[str]) -> Iterator[Key]:
+        for path in paths:
+            yield from map(_package, names) if (names := self._layout.in_folder(path)) else [_path(path)]
+
+    def _of_path(self, path: str) -> Part:
+        """All that is there, ignored or not, and the packages that it belongs to."""
+        hops, end = self._links.route(path)
+        if end is None:
+            return Part(excerpts=hops)
+        owners = self._layout.claimants(end, is_folder=self._files.kind(end) in (Kind.FOLDER, Kind.SUBMODULE))
+        return Part([Source(end, itself=True)], [_package(name) for name in owners], hops)
+
+    def _of_inputs(self, *patterns: str) -> Part:
+        """To GitHub `docs` and `./docs/` would match nothing. Nobody means that, so here they are the folder."""
+        tidy = [pattern.removeprefix("./").strip("/") if pattern[:1] != "!" else pattern for pattern in patterns]
+        return Part([Source(one.path, itself=True) if one.itself else one for one in globs.sources(tidy)])
+
+    def _of_workflows(self, name: str | None = None) -> Part:
+        return Part([single_file(path) for path in self._workflows.run_by(name)])
+
+    def _of_actions(self) -> Part:
+        sources = [
+            single_file(CONFIG_PATH),
+            Source(".github/actions"),
+            Source(workflows.FOLDER).less(workflows.WORKFLOW_FILES),
+        ]
+        folders = self._workflows.actions()
+        leads_to = [_path(folder) if folder else _WHOLE_TREE for folder in folders]
+        if "" in folders:
+            sources += map(single_file, workflows.manifests_of(""))
+        return Part(sources, leads_to)
+
+    def _of_locks(self, *sliced: str) -> Part:
+        return Part([single_file(path) for path in self._unclaimed_locks if path not in sliced])
+
+    def _of_unclaimed(self) -> Part:
+        if self._files.too_large:
+            return Part([Source("")])
+        apart = gather(map(single_file, self._unclaimed_locks))
+        return Part([Source("").less(union([self._claimed, self._layout.ignored, workflows.WORKFLOW_FILES, apart]))])
+
+    def _of_uncovered(self, *names: str) -> Part:
+        packages = [self._layout.packages[name] for name in names]
+        slices: dict[str, str] = defaultdict(str)
+        for package in packages:
+            for path, cut in self._slices(package).items():
+                slices[path] += cut
+        return Part([source for package in packages for source in self._own(package)], excerpts=slices)
+
+    def _of_whole_tree(self) -> Part:
+        """The packages add whatever they reach in ignored paths."""
+        left_out = NOTHING if self._files.too_large else union([self._layout.ignored, workflows.WORKFLOW_FILES])
+        return Part([Source("").less(left_out)], [_package(name) for name in self._layout.packages])
+
+
+_RULES: dict[Role, Callable[..., Part]] = {
+    Role.PACKAGE: Inputs._of_package,
+    Role.WORKSPACE: Inputs._of_workspace,
+    Role.PATH: Inputs._of_path,
+    Role.INPUTS: Inputs._of_inputs,
+    Role.WORKFLOWS: Inputs._of_workflows,
+    Role.ACTIONS: Inputs._of_actions,
+    Role.LOCKS: Inputs._of_locks,
+    Role.UNCLAIMED: Inputs._of_unclaimed,
+    Role.UNCOVERED: Inputs._of_uncovered,
+    Role.WHOLE_TREE: Inputs._of_whole_tree,
+}

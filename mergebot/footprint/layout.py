@@ -1,0 +1,143 @@
+"""The packages of one tree: those that its manifests describe and those of the config, under unique names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from posixpath import commonpath
+
+from mergebot.config import Config
+from mergebot.footprint import globs
+from mergebot.footprint.model import Found, Package
+from mergebot.footprint.regions import EVERYTHING, Region, Source, lineage
+
+
+@dataclass(frozen=True)
+class PackageInfo:
+    name: str
+    directory: str  # of one that only the config declares: the deepest folder that holds all its paths
+    ecosystem: str = "config"
+    needs: frozenset[str] = frozenset()  # names
+    claims: tuple[Source, ...] = ()
+    manifests: tuple[Package, ...] = ()  # several, if ecosystems share the folder and the name
+    doubt: str = ""
+
+
+class Layout:
+    """`packages` leaves out those in ignored folders that no other package needs. `every_package` has them too."""
+
+    def __init__(self, found: Found, config: Config) -> None:
+        self.root_reads = found.root_reads
+        self.ignored = globs.region(config.ignore)
+        self.every_package = _with_config(_discovered(found.packages, self.ignored), config)
+        self.packages = self._in_use(config)
+        doubts = (f"{one.name} reads the whole tree: {one.doubt}" for one in self.packages.values() if one.doubt)
+        self.warnings: Sequence[str] = [*found.warnings, *doubts]
+        self._claims_at: dict[str, list[tuple[str, Source]]] = defaultdict(list)
+        self._claims_beneath: dict[str, set[str]] = defaultdict(set)
+        self._in_folder: dict[str, list[str]] = defaultdict(list)
+        for package in self.every_package.values():
+            if package.manifests:
+                self._in_folder[package.directory].append(package.name)
+            for claim in package.claims:
+                self._claims_at[claim.path].append((package.name, claim))
+                for folder in lineage(claim.path):
+                    self._claims_beneath[folder].add(package.name)
+
+    def owners(self, path: str) -> set[str]:
+        """The packages that claim a file, whether or not it is ignored. Where packages nest, there are several."""
+        return self.claimants(path) & self.packages.keys()
+
+    def claimants(self, path: str, *, is_folder: bool = False) -> set[str]:
+        """Of every package, those that claim this file, or anything in this folder."""
+        claims = (claim for above in lineage(path) for claim in self._claims_at.get(above, ()))
+        if is_folder:
+            return {name for name, claim in claims if claim.enters(path)} | self.beneath(path)
+        return {name for name, claim in claims if claim.holds(path)}
+
+    def beneath(self, folder: str) -> set[str]:
+        return self._claims_beneath.get(folder, set())
+
+    def in_folder(self, folder: str) -> Sequence[str]:
+        """The packages whose manifest is in this very folder."""
+        return self._in_folder.get(folder, ())
+
+    def is_ignored(self, package: PackageInfo) -> bool:
+        return bool(package.manifests) and self.ignored.at(package.directory) is EVERYTHING
+
+    def _in_use(self, config: Config) -> Mapping[str, PackageInfo]:
+        pending = [one.name for one in self.every_package.values() if not self.is_ignored(one)]
+        pending += config.packages.keys() & self.every_package.keys()
+        used = set()
+        while pending:
+            if (name := pending.pop()) not in used:
+                used.add(name)
+                pending += self.every_package[name].needs
+        return {name: self.every_package[name] for name in sorted(used)}
+
+
+def _discovered(found: Iterable[Package], ignored: Region) -> dict[str, PackageInfo]:
+    groups = defaultdict(list)
+    for package in sorted(found, key=lambda one: (one.name, one.directory, one.ecosystem)):
+        groups[package.name, package.directory].append(package)
+    names = _unique_names(list(groups), ignored)
+    in_folder = defaultdict(list)
+    for (_, directory), name in names.items():
+        in_folder[directory].append(name)
+    packages = {}
+    for key, manifests in groups.items():
+        name, directory = names[key], key[1]
+        needs = {need for one in manifests for folder in one.needs for need in in_folder.get(folder, ())}
+        # If a package at the root claimed everything, the others would no longer read the shared files.
+        claims = (Source(directory),) if directory else ()
+        doubt = "; ".join(one.doubt for one in manifests if one.doubt)
+        ecosystem = manifests[0].ecosystem
+        packages[name] = PackageInfo(
+            name, directory, ecosystem, frozenset(needs - {name}), claims, tuple(manifests), doubt
+        )
+    return packages
+
+
+def _unique_names(keys: Sequence[tuple[str, str]], ignored: Region) -> dict[tuple[str, str], str]:
+    """Namesakes become `name@folder`. One in an ignored folder does not cost another its name."""
+    hidden = {key for key in keys if ignored.at(key[1]) is EVERYTHING}
+    everywhere = Counter(name for name, _ in keys)
+    in_sight = Counter(key[0] for key in keys if key not in hidden)
+    taken, names = set(everywhere), {}
+    for key in keys:
+        name, directory = key
+        if (everywhere if key in hidden else in_sight)[name] > 1:
+            name = f"{name}@{directory or '.'}"
+            while name in taken:
+                name += "@"
+            taken.add(name)
+        names[key] = name
+    return names
+
+
+def _with_config(discovered: Mapping[str, PackageInfo], config: Config) -> dict[str, PackageInfo]:
+    packages = dict(discovered)
+    meanings = defaultdict(set)  # in the config, a name that several packages share means all of them
+    for package in discovered.values():
+        meanings[package.name].add(package.name)
+        meanings[package.manifests[0].name].add(package.name)
+    for name in config.packages.keys() - meanings.keys():
+        meanings[name].add(name)
+    for written, entry in sorted(config.packages.items()):
+        claims = tuple(globs.sources(entry.paths))
+        needs = {name for need in entry.needs for name in meanings.get(need, ())}
+        doubts = [f"it needs {need}, which is no package" for need in entry.needs if need not in meanings]
+        for name in meanings[written]:
+            package = packages.get(name) or PackageInfo(name, _common_folder(claims))
+            empty = [] if claims or package.manifests else ["it has no paths and no manifest"]
+            packages[name] = replace(
+                package,
+                claims=package.claims + claims,
+                needs=(package.needs | needs) - {name},
+                doubt="; ".join(filter(None, [package.doubt, *doubts, *empty])),
+            )
+    return packages
+
+
+def _common_folder(claims: Iterable[Source]) -> str:
+    folders = [claim.path.rpartition("/")[0] if claim.itself else claim.path for claim in claims]
+    return commonpath([folder.lstrip("/") for folder in folders]) if folders else ""

@@ -1,0 +1,135 @@
+"""Git's tree objects: reading them, cutting them down to a region, and comparing them."""
+
+import hashlib
+import re
+from collections.abc import Callable, Generator, Iterator, Mapping
+from enum import Enum
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, cast
+
+from mergebot.footprint.memo import Memo
+from mergebot.footprint.regions import EVERYTHING, NOTHING, Region, join
+
+T = TypeVar("T")
+
+Walk = Generator[Any, T, T]
+"""A recursive function that yields its inner calls, and is sent their results."""
+
+_ROW = {size: re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % size, re.DOTALL) for size in (20, 32)}
+_HASH = {20: "sha1", 32: "sha256"}
+
+
+class Kind(Enum):
+    FILE = 0o10
+    FOLDER = 0o04
+    LINK = 0o12
+    SUBMODULE = 0o16
+
+
+@lru_cache(maxsize=64)
+def kind_of(mode: bytes) -> Kind:
+    """Old trees hold modes such as 040000 and 100664. Like git, take any unknown type for a submodule."""
+    return next((kind for kind in Kind if kind.value == int(mode, 8) >> 12 & 0o17), Kind.SUBMODULE)
+
+
+class Entry(NamedTuple):
+    mode: bytes
+    oid: bytes
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.mode)
+
+
+def decode(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+def unwind(walk: Walk[T]) -> T:
+    """Run a walk on a stack of its own, since trees may be deeper than Python's."""
+    stack: list[Walk[Any]] = [walk]
+    result = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+    return cast(T, result)
+
+
+class Objects:
+    """One repository's objects. All that is remembered is keyed by object id, so it holds for every tree."""
+
+    def __init__(self, read_object: Callable[[str], bytes]) -> None:
+        self._read_object = read_object
+        self._trees: Memo[bytes, bytes] = Memo(32 << 20)
+        self._listings: Memo[bytes, dict[str, Entry]] = Memo(100_000)
+        self._pruned: Memo[tuple[bytes, Region], bytes] = Memo(200_000)
+        self._parsed: Memo[tuple[bytes, object], tuple[object]] = Memo(32 << 20)
+
+    def rows(self, tree: bytes) -> list[tuple[bytes, bytes, bytes]]:
+        """The mode, name and id of each entry."""
+        content = self._trees.get(tree)
+        if content is None:
+            content = self._read_object(tree.hex())
+            self._trees.keep(tree, content, len(content) + 200)
+        return _ROW[len(tree)].findall(content)
+
+    def listing(self, tree: bytes) -> Mapping[str, Entry]:
+        listing = self._listings.get(tree)
+        if listing is None:
+            listing = {decode(name): Entry(mode, oid) for mode, name, oid in self.rows(tree)}
+            self._listings.keep(tree, listing, len(listing) + 1)
+        return listing
+
+    def parsed(self, blob: bytes, parser: Callable[[bytes], T]) -> T:
+        kept = self._parsed.get((blob, parser))
+        if kept is None:
+            content = self._read_object(blob.hex())
+            kept = self._parsed.keep((blob, parser), (parser(content),), len(content) + 200)
+        return cast(T, kept[0])
+
+    def pruned(self, tree: bytes, region: Region) -> bytes:
+        """The id that git would give this tree if it held only the region. Empty if nothing would be left.
+
+        So the answer depends on the files alone, not on how the region was put together.
+        """
+        known = self._already_pruned(tree, region)
+        return unwind(self._prune(tree, region)) if known is None else known
+
+    def _already_pruned(self, tree: bytes, region: Region) -> bytes | None:
+        return tree if region is EVERYTHING else b"" if region is NOTHING else self._pruned.get((tree, region))
+
+    def _prune(self, tree: bytes, region: Region) -> Walk[bytes]:
+        rows = []
+        for mode, name, oid in self.rows(tree):
+            kind = kind_of(mode)
+            if kind is Kind.FOLDER:
+                inner = region.folder(decode(name))
+                known = self._already_pruned(oid, inner)
+                oid = (yield self._prune(oid, inner)) if known is None else known
+            elif not (region.submodule if kind is Kind.SUBMODULE else region.file)(decode(name)):
+                continue
+            if oid:
+                rows.append(b"%s %s\0%s" % (mode, name, oid))
+        content = b"".join(rows)
+        pruned = content and hashlib.new(_HASH[len(tree)], b"tree %d\0%s" % (len(content), content)).digest()
+        return self._pruned.keep((tree, region), pruned)
+
+    def differences(self, before: bytes, after: bytes) -> Iterator[tuple[str, Kind]]:
+        """The files, links and submodules that are not the same in two trees. One that changed kind comes twice."""
+        pending = [("", before, after)]
+        while pending:
+            folder, *trees = pending.pop()
+            old, new = (self.listing(tree) if tree else {} for tree in trees)
+            for name in old.keys() | new.keys():
+                sides = old.get(name), new.get(name)
+                if sides[0] == sides[1]:
+                    continue
+                path = join(folder, name)
+                yield from ((path, kind) for kind in {side.kind for side in sides if side} - {Kind.FOLDER})
+                was, now = (side.oid if side and side.kind is Kind.FOLDER else b"" for side in sides)
+                if was != now:
+                    pending.append((path, was, now))

@@ -1,0 +1,33 @@
+"""What jobs read, as a graph. A part holds some files and leads to other parts; a job reads all that it can reach."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from mergebot.footprint.regions import Source
+
+
+class Role(StrEnum):
+    PACKAGE = "package"  # subject: its name
+    WORKSPACE = "workspace"  # what all members read; subject: the root's folder
+    PATH = "path"  # what a link, a manifest or a workflow points at; subject: the path
+    INPUTS = "inputs"  # subject: the patterns
+    WORKFLOWS = "workflows"  # subject: the one that the job names, if any
+    ACTIONS = "actions"  # local actions, and the config
+    LOCKS = "locks"  # the unclaimed lock files, whole; subject: those left out because they count by slice
+    UNCLAIMED = "unclaimed"
+    UNCOVERED = "uncovered"  # subject: the packages that no job reads
+    WHOLE_TREE = "whole tree"
+
+
+class Key(NamedTuple):
+    role: Role
+    subject: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    sources: Sequence[Source] = ()
+    leads_to: Iterable[Key] = ()
+    excerpts: Mapping[str, str] = field(default_factory=dict)  # by path: a lock file's slice, or a link's target

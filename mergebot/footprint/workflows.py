@@ -1,0 +1,76 @@
+"""Which workflows call which, and where the local actions are."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from mergebot.footprint import globs
+from mergebot.footprint.links import Links
+from mergebot.footprint.objects import decode
+from mergebot.footprint.regions import join
+from mergebot.footprint.tree import TreeFiles
+
+FOLDER = ".github/workflows"
+WORKFLOW_FILES = globs.region([f"{FOLDER}/*.ya?ml"])
+
+# Text, not YAML: a file that our parser would refuse may still run, and a match too many only widens.
+# An anchored path counts as well, since `uses: *anchor` may stand for it.
+_LOCAL_USE = re.compile(
+    r"""(?: uses ["']? \s* : | &[\w-]+ (?=\s) )  (?: \s | \#[^\n]*\n | [>|][-+]? )*+
+        (?: "([.$]/[^"\n]*)" | '([.$]/[^'\n]*)' | ([.$]/ (?: [^\s,}] | [ ](?!\#) )*) )""",
+    re.VERBOSE,
+)
+
+
+def _local_uses(content: bytes) -> frozenset[str]:
+    written = ("".join(groups).strip()[2:] for groups in _LOCAL_USE.findall(decode(content)))
+    return frozenset("" if (path := posixpath.normpath(one).strip("/")) == "." else path for one in written)
+
+
+class Workflows:
+    def __init__(self, files: TreeFiles, links: Links) -> None:
+        self._files, self._links = files, links
+        paths = (join(FOLDER, name) for name in files.names_in(FOLDER))
+        self._uses = {path: self._used_by(path) for path in paths if WORKFLOW_FILES.holds(path)}
+
+    def run_by(self, name: str | None) -> list[str]:
+        """This workflow and those it calls. All of them, if none is named or there is no such file."""
+        pending = [join(FOLDER, name or "")]
+        if pending[0] not in self._uses:
+            return sorted(self._uses)
+        reached = set()
+        while pending:
+            if (path := pending.pop()) not in reached:
+                reached.add(path)
+                pending += filter(WORKFLOW_FILES.holds, self._uses.get(path, ()))
+        return sorted(reached)
+
+    def actions(self) -> set[str]:
+        """The folders of the local actions that any workflow uses, directly or through another action."""
+        pending = [path for used in self._uses.values() for path in used if not WORKFLOW_FILES.holds(path)]
+        folders = set()
+        while pending:
+            for folder in self._candidates(pending.pop()):
+                if folder not in folders:
+                    folders.add(folder)
+                    pending += (path for manifest in manifests_of(folder) for path in self._used_by(manifest))
+        return folders
+
+    def _candidates(self, path: str) -> Iterator[str]:
+        """A workflow may check the repository out into a folder, whose name then starts the path."""
+        yield path
+        while path and not self._is_action(path):
+            path = path.partition("/")[2]
+            if self._is_action(path):
+                yield path
+
+    def _is_action(self, folder: str) -> bool:
+        return any(map(self._files.exists, manifests_of(folder)))
+
+    def _used_by(self, path: str) -> frozenset[str]:
+        end = self._links.route(path).end
+        return (self._files.parsed(end, _local_uses) if end else None) or frozenset()
+
+
+def manifests_of(action: str) -> tuple[str, str]:
+    return join(action, "action.yml"), join(action, "action.yaml")
