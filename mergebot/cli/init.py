@@ -1,0 +1,97 @@
+"""`mergebot init`: a first config, and the patch that makes the workflows test builds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mergebot.cli.errors import BadInput, reported
+from mergebot.planning.text import counted
+
+if TYPE_CHECKING:
+    from mergebot.onboarding import Proposal
+
+
+@click.command()
+@click.option("--repo", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", help="A clone.")
+@click.option("--patch", type=click.Path(dir_okay=False, path_type=Path), help="Write the workflows' patch here.")
+@click.option("--apply", is_flag=True, help="Apply the patch to the workflows.")
+@click.option("--force", is_flag=True, help="Replace a config that exists.")
+@click.option("--dry-run", is_flag=True, help="Print the config and the patch, and write nothing.")
+def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool) -> None:
+    """Write a config for a repository, and offer a patch for its workflows."""
+    from mergebot.cli.checkout import checkout
+    from mergebot.config import CONFIG_PATH
+    from mergebot.git.repository import GitError
+    from mergebot.onboarding import OnboardingError, propose, read_project, work_tree
+
+    if dry_run and (patch or apply):
+        raise BadInput("--dry-run writes nothing, so it cannot go with --patch or --apply.")
+    with reported(OnboardingError, GitError, OSError):
+        root = work_tree(repo)
+        with checkout(root) as git:
+            project = read_project(root, git)
+        proposal = propose(project)
+        found = f"{counted(len(project.directories), 'package')} and {counted(len(project.workflows), 'workflow')}"
+        if dry_run:
+            click.echo(_bytes(proposal.config + (proposal.patch and f"\n{proposal.patch}")), nl=False)
+            done = []
+        else:
+            writes_patch = bool(patch or apply)
+            done = [_write_config(root, CONFIG_PATH, proposal, force=force, may_keep=writes_patch)]
+            done.append(_deliver_patch(root, proposal, patch, apply=apply))
+    for line in (f"Found {found}.", *done, *_warnings(proposal), *_overlaps(proposal, len(project.history))):
+        click.echo(_bytes(line), err=dry_run)
+
+
+def _write_config(root: Path, path: str, proposal: "Proposal", *, force: bool, may_keep: bool) -> str:
+    file = root / path
+    if (file.exists() or file.is_symlink()) and not force:
+        if may_keep:
+            return f"Kept {path}, which exists. --force replaces it."
+        raise BadInput(f"{path} exists. Use --force to replace it, or --dry-run to see what would be written.")
+    file.parent.mkdir(exist_ok=True)
+    file.unlink(missing_ok=True)
+    file.write_bytes(_bytes(proposal.config))
+    return f"Wrote {path} with {counted(proposal.jobs, 'job')} for builds."
+
+
+def _deliver_patch(root: Path, proposal: "Proposal", patch: Path | None, *, apply: bool) -> str:
+    workflows = counted(len(proposal.patched), "workflow")
+    if patch:
+        patch.write_bytes(_bytes(proposal.patch))
+    if not proposal.patched:
+        return "The workflows need no patch."
+    if apply:
+        for path, text in proposal.patched.items():
+            (root / path).write_bytes(_bytes(text))
+        return f"Patched {workflows}. Review them with `git diff`, and commit them with the config."
+    if patch:
+        return f"Wrote a patch for {workflows}. Review it, then run `git apply` on {patch} at the repository's root."
+    return f"Builds need a patch to {workflows}: `mergebot init --patch FILE` writes it, and `--apply` applies it."
+
+
+def _warnings(proposal: "Proposal") -> Iterator[str]:
+    """A note that holds for many places is given once, beneath them."""
+    places = defaultdict(list)
+    for note in proposal.notes:
+        places[note.text].append(f"{note.path}:{note.line}")
+    if places or proposal.warnings:
+        yield "\nTo review" + (" (line numbers are those before the patch):" if places and proposal.patch else ":")
+    yield from (f"  {warning}" for warning in proposal.warnings)
+    for text, where in places.items():
+        yield from (f"  {place}" for place in where)
+        yield f"    {text}"
+
+
+def _overlaps(proposal: "Proposal", commits: int) -> Iterator[str]:
+    if proposal.hot_files:
+        yield f"\nFiles that most often made changes overlap, in the last {counted(commits, 'commit')}:"
+        width = max(len(file.path) for file in proposal.hot_files)
+        yield from (f"  {file.changes:4}  {file.path:{width}}  {file.why}" for file in proposal.hot_files)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,111 @@
+"""Which packages a workflow or a check tests. Every doubt gives none, which means the whole tree."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from mergebot.onboarding.expressions import Context, render
+from mergebot.onboarding.roles import sounds_like_a_test
+from mergebot.onboarding.workflows import Step, Workflow, WorkflowJob
+
+Words = tuple[str, ...]
+
+# A package may well be called `docs`, but a command that says "docs" need not mean it.
+_EVERYDAY = re.compile(r"docs?|examples?|scripts?|tools?|src|lib|run|all|main|bench\w*|python|node|cargo|npm|go|\d+")
+_WHOLE_WORKSPACE = re.compile(
+    r"--(?:workspaces?|all|all-packages|recursive)(?![\w-])|\bpnpm -r\b|(?<![\w./])\.\.(?!\.)"
+)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a `paths` filter lets through."""
+
+    packages: tuple[str, ...]
+    others: tuple[str, ...]  # the patterns that touch no package
+
+
+class Packages:
+    def __init__(self, directories: Mapping[str, str]) -> None:
+        self.directories = directories
+        self._aliases = _aliases(directories)
+        self._longest = max(map(len, self._aliases), default=0)
+
+    def owner(self, path: str) -> str | None:
+        path = posixpath.normpath(path)
+        around = [name for name, folder in self.directories.items() if f"{path}/".startswith(f"{folder}/")]
+        return max(around, key=lambda name: len(self.directories[name]), default=None)
+
+    def is_one(self, text: str) -> bool:
+        return _words(text) in self._aliases
+
+    def mentioned(self, text: str) -> set[str]:
+        """The longest reading wins: `aio-pika` does not mention `pika`."""
+        words, found, at = _words(text), set(), 0
+        while at < len(words):
+            readings = (words[at : at + length] for length in range(self._longest, 0, -1))
+            alias = next((reading for reading in readings if reading in self._aliases), ())
+            found |= {self._aliases[alias]} if alias else set()
+            at += len(alias) or 1
+        return found
+
+    def reach(self, patterns: Iterable[str]) -> Reach | None:
+        """None if a pattern cuts across packages, as `**/*.py` does."""
+        packages: set[str] = set()
+        others = []
+        for pattern in (pattern for pattern in patterns if not pattern.startswith("!")):
+            fixed = re.split(r"[*?+\[]", pattern)[0]
+            beneath = {name for name, folder in self.directories.items() if folder.startswith(fixed)}
+            if owner := self.owner(fixed.rpartition("/")[0]):
+                packages |= {owner, *beneath}
+            elif beneath and re.search(r"\*\*|/", pattern[len(fixed) :]):
+                return None
+            else:
+                others.append(pattern)
+        return Reach(tuple(sorted(packages)), tuple(others))
+
+    def tested_by(self, name: str, job: WorkflowJob, workflow: Workflow, context: Context) -> str | None:
+        """The one package in whose folder the check works, or that both its name and its commands mention."""
+        named = self.mentioned(name)
+        found: set[str] = set()
+        for step in (step for step in job.steps if step.commands):
+            commands = render(step.commands, context)
+            inside = self.owner(render(_folder(step, job, workflow), context))
+            mentioned = self.mentioned(commands)
+            if _WHOLE_WORKSPACE.search(commands) or (not inside and mentioned - named):
+                return None
+            if not (inside or mentioned) and sounds_like_a_test(commands):
+                return None
+            found |= mentioned | ({inside} if inside else set())
+        return found.pop() if len(found) == 1 else None
+
+
+def _folder(step: Step, job: WorkflowJob, workflow: Workflow) -> str:
+    places = (step.node, job.node["defaults"]["run"], workflow.node["defaults"]["run"])
+    return next((folder.text for place in places if (folder := place["working-directory"])), ".")
+
+
+def _aliases(directories: Mapping[str, str]) -> dict[Words, str]:
+    """What CI may call each package: its name, its folder, and its name less a first word that most share."""
+    names = {name: _words(name) for name in directories}
+    firsts = Counter(words[:1] for words in names.values())
+    uses = Counter(word for words in names.values() for word in set(words))
+    claims: dict[Words, set[str]] = defaultdict(set)
+    for name, words in names.items():
+        aliases = [words, _words(directories[name]), _words(posixpath.basename(directories[name]))]
+        short = words[1:]
+        if 2 * firsts[words[:1]] > len(names) and short and (len(short) > 1 or uses[short[0]] == 1):
+            aliases.append(short)
+        for alias in aliases:
+            claims[alias].add(name)
+    return {alias: min(owners) for alias, owners in claims.items() if len(owners) == 1 and _is_telling(alias)}
+
+
+def _is_telling(alias: Words) -> bool:
+    return len(alias) > 1 or bool(alias and not _EVERYDAY.fullmatch(alias[0]) and not sounds_like_a_test(alias[0]))
+
+
+def _words(text: str) -> Words:
+    return tuple(re.findall(r"[^\W_]+", text.lower()))

@@ -1,0 +1,79 @@
+"""All that `init` has to offer a repository, decided without touching it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from mergebot.onboarding.attribution import Packages
+from mergebot.onboarding.mapping import Entry, map_jobs
+from mergebot.onboarding.overlap import HotFile, hot_files, ignorable
+from mergebot.onboarding.patching import patch_workflows
+from mergebot.onboarding.rendering import render_config
+from mergebot.onboarding.source import unified_diff
+from mergebot.onboarding.workflows import Note, Scripts, Unreadable, read_workflow
+from mergebot.planning.text import listed
+
+
+@dataclass(frozen=True)
+class Project:
+    workflows: Mapping[str, str]  # each one's text, by path
+    scripts: Scripts
+    base: str | None  # the default branch, if it can be told
+    paths: Sequence[str]
+    directories: Mapping[str, str]  # of each package
+    needs: Mapping[str, Collection[str]]
+    history: Sequence[Collection[str]]  # the paths that each recent commit changed
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    config: str
+    jobs: int
+    patch: str
+    patched: Mapping[str, str]  # the new text of each workflow in the patch
+    notes: Sequence[Note]
+    warnings: Sequence[str]  # about no line in particular
+    hot_files: Sequence[HotFile]
+
+
+def propose(project: Project) -> Proposal:
+    workflows, notes = {}, []
+    for path, text in sorted(project.workflows.items()):
+        try:
+            workflows[path] = read_workflow(path, text, project.scripts)
+        except Unreadable as error:
+            notes.append(error.note)
+    packages = Packages({name: folder for name, folder in project.directories.items() if folder})
+    patched = patch_workflows(workflows, project.scripts, project.base)
+    sections = map_jobs(workflows, patched, packages, project.base)
+    entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
+    texts = {path: one.text for path, one in patched.workflows.items() if one.text != workflows[path].text}
+    present = set(project.paths)
+    history = [present.intersection(paths) for paths in project.history]
+    return Proposal(
+        config=render_config(sections, ignorable(project.paths, packages, "" in project.directories.values())),
+        jobs=len(entries),
+        patch="".join(unified_diff(path, workflows[path].text, text) for path, text in texts.items()),
+        patched=texts,
+        notes=sorted({*notes, *patched.notes, *(note for section in sections for note in section.notes)}),
+        warnings=[*project.warnings, *_gaps(entries, project.needs), *_cost(entries)],
+        hot_files=hot_files(history, packages, project.needs) if packages.directories else [],
+    )
+
+
+def _cost(entries: Sequence[Entry]) -> list[str]:
+    if sum("package" in entry.settings for entry in entries) < 2:
+        return []
+    return ["Each build starts the checks of every package. To run only those it needs, read its plan: actions/plan."]
+
+
+def _gaps(entries: Sequence[Entry], needs: Mapping[str, Collection[str]]) -> list[str]:
+    if not entries:
+        return ["No workflow can test builds. The branch's required checks must run on pushes to `mergebot/**`."]
+    if any(entry.reads_every_package for entry in entries):
+        return []
+    covered = [str(entry.settings["package"]) for entry in entries if "package" in entry.settings]
+    for name in covered:
+        covered.extend(needed for needed in needs[name] if needed not in covered)
+    bare = sorted(needs.keys() - set(covered))
+    return [f"No job reads {listed(bare)}, so changes there would land untested. Add a job."] if bare else []

@@ -1,0 +1,87 @@
+"""Reads a project: workflows from the work tree, where the patch must apply, and the rest from `HEAD`."""
+
+import json
+import os
+import posixpath
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from mergebot.config import Config
+from mergebot.footprint import Surveyor
+from mergebot.git.repository import Git
+from mergebot.onboarding.proposal import Project
+from mergebot.onboarding.source import parse
+from mergebot.onboarding.workflows import FOLDER, Scripts
+
+_RECENT_COMMITS = 300
+
+
+class OnboardingError(Exception):
+    """There is nothing here to set up."""
+
+
+def work_tree(folder: Path) -> Path:
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=folder, env=environment, capture_output=True)
+    if found.returncode:
+        raise OnboardingError(f"{folder} is not in a git work tree. Run this in a clone, or name one with --repo.")
+    return Path(os.fsdecode(found.stdout).removesuffix("\n"))
+
+
+def read_project(root: Path, git: Git) -> Project:
+    files = (file for pattern in ("*.yml", "*.yaml") for file in (root / FOLDER).glob(pattern))
+    workflows = {f"{FOLDER}/{file.name}": _text(file) for file in files if file.is_file() and not file.is_symlink()}
+    if git.find("HEAD^{commit}") is None:
+        warning = "Nothing is committed yet, so no packages were looked for."
+        return Project(workflows, _scripts(root, []), None, [], {}, {}, [], [warning])
+    tree = git.commit("HEAD").tree
+    layout = Surveyor(git.read_object).layout(tree, Config())
+    paths = git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree).split("\0")
+    return Project(
+        workflows=workflows,
+        scripts=_scripts(root, paths),
+        base=_default_branch(git),
+        paths=paths,
+        directories={name: package.directory for name, package in layout.packages.items()},
+        needs={name: package.needs for name, package in layout.packages.items()},
+        history=_history(git),
+        warnings=layout.warnings,
+    )
+
+
+def _text(file: Path) -> str:
+    """With its line endings, and any stray bytes, as they are."""
+    return file.read_bytes().decode(errors="surrogateescape")
+
+
+def _scripts(root: Path, paths: list[str]) -> Scripts:
+    try:
+        package = {
+            name: str(script) for name, script in json.loads((root / "package.json").read_bytes())["scripts"].items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        package = {}
+    actions = (path for path in paths if posixpath.basename(path) in ("action.yml", "action.yaml"))
+    return Scripts(package, {posixpath.dirname(path): _commands(root / path) for path in actions if "/" in path})
+
+
+def _commands(action: Path) -> str:
+    try:
+        return "\n".join(step["run"].text for step in parse(_text(action))["runs"]["steps"].items)
+    except (OSError, UnicodeError, yaml.YAMLError):
+        return ""
+
+
+def _default_branch(git: Git) -> str | None:
+    remote = git.attempt("symbolic-ref", "-q", "refs/remotes/origin/HEAD").stdout.decode(errors="replace").strip()
+    usual = (name for name in ("main", "master") if git.find(f"refs/heads/{name}"))
+    return remote.removeprefix("refs/remotes/origin/") or next(usual, None)
+
+
+def _history(git: Git) -> list[list[str]]:
+    """A commit with no parent, as at the edge of a shallow clone, would seem to change every file."""
+    options = ("--first-parent", "-m", "--min-parents=1", "--no-renames", "--name-only", "--no-show-signature", "-z")
+    log = git.run("log", f"-{_RECENT_COMMITS}", *options, "--format=%x01", "HEAD", "--")
+    return [[path for path in commit.lstrip("\0\n").split("\0") if path] for commit in log.split("\x01")[1:]]

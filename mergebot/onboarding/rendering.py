@@ -1,0 +1,84 @@
+"""The text of a first config."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from mergebot.onboarding.mapping import Entry, Section
+
+_WIDTH = 120
+
+_HEAD = """\
+# mergebot's settings, read from the base branch. `mergebot init` wrote this from the repository's workflows.
+# Review it: a job's `package` is your claim that the job reads no other packages than that one and those it needs.
+# `mergebot footprint BASE HEAD` shows which jobs a change needs, and why.
+
+# label: merge-queue  # the label that puts a pull request in the queue
+# method: squash      # merge, squash or rebase
+# runners: 20         # CI jobs that the queue may have going at once
+"""
+
+_NO_JOBS = """\
+# No workflow was found that can test builds, so the jobs are the branch's required checks.
+# Whatever runs them must run on pushes to `mergebot/**`. To name them here instead:
+# jobs:
+#   test: {}"""
+
+
+def render_config(sections: Sequence[Section], ignorable: Sequence[str]) -> str:
+    lines = [_HEAD]
+    if ignorable:
+        lines += _comment(
+            "No job reads an ignored file, so a change to it alone lands untested. These look like prose. "
+            "Ignore those that no check reads: mind spell checkers, formatters and link checkers."
+        )
+        lines += ["# ignore:", *(f"#   - {_value(pattern)}" for pattern in ignorable), ""]
+    if not any(section.entries for section in sections):
+        return "\n".join([*lines, _NO_JOBS, ""])
+    lines += _comment("A job with no `package`, `each` or `inputs` reads the whole tree.")
+    lines.append("jobs:")
+    for section in sections:
+        lines += _section(section)
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _section(section: Section) -> Iterator[str]:
+    speaks_for_itself = len(section.entries) == 1 and "workflow" in section.entries[0].settings
+    if section.remarks or not speaks_for_itself:
+        yield from _comment(" ".join([f"From {section.workflow}.", *section.remarks]), "  ")
+    for entry in section.entries:
+        yield from _comment(entry.remark, "  ")
+        yield from _entry(entry)
+
+
+def _entry(entry: Entry) -> Iterator[str]:
+    settings = {key: value for key, value in entry.settings.items() if (key, value) != ("checks", [entry.name])}
+    if "workflow" in settings:
+        settings = dict(entry.settings)  # without `checks` it would mean the whole run
+    pairs = [f"{key}: {_value(value)}" for key, value in settings.items()]
+    line = f"  {_value(entry.name)}: {{{', '.join(pairs)}}}"
+    if len(line) <= _WIDTH:
+        yield line
+        return
+    yield f"  {_value(entry.name)}:"
+    for pair, (key, value) in zip(pairs, settings.items(), strict=True):
+        if isinstance(value, str) or len(pair) + 4 <= _WIDTH:
+            yield f"    {pair}"
+        else:
+            yield from (f"    {key}:", *(f"      - {_value(item)}" for item in value))
+
+
+def _value(value: str | Sequence[str]) -> str:
+    if not isinstance(value, str):
+        return _value(value[0]) if len(value) == 1 else f"[{', '.join(map(_value, value))}]"
+    is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", value) and yaml.safe_load(value) == value
+    return value if is_plain else json.dumps(value, ensure_ascii=not value.isprintable())
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    start = f"{indent}# "
+    return textwrap.wrap(printable, _WIDTH, initial_indent=start, subsequent_indent=start, break_on_hyphens=False)

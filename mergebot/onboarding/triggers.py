@@ -1,0 +1,144 @@
+"""Whether a workflow runs on builds, and the smallest edit to its `on:` that makes it."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mergebot.footprint.globs import matches
+from mergebot.onboarding.source import Edit, Node, lines_after, removing_key, replacing
+from mergebot.onboarding.workflows import Workflow
+
+BUILDS = "mergebot/**"
+
+A_BUILD = "mergebot/main/1"
+_PATH_FILTERS = ("paths", "paths-ignore")
+_REF_FILTERS = ("branches", "branches-ignore", "tags", "tags-ignore")
+
+
+def admits(filters: Node, branch: str) -> bool:
+    """Whether an event's filters let a branch through. Filters on tags alone let no branch through."""
+    if "branches" in filters:
+        return matches(filters["branches"].texts, branch)
+    if "branches-ignore" in filters:
+        return not matches(filters["branches-ignore"].texts, branch)
+    return not any(key in filters for key in _REF_FILTERS)
+
+
+def sees_builds(workflow: Workflow) -> bool:
+    """Whether at least some builds start it."""
+    return "push" in workflow.events and admits(workflow.events["push"], A_BUILD)
+
+
+def runs_on_every_build(workflow: Workflow) -> bool:
+    return sees_builds(workflow) and not path_filter(workflow, "push")
+
+
+def shuns_builds(workflow: Workflow) -> bool:
+    """Whether its author has kept it off builds by name."""
+    push = workflow.node["on"]["push"]
+    return not sees_builds(workflow) and any("mergebot" in scalar.text for scalar in push.scalars())
+
+
+def tests_pull_requests(workflow: Workflow, base: str | None) -> bool:
+    """Whether each new head of a pull request into `base` starts it, path filters aside."""
+    if (filters := workflow.events.get("pull_request")) is None:
+        return False
+    return "synchronize" in (filters["types"].texts or ["synchronize"]) and (base is None or admits(filters, base))
+
+
+def path_filter(workflow: Workflow, event: str) -> Node | None:
+    """The key of that event's `paths` or `paths-ignore`."""
+    filters = workflow.node["on"][event]
+    return next((filters.keys[key] for key in _PATH_FILTERS if key in filters), None)
+
+
+def trigger_edits(workflow: Workflow) -> list[Edit]:
+    """Edits after which every build starts the workflow, and so does all that did before."""
+    on = workflow.node["on"]
+    if runs_on_every_build(workflow):
+        return []
+    if not on.fields:
+        return _from_names(workflow)
+    if on.flow:
+        return [replacing(on, _flow({**on.plain(), "push": _wanted(workflow)}))]
+    key, event = next(iter(on.keys.items()))
+    if "push" not in on:
+        indent = " " * (event.column - workflow.node.keys["on"].column)
+        last = list(on.fields.values())[-1]
+        return [lines_after(workflow.text, last, on.keys[key].column, "push:", f"{indent}branches: ['{BUILDS}']")]
+    push = on["push"]
+    if push.flow or (push.shared and workflow.text[push.start] == "*"):
+        return [replacing(push, _flow(_wanted(workflow)))]
+    removals = [removing_key(workflow.text, push, name) for name in _PATH_FILTERS if name in push]
+    return [*_branch_edits(workflow, push), *removals, *_orphaned_aliases(workflow, push)]
+
+
+def _from_names(workflow: Workflow) -> list[Edit]:
+    """`on: pull_request` and `on: [pull_request]` have no room for a filter, so they become mappings."""
+    on, key = workflow.node["on"], workflow.node.keys["on"]
+    push = ("push:", f"  branches: ['{BUILDS}']")
+    if workflow.node.flow:
+        return [replacing(on, _flow({**dict.fromkeys(on.texts), "push": _wanted(workflow)}))]
+    if on.items and not on.flow:
+        column = key.column + 2
+        starts = (workflow.text.rfind("\n", 0, item.start) + 1 for item in on.items)
+        named = [Edit(at, item.end, f"{' ' * column}{item.text}:") for at, item in zip(starts, on.items, strict=True)]
+        return [*named, lines_after(workflow.text, on, column, *push)]
+    events = (f"{name}:" for name in on.texts)
+    return [Edit(key.end, on.end, ":"), lines_after(workflow.text, on, key.column + 2, *events, *push)]
+
+
+def _branch_edits(workflow: Workflow, push: Node) -> list[Edit]:
+    if sees_builds(workflow):
+        return []
+    text, branches, wanted = workflow.text, push["branches"], _flow(_wanted(workflow)["branches"])
+    if "branches-ignore" in push:
+        return [Edit(push.keys["branches-ignore"].start, push["branches-ignore"].end, f"branches: {wanted}")]
+    if "branches" not in push:
+        column = next(iter(push.keys.values())).column
+        return [lines_after(text, workflow.node["on"].keys["push"], column, f"branches: {wanted}")]
+    if not branches.items or text[branches.start] == "*":
+        return [Edit(push.keys["branches"].end, branches.end, f": {wanted}")]
+    last = branches.items[-1]
+    quoted = f'"{BUILDS}"' if text[last.start] == '"' else f"'{BUILDS}'"
+    if branches.flow:
+        return [Edit(last.end, last.end, f", {quoted}")]
+    dash = text[text.rfind("\n", 0, last.start) + 1 : last.start]
+    return [lines_after(text, last, 0, dash + quoted)]
+
+
+def _orphaned_aliases(workflow: Workflow, push: Node) -> list[Edit]:
+    """Another event may borrow the push's path filter through an alias. It gets a copy of its own."""
+    removed = [push[name] for name in _PATH_FILTERS if push[name].shared and workflow.text[push[name].start] == "&"]
+    return [
+        replacing(filters[name], _flow(filters[name].texts))
+        for event, filters in workflow.events.items()
+        for name in _PATH_FILTERS
+        if event != "push" and any(filters[name].items is anchored.items for anchored in removed)
+    ]
+
+
+def _wanted(workflow: Workflow) -> dict[str, Any]:
+    """The filters that `push` should have."""
+    push = workflow.node["on"]["push"]
+    kept = {key: value.plain() for key, value in push.fields.items() if key not in _PATH_FILTERS}
+    if sees_builds(workflow):
+        return kept
+    ignored = push["branches-ignore"].texts
+    before: Sequence[str] = push["branches"].texts
+    if kept.pop("branches-ignore", None) and "**" not in ignored:
+        before = ["**", *(f"!{pattern}" for pattern in ignored)]
+    return {**kept, "branches": [*before, BUILDS]}
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if value is None:
+        return "null"
+    if re.fullmatch(r"[A-Za-z][\w/.-]*", value):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False) if "'" in value or "\n" in value else f"'{value}'"

@@ -1,0 +1,148 @@
+"""GitHub Actions workflows: their triggers, jobs and steps."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import yaml
+
+from mergebot.onboarding.source import Node, parse
+
+FOLDER = ".github/workflows"
+
+_SCRIPT_CALL = re.compile(r"\b(?:npm|pnpm|yarn|bun)\s+(?:run(?:-script)?\s+)?([\w:.-]+)")
+
+
+@dataclass(frozen=True, order=True)
+class Note:
+    """Something that a maintainer should know about one line of a file."""
+
+    path: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.text}"
+
+
+class Unreadable(Exception):
+    def __init__(self, note: Note) -> None:
+        super().__init__(str(note))
+        self.note = note
+
+
+@dataclass(frozen=True)
+class Scripts:
+    """What a step may call by name: the scripts of the root's package.json, and local actions by folder."""
+
+    package: Mapping[str, str] = field(default_factory=dict)
+    actions: Mapping[str, str] = field(default_factory=dict)
+
+    def behind(self, step: Node) -> str:
+        """All the commands that a step is known to run."""
+        texts = [step["run"].text, self.actions.get(posixpath.normpath(step["uses"].text), "")]
+        for text in texts:  # it grows while it is walked, since scripts call scripts
+            called = (self.package.get(name) for name in _SCRIPT_CALL.findall(text))
+            texts.extend(script for script in called if script and script not in texts)
+        return "\n".join(line for text in texts for line in text.splitlines() if not line.lstrip().startswith("#"))
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    commands: str
+
+    @property
+    def action(self) -> str:
+        return self.node["uses"].text.partition("@")[0].lower()
+
+    @property
+    def condition(self) -> str:
+        return self.node["if"].text
+
+
+@dataclass(frozen=True)
+class WorkflowJob:
+    """An entry under a workflow's `jobs:`, as opposed to a job of the queue."""
+
+    id: str
+    line: int
+    node: Node
+    steps: tuple[Step, ...]
+
+    @property
+    def name(self) -> str:
+        return self.node["name"].text.strip() or self.id
+
+    @property
+    def condition(self) -> str:
+        return self.node["if"].text
+
+    @property
+    def needs(self) -> list[str]:
+        return self.node["needs"].texts
+
+    @property
+    def calls(self) -> str:
+        """The reusable workflow that it calls, if any. One in this repository is given by its path."""
+        return self.node["uses"].text.removeprefix("./")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    path: str
+    text: str
+    node: Node
+    jobs: Mapping[str, WorkflowJob]
+
+    @property
+    def file(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def stem(self) -> str:
+        return posixpath.splitext(self.file)[0]
+
+    @property
+    def title(self) -> str:
+        return f"{self.stem} {self.node['name'].text}"
+
+    @cached_property
+    def events(self) -> Mapping[str, Node]:
+        """Each trigger's filters, in whichever form `on:` is written."""
+        return self.node["on"].fields or dict.fromkeys(self.node["on"].texts, Node())
+
+    def note(self, line: int, text: str) -> Note:
+        return Note(self.path, line, text)
+
+
+def read_workflow(path: str, text: str, scripts: Scripts) -> Workflow:
+    try:
+        node = parse(text)
+    except (yaml.YAMLError, UnicodeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "not text that YAML allows"
+        raise Unreadable(Note(path, mark.line + 1 if mark else 1, f"Left out: it is not YAML ({problem}).")) from error
+    listed = node["jobs"]
+    if not (node["on"] and listed.fields and all(job.fields for job in listed.fields.values())):
+        raise Unreadable(Note(path, 1, "Left out: a workflow needs `on` and `jobs`, and no job may be empty."))
+    jobs = {
+        name: WorkflowJob(name, listed.keys[name].line, job, _steps(job, scripts))
+        for name, job in listed.fields.items()
+    }
+    return Workflow(path, text, node, jobs)
+
+
+def _steps(job: Node, scripts: Scripts) -> tuple[Step, ...]:
+    return tuple(Step(step, scripts.behind(step)) for step in job["steps"].items if step.fields)
+
+
+def with_called(workflow: Workflow, workflows: Mapping[str, Workflow]) -> Iterator[Workflow]:
+    """A workflow, and each one in this repository that it calls, however indirectly."""
+    paths = [workflow.path]
+    for path in paths:
+        yield workflows[path]
+        called = (job.calls for job in workflows[path].jobs.values())
+        paths.extend(one for one in called if one in workflows and one not in paths)
