@@ -3,15 +3,17 @@
 No edit here changes what happens on any other branch or event.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mergebot.onboarding import roles
 from mergebot.onboarding.affected import compare_with_parent, finds_nx_base
 from mergebot.onboarding.expressions import (
+    AFTER_BUILD,
     BUILD,
     IS_BUILD,
     MERGE_GROUP,
     PULL_REQUEST,
+    Context,
     bare,
     build,
     holds,
@@ -44,16 +46,22 @@ def adapt(workflow: Workflow) -> Findings:
             yield from _adapt_test(job, workflow)
 
 
-def restrain(workflow: Workflow) -> Findings:
-    """For a workflow that is no test but starts on any push: builds must not make it release anything."""
+def restrain(workflow: Workflow, is_build: str) -> Findings:
+    """For a workflow that is no test, but that builds set off all the same: they must not make it release."""
+    # A run that follows another is on the default branch, so a condition on its own ref holds nothing back.
+    context = BUILD if is_build == IS_BUILD else AFTER_BUILD
     for job in workflow.jobs.values():
-        if roles.role_of(job, workflow) is Role.RELEASE or any(map(roles.publishes, job.steps)):
-            yield from _keep_job_off(job, workflow, _REASONS[Role.RELEASE])
+        releases = roles.role_of(job, workflow) is Role.RELEASE or any(map(roles.publishes, job.steps))
+        if releases and holds(job.condition, context) is not False:
+            yield _guard(workflow, job.node, is_build=is_build)
+            yield workflow.note(job.line, f"The patch keeps `{job.id}` off builds: {_REASONS[Role.RELEASE]}.")
 
 
 def reason_to_skip(job: WorkflowJob, workflow: Workflow) -> str:
     if reason := _REASONS.get(roles.role_of(job, workflow)):
         return reason
+    if roles.is_hollow(job):
+        return "builds would skip all its commands, and pass without testing"
     for_pushes = "pull_request" in workflow.events and roles.is_for_pushes(job.condition)
     if for_pushes and (_has_secrets(job.node) or not roles.sounds_like_a_test(job.name)):
         return "pull requests skip it, so it seems meant for merged code"
@@ -127,10 +135,13 @@ def _review_summary(job: WorkflowJob, workflow: Workflow) -> Findings:
 def _separate_builds(concurrency: Node, workflow: Workflow) -> Findings:
     """Builds in one concurrency group cancel one another: even a waiting run gives way to a newer one."""
     group = concurrency["group"] or concurrency
-    if not group.text or render(group.text, build("1")) != render(group.text, build("2")):
+
+    def is_shared(event: Callable[[str], Context]) -> bool:
+        return len({render(group.text, {**event(key), "github.workflow": workflow.file}) for key in "12"}) == 1
+
+    if not group.text or not is_shared(build):
         return
-    is_lock = render(group.text, pull_request("1")) == render(group.text, pull_request("2"))
-    if is_lock and concurrency["cancel-in-progress"].text in ("", "false"):
+    if is_shared(pull_request) and concurrency["cancel-in-progress"].text in ("", "false"):
         yield workflow.note(group.line, "All builds share this concurrency group, so a new one cancels one that waits.")
         return
     separated = f"{group.text.strip()}${{{{ {IS_BUILD} && github.ref || '' }}}}"
@@ -138,10 +149,10 @@ def _separate_builds(concurrency: Node, workflow: Workflow) -> Findings:
     yield workflow.note(group.line, "The patch gives each build its own concurrency group, or they would cancel.")
 
 
-def _guard(workflow: Workflow, mapping: Node, key: str = "if") -> Edit:
+def _guard(workflow: Workflow, mapping: Node, key: str = "if", is_build: str = IS_BUILD) -> Edit:
     if not mapping[key]:
-        return adding_key(workflow.text, mapping, key, f"${{{{ !{IS_BUILD} }}}}")
-    return _setting(mapping, key, f"${{{{ !{IS_BUILD} && ({bare(mapping[key].text)}) }}}}")
+        return adding_key(workflow.text, mapping, key, f"${{{{ !{is_build} }}}}")
+    return _setting(mapping, key, f"${{{{ !{is_build} && ({bare(mapping[key].text)}) }}}}")
 
 
 def _setting(mapping: Node, key: str, value: str) -> Edit:

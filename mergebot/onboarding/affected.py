@@ -28,7 +28,7 @@ def finds_nx_base(step: Step, job: WorkflowJob) -> bool:
 
 
 def compare_with_parent(job: WorkflowJob, workflow: Workflow) -> Iterator[Edit | Note]:
-    for step in job.steps:
+    for step in job.steps_on_builds:
         if _OTHER_ACTIONS.search(step.action) or _OTHER_COMMANDS.search(step.commands):
             yield workflow.note(step.node.line, "This looks only at changed files. On builds, compare with `HEAD^`.")
     if not (tool := affected_tool(job)):
@@ -78,4 +78,4 @@ def _fetch_parent(checkout: Step, workflow: Workflow) -> Iterator[Edit | Note]:
 
 
 def _first(job: WorkflowJob, command: re.Pattern[str]) -> Step | None:
-    return next((step for step in job.steps if command.search(step.commands)), None)
+    return next((step for step in job.steps_on_builds if command.search(step.commands)), None)

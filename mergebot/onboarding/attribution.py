@@ -17,6 +17,9 @@ _EVERYDAY = re.compile(r"docs?|examples?|scripts?|tools?|src|lib|run|all|main|be
 _WHOLE_WORKSPACE = re.compile(
     r"--(?:workspaces?|all|all-packages|recursive)(?![\w-])|\bpnpm -r\b|(?<![\w./])\.\.(?!\.)"
 )
+_SETTING_UP = re.compile(
+    r"\b(?:install|npm ci|uv sync|corepack|rustup|apt(?:-get)?|go mod download|echo)\b|^\s*(?:yarn)?\s*$"
+)
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,14 @@ class Packages:
             mentioned = self.mentioned(commands)
             if _WHOLE_WORKSPACE.search(commands) or (not inside and mentioned - named):
                 return None
-            if not (inside or mentioned) and sounds_like_a_test(commands):
+            if not (inside or mentioned) and not _only_sets_up(commands):
                 return None
             found |= mentioned | ({inside} if inside else set())
         return found.pop() if len(found) == 1 else None
+
+
+def _only_sets_up(commands: str) -> bool:
+    return all(_SETTING_UP.search(command) for command in re.split(r"\n|&&|;", commands.replace("\\\n", " ")))
 
 
 def _folder(step: Step, job: WorkflowJob, workflow: Workflow) -> str:

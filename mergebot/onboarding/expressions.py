@@ -20,6 +20,7 @@ Context = Mapping[str, object]
 
 EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
+FOLLOWS_BUILD = "startsWith(github.event.workflow_run.head_branch, 'mergebot/')"
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|&&|\|\||[=!<>]=|[\w.*-]+|\S")
 _LITERALS: Context = {"true": True, "false": False, "null": None}
@@ -76,6 +77,7 @@ def pull_request(number: str = "1") -> Context:
 
 
 BUILD, PULL_REQUEST = build(), pull_request()
+AFTER_BUILD: Context = {"github.event.workflow_run.head_branch": "mergebot/main/1"}
 MERGE_GROUP: Context = {**BUILD, "github.event_name": "merge_group", "github.ref": "refs/heads/gh-readonly-queue/main"}
 
 
@@ -204,10 +206,9 @@ def _call(function: str, arguments: list[object]) -> object:
             return first.endswith(rest[0])
         case "fromjson":
             return json.loads(_text(arguments[0]))
-        case "format" if Vague.ABSENT in arguments:
-            return Vague.ABSENT
         case "format":
-            return re.sub(r"\{(\d+)\}", lambda slot: _text(arguments[int(slot[1]) + 1]), _text(arguments[0]))
+            text = re.sub(r"\{(\d+)\}", lambda slot: _text(arguments[int(slot[1]) + 1]), _text(arguments[0]))
+            return Vague.ABSENT if Vague.ABSENT in arguments else text
     return Vague.UNKNOWN
 
 

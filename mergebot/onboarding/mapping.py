@@ -149,7 +149,8 @@ class _Mapper:
     def _entry(self, name: str, checks: list[Check], remark: str = "") -> Entry:
         patterns = self._patterns(checks)
         settings: dict[str, str | Sequence[str]] = {"checks": patterns}
-        if any(overlaps(pattern, other) for pattern in patterns for other in self.elsewhere):
+        vague = any(pattern.startswith("*") for pattern in patterns)  # it would take in other Apps' checks too
+        if vague or any(overlaps(pattern, other) for pattern in patterns for other in self.elsewhere):
             settings |= {"workflow": self.workflow.file, **_EVERYTHING}
         return Entry(name, settings, remark)
 

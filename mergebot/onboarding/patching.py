@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from mergebot.footprint.globs import matches
 from mergebot.onboarding import roles, triggers
 from mergebot.onboarding.adapting import Findings, adapt, restrain, should_run
+from mergebot.onboarding.expressions import FOLLOWS_BUILD, IS_BUILD
 from mergebot.onboarding.roles import Role
 from mergebot.onboarding.source import Edit, edited
 from mergebot.onboarding.workflows import Note, Scripts, Unreadable, Workflow, read_workflow, with_called
@@ -107,11 +109,13 @@ def _findings(chosen: list[Workflow], workflows: Workflows) -> Iterator[tuple[Wo
         yield workflow, _start_on_builds(workflow)
     for workflow in adapted.values():
         yield workflow, adapt(workflow)
+    started = [*chosen, *(one for one in workflows.values() if triggers.sees_builds(one) or "create" in one.events)]
+    others = {one.path: one for workflow in started for one in with_called(workflow, workflows)}
+    for workflow in (one for path, one in others.items() if path not in adapted):
+        yield workflow, restrain(workflow, IS_BUILD)
     for workflow in workflows.values():
-        if workflow.path not in adapted and (triggers.sees_builds(workflow) or "create" in workflow.events):
-            yield from ((one, restrain(one)) for one in with_called(workflow, workflows) if one.path not in adapted)
-        if _releases(workflow, workflows):
-            yield workflow, _follows_builds(workflow, chosen)
+        if workflow.path not in others and _follows_builds(workflow, started):
+            yield workflow, restrain(workflow, FOLLOWS_BUILD)
 
 
 def _start_on_builds(workflow: Workflow) -> Findings:
@@ -124,15 +128,10 @@ def _start_on_builds(workflow: Workflow) -> Findings:
         )
 
 
-def _follows_builds(workflow: Workflow, chosen: Iterable[Workflow]) -> Findings:
+def _follows_builds(workflow: Workflow, started: Iterable[Workflow]) -> bool:
     filters = workflow.node["on"]["workflow_run"]
-    followed = {one.node["name"].text or one.path for one in chosen} & set(filters["workflows"].texts)
-    if followed and triggers.admits(filters, triggers.A_BUILD):
-        yield workflow.note(
-            filters.line,
-            f"This seems to release after `{min(followed)}` on any branch, which will include builds. "
-            f"Add `branches-ignore: ['{triggers.BUILDS}']` before you apply the patch.",
-        )
+    names = [one.node["name"].text or one.path for one in started]
+    return triggers.admits(filters, triggers.A_BUILD) and any(matches(filters["workflows"].texts, n) for n in names)
 
 
 def _applied(workflow: Workflow, edits: list[Edit], scripts: Scripts) -> Workflow | None:

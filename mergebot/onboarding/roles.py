@@ -60,8 +60,10 @@ def role_of(job: WorkflowJob, workflow: Workflow) -> Role:
         return Role.PULL_REQUEST_CHECK
     if _CHORES.search(name) and not testing:
         return Role.CHORE
-    needy = any(needs_pull_request(step) or any(blanks(step.node["run"], step.node["env"])) for step in _live(job))
-    if needy and not (testing and any(_tests_the_tree(step) for step in _live(job))):
+    needy = any(
+        needs_pull_request(step) or any(blanks(step.node["run"], step.node["env"])) for step in job.steps_on_builds
+    )
+    if needy and not (testing and any(_tests_the_tree(step) for step in job.steps_on_builds)):
         return Role.PULL_REQUEST_CHECK if testing or _TESTING.search(workflow.title) else Role.CHORE
     return Role.TEST
 
@@ -82,7 +84,9 @@ def _ships(job: WorkflowJob, workflow: Workflow) -> bool:
         return True
     if sounds_like_a_release(name) and (job.calls or not re.search("test|check|lint", name, re.IGNORECASE)):
         return True
-    return not sounds_like_a_test(name) and any(publishes(step) and not push_switch(step) for step in _live(job))
+    return not sounds_like_a_test(name) and any(
+        publishes(step) and not push_switch(step) for step in job.steps_on_builds
+    )
 
 
 def publishes(step: Step) -> bool:
@@ -115,6 +119,12 @@ def is_for_pushes(condition: str) -> bool:
     return holds(condition, PULL_REQUEST) is False and holds(condition, BUILD) is not False
 
 
+def is_hollow(job: WorkflowJob) -> bool:
+    """Whether pull requests run some of its commands, and builds would run none."""
+    commands = [step for step in job.steps if step.commands and holds(step.condition, PULL_REQUEST) is not False]
+    return bool(commands) and not any(step.commands for step in job.steps_on_builds)
+
+
 def reads_results(job: WorkflowJob) -> bool:
     return any(_READS_RESULTS.search(scalar.text) for scalar in job.node.scalars())
 
@@ -129,7 +139,3 @@ def _is_summary(job: WorkflowJob) -> bool:
 
 def _tests_the_tree(step: Step) -> bool:
     return bool(step.commands) and not any(blanks(step.node["run"], step.node["env"]))
-
-
-def _live(job: WorkflowJob) -> list[Step]:
-    return [step for step in job.steps if holds(step.condition, BUILD) is not False]

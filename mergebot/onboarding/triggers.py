@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mergebot.footprint.globs import matches
@@ -68,10 +68,10 @@ def trigger_edits(workflow: Workflow) -> list[Edit]:
         last = list(on.fields.values())[-1]
         return [lines_after(workflow.text, last, on.keys[key].column, "push:", f"{indent}branches: ['{BUILDS}']")]
     push = on["push"]
-    if push.flow or (push.shared and workflow.text[push.start] == "*"):
-        return [replacing(push, _flow(_wanted(workflow)))]
+    if push.flow or workflow.text[push.start] in "*&":
+        return [_set_inline(on, "push", _wanted(workflow)), *_orphaned_aliases(workflow, push)]
     removals = [removing_key(workflow.text, push, name) for name in _PATH_FILTERS if name in push]
-    return [*_branch_edits(workflow, push), *removals, *_orphaned_aliases(workflow, push)]
+    return [*removals, *_branch_edits(workflow, push), *_orphaned_aliases(workflow, push)]
 
 
 def _from_names(workflow: Workflow) -> list[Edit]:
@@ -99,7 +99,7 @@ def _branch_edits(workflow: Workflow, push: Node) -> list[Edit]:
         column = next(iter(push.keys.values())).column
         return [lines_after(text, workflow.node["on"].keys["push"], column, f"branches: {wanted}")]
     if not branches.items or text[branches.start] == "*":
-        return [Edit(push.keys["branches"].end, branches.end, f": {wanted}")]
+        return [_set_inline(push, "branches", _wanted(workflow)["branches"])]
     last = branches.items[-1]
     quoted = f'"{BUILDS}"' if text[last.start] == '"' else f"'{BUILDS}'"
     if branches.flow:
@@ -108,15 +108,21 @@ def _branch_edits(workflow: Workflow, push: Node) -> list[Edit]:
     return [lines_after(text, last, 0, dash + quoted)]
 
 
-def _orphaned_aliases(workflow: Workflow, push: Node) -> list[Edit]:
-    """Another event may borrow the push's path filter through an alias. It gets a copy of its own."""
-    removed = [push[name] for name in _PATH_FILTERS if push[name].shared and workflow.text[push[name].start] == "&"]
-    return [
-        replacing(filters[name], _flow(filters[name].texts))
-        for event, filters in workflow.events.items()
-        for name in _PATH_FILTERS
-        if event != "push" and any(filters[name].items is anchored.items for anchored in removed)
-    ]
+def _orphaned_aliases(workflow: Workflow, push: Node) -> Iterator[Edit]:
+    """Other events may borrow the push's filters through an alias. They get a copy of their own."""
+    on = workflow.node["on"]
+    for event, filters in on.fields.items():
+        if event == "push" or not filters.shared:
+            continue
+        if filters.fields is push.fields and filters.start > push.start:
+            yield _set_inline(on, event, filters.plain())
+        elif filters.fields is not push.fields:
+            borrowed = (key for key in _PATH_FILTERS if workflow.text[filters[key].start] == "*" and key in filters)
+            yield from (_set_inline(filters, key, filters[key].plain()) for key in borrowed)
+
+
+def _set_inline(mapping: Node, key: str, value: Any) -> Edit:
+    return Edit(mapping.keys[key].end, mapping[key].end, f": {_flow(value)}")
 
 
 def _wanted(workflow: Workflow) -> dict[str, Any]:

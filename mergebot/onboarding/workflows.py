@@ -8,6 +8,7 @@ from functools import cached_property
 
 import yaml
 
+from mergebot.onboarding.expressions import BUILD, holds
 from mergebot.onboarding.source import Node, parse
 
 FOLDER = ".github/workflows"
@@ -79,6 +80,10 @@ class WorkflowJob:
     @property
     def condition(self) -> str:
         return self.node["if"].text
+
+    @property
+    def steps_on_builds(self) -> list[Step]:
+        return [step for step in self.steps if holds(step.condition, BUILD) is not False]
 
     @property
     def needs(self) -> list[str]:

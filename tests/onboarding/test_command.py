@@ -1,0 +1,82 @@
+"""What `init` writes and refuses to, in repositories of any state."""
+
+from click.testing import CliRunner
+
+from mergebot.cli import main
+
+CI = "on: pull_request\njobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
+
+
+def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
+    clone.commit({"ci.yml": CI})
+
+    assert "+    branches: ['mergebot/**']" in clone.mergebot("init", "--dry-run").stdout
+    assert clone.git("status", "--short") == ""
+
+    assert "Builds need a patch to 1 workflow" in clone.mergebot("init").output
+    assert clone.git("status", "--short") == "?? .github/mergebot.yml\n"
+
+    clone.write({".github/mergebot.yml": "label: mine\n"})
+    again = clone.mergebot("init")
+    assert (again.exit_code, "Use --force" in again.stderr) == (2, True)
+
+    clone.mergebot("init", "--apply")
+    assert "mergebot/**" in clone.workflow("ci.yml")
+    assert clone.config == "label: mine\n"
+
+    clone.mergebot("init", "--force")
+    assert clone.jobs == {"test": {}}
+
+
+def test_the_patch_keeps_a_byte_order_mark_line_endings_and_a_missing_last_one(clone):
+    before = "\ufeffjobs: {test: {steps: [{run: make 🚀}]}}\r\n"
+    before += "on:\r\n  push:\r\n    paths: [a]\r\n    branches:\r\n    - main"
+    clone.commit({"my ci.yml": before.encode()})
+
+    clone.init()
+
+    assert clone.workflow("my ci.yml") == before.replace("    paths: [a]\r\n", "") + "\r\n    - 'mergebot/**'"
+
+
+def test_broken_workflows_are_named_and_the_rest_still_count(clone):
+    clone.commit({"ci.yml": CI, "bad.yml": "on: push\njobs: [\n  a: b: c", "empty.yml": "", "latin.yml": b"on: \xe9"})
+
+    said = clone.init()
+
+    assert all(place in said for place in ("bad.yml:3", "empty.yml:1", "latin.yml:1"))
+    assert clone.jobs == {"test": {}}
+
+
+def test_a_single_package_is_never_told_to_ignore_its_readme(clone):
+    clone.commit({"Cargo.toml": '[package]\nname = "one"', "README.md": "A doctest.", "ci.yml": CI})
+
+    clone.init()
+
+    assert clone.jobs == {"test": {}}
+    assert "README" not in clone.config
+
+
+def test_an_empty_repository_gets_a_config_that_leaves_the_required_checks_as_jobs(clone):
+    said = clone.init()
+
+    assert "Nothing is committed yet" in said
+    assert "No workflow can test builds" in said
+    assert clone.jobs == {}
+
+
+def test_the_edge_of_a_shallow_clone_is_not_taken_for_a_change_to_every_file(clone, tmp_path):
+    clone.commit({"lib/pyproject.toml": '[project]\nname = "lib"', "Makefile": "1", "tox.ini": "1"})
+    for change in ({"other": "1"}, {"Makefile": "2", "tox.ini": "2"}, {"Makefile": "3"}):
+        clone.commit(change)
+    clone.git("clone", "-q", "--depth=3", clone.root.as_uri(), str(tmp_path / "shallow"))
+
+    said = CliRunner().invoke(main, ["init", "--repo", str(tmp_path / "shallow" / "lib")]).output
+
+    assert said.endswith("in the last 2 commits:\n     2  Makefile  in no package, so every job reads it\n")
+    assert (tmp_path / "shallow/.github/mergebot.yml").exists()
+
+
+def test_a_folder_that_is_no_clone_is_refused(tmp_path):
+    result = CliRunner().invoke(main, ["init", "--repo", str(tmp_path)])
+
+    assert (result.exit_code, "is not in a git work tree" in result.stderr) == (2, True)
