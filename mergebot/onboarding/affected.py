@@ -7,12 +7,14 @@ from mergebot.onboarding.expressions import IS_BUILD
 from mergebot.onboarding.source import Edit, adding_key, lines_after
 from mergebot.onboarding.workflows import Note, Step, Workflow, WorkflowJob
 
-# Each tool's command, and the variable that it takes its base from.
+# Each tool's command, and how the two variables begin that give it a base and a head.
 _TOOLS = {
-    "Nx": (re.compile(r"\bnx\b[^\n;&|]*\baffected\b[^\n]*"), "NX_BASE"),
-    "Turborepo": (re.compile(r"\bturbo\b[^\n;&|]*--affected\b[^\n]*"), "TURBO_SCM_BASE"),
+    "Nx": (re.compile(r"\bnx\b[^\n;&|]*\baffected\b[^\n]*"), "NX"),
+    "Turborepo": (re.compile(r"\bturbo\b[^\n;&|]*--affected\b[^\n]*"), "TURBO_SCM"),
 }
-_OWN_BASE = re.compile(r"--base[= ](?!\"?(?:HEAD(?:\^|~1?)(?![\w^])|\$\{?NX_BASE))")
+_OWN_BASE = re.compile(
+    r"--base[= ](?!\"?(?:HEAD(?:\^|~1?)(?![\w^])|\$\{?NX_BASE))|--head[= ](?!\"?(?:HEAD\b|\$\{?NX_HEAD))"
+)
 _OTHER_COMMANDS = re.compile(r"--since\b|--changed(?:Since)?\b|--filter\S*[ =]\S*\[[^\]]+\]|github\.event\.before")
 _OTHER_ACTIONS = re.compile(r"paths-filter|changed-files")
 
@@ -33,22 +35,22 @@ def compare_with_parent(job: WorkflowJob, workflow: Workflow) -> Iterator[Edit |
             yield workflow.note(step.node.line, "This looks only at changed files. On builds, compare with `HEAD^`.")
     if not (tool := affected_tool(job)):
         return
-    command, variable = _TOOLS[tool]
+    command, prefix = _TOOLS[tool]
     user = _first(job, command)
-    if user is None or any(f"{variable}=" in step.commands and IS_BUILD in step.condition for step in job.steps):
+    if user is None or any(f"{prefix}_BASE=" in step.commands and IS_BUILD in step.condition for step in job.steps):
         return
     before = job.steps[: job.steps.index(user)]
     checkout = next((step for step in before if step.action == "actions/checkout"), None)
-    overridden = any(variable in node["env"] for node in (user.node, job.node))
+    overridden = any(f"{prefix}_{end}" in node["env"] for end in ("BASE", "HEAD") for node in (user.node, job.node))
     if not checkout or job.node["steps"].flow or overridden or _OWN_BASE.search(user.commands):
         yield workflow.note(user.node.line, f"{tool} must compare with `HEAD^` on builds. Set its base by hand.")
         return
     yield from _fetch_parent(checkout, workflow)
-    yield _setting_base(workflow, before[-1], variable)
-    yield workflow.note(user.node.line, f"The patch makes {tool} compare a build with `HEAD^`, through `{variable}`.")
+    yield _setting_base(workflow, before[-1], prefix)
+    yield workflow.note(user.node.line, f"The patch makes {tool} compare a build with `HEAD^`.")
 
 
-def _setting_base(workflow: Workflow, after: Step, variable: str) -> Edit:
+def _setting_base(workflow: Workflow, after: Step, prefix: str) -> Edit:
     line_start = workflow.text.rfind("\n", 0, after.node.start) + 1
     dash = workflow.text.find("-", line_start, after.node.start)
     return lines_after(
@@ -58,7 +60,9 @@ def _setting_base(workflow: Workflow, after: Step, variable: str) -> Edit:
         "- name: Compare a mergebot build with its parent",
         f"  if: {IS_BUILD}",
         "  shell: bash",
-        f'  run: echo "{variable}=$(git rev-parse HEAD^)" >> "$GITHUB_ENV"',
+        "  run: |",
+        f'    echo "{prefix}_BASE=$(git rev-parse HEAD^)" >> "$GITHUB_ENV"',
+        f'    echo "{prefix}_HEAD=$(git rev-parse HEAD)" >> "$GITHUB_ENV"',
     )
 
 

@@ -27,7 +27,7 @@ _TESTING = _words(
 )
 _RELEASING = _words(r"releas\w+|deploy\w*|publish\w*|cd|ship|promote|upload|mirror")
 _CHORES = _words(
-    r"label\w*|preview|greet\w*|welcome|assign\w*|triage|stale|backport|auto-?(?:merge|fix)|notify|comment"
+    r"label\w*|p?review|greet\w*|welcome|assign\w*|triage|stale|backport|auto-?(?:merge|fix)|notify|comment"
 )
 _ABOUT_PULL_REQUESTS = _words(r"change ?log|changesets?|news|title|commit-?lint|dco|cla|dependency[ _-]review")
 _PUBLISHING_COMMAND = re.compile(
@@ -56,10 +56,12 @@ def role_of(job: WorkflowJob, workflow: Workflow) -> Role:
         return Role.SUMMARY
     if _ships(job, workflow):
         return Role.RELEASE
-    if _ABOUT_PULL_REQUESTS.search(name) and not _CHORES.search(name):
-        return Role.PULL_REQUEST_CHECK
-    if _CHORES.search(name) and not testing:
+    # A job is what its workflow's title says, unless one of the two speaks of testing.
+    purpose = name if testing or sounds_like_a_test(workflow.title) else f"{name} {workflow.title}"
+    if _CHORES.search(_ABOUT_PULL_REQUESTS.sub("", purpose)) and not testing:
         return Role.CHORE
+    if _ABOUT_PULL_REQUESTS.search(purpose):
+        return Role.PULL_REQUEST_CHECK
     needy = any(
         needs_pull_request(step) or any(blanks(step.node["run"], step.node["env"])) for step in job.steps_on_builds
     )
@@ -130,11 +132,15 @@ def reads_results(job: WorkflowJob) -> bool:
 
 
 def _is_summary(job: WorkflowJob) -> bool:
-    if not job.needs or job.calls or any(step.action == "actions/checkout" or publishes(step) for step in job.steps):
+    def only_reports(step: Step) -> bool:
+        reads = any(_READS_RESULTS.search(scalar.text) for scalar in step.node.scalars())
+        idle = not step.action and _IDLE_COMMANDS.fullmatch(step.commands)
+        return bool(reads or idle or step.action == "actions/checkout") and not publishes(step)
+
+    for_merged_code = holds(job.condition, PULL_REQUEST) is False and "failure()" not in job.condition
+    if not job.needs or job.calls or for_merged_code or _CHORES.search(job.id) or sounds_like_a_release(job.id):
         return False
-    if _CHORES.search(job.id) or sounds_like_a_release(job.id):
-        return False
-    return reads_results(job) or all(not step.action and _IDLE_COMMANDS.fullmatch(step.commands) for step in job.steps)
+    return all(map(only_reports, job.steps))
 
 
 def _tests_the_tree(step: Step) -> bool:

@@ -45,7 +45,9 @@ def test_one_nx_check_proves_each_package_and_compares_with_the_parent(clone):
       - name: Compare a mergebot build with its parent
         if: startsWith(github.ref, 'refs/heads/mergebot/')
         shell: bash
-        run: echo "NX_BASE=$(git rev-parse HEAD^)" >> "$GITHUB_ENV"
+        run: |
+          echo "NX_BASE=$(git rev-parse HEAD^)" >> "$GITHUB_ENV"
+          echo "NX_HEAD=$(git rev-parse HEAD)" >> "$GITHUB_ENV"
       - run: pnpm run test:pr
   preview:
     runs-on: ubuntu-latest

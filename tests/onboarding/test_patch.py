@@ -168,6 +168,24 @@ def test_a_check_that_builds_would_pass_without_testing_proves_nothing():
     assert outcome.jobs == {"test": {}, "lint": {"only": "pull_request"}}
 
 
+def test_a_job_that_does_work_of_its_own_is_no_summary():
+    outcome = with_jobs("""
+        smoke:
+          needs: test
+          if: needs.test.result == 'success'
+          steps: [{uses: actions/download-artifact@v4}, {run: ./shop --version}]
+    """)
+
+    assert "A run that skips `smoke` still counts as proof" in outcome.notes
+    assert "is skipped when" not in outcome.notes
+
+
+def test_a_bot_that_reviews_pull_requests_is_not_started_on_builds():
+    bot = "name: Code review\non: pull_request\njobs: {agent: {steps: [{run: ./bot.sh}]}}"
+
+    assert Outcome(f"on: push\n{TEST}", bot=bot).jobs == {"test": {}}
+
+
 def test_what_a_build_lacks_is_noted_by_line():
     outcome = with_jobs("""
         lint:
