@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +16,7 @@ from mergebot.cli.errors import BadInput, reported
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.footprint import Explanation, Reason, Surveyor, has_jobs
 from mergebot.git import Commit, Git
+from mergebot.git.bulk import read_objects
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Conflict
 
@@ -44,7 +46,7 @@ def footprint(base: str, head: str, repo: Path, config_file: Path | None, checks
         onto = git.commit(base)
         config = _config(git, onto, config_file)
         before, after, notes = _trees(git, onto, git.commit(head))
-        found = Surveyor(git.read_object).explain(before, after, config, required)
+        found = Surveyor(git.read_object, partial(read_objects, git)).explain(before, after, config, required)
     notes += found.warnings
     if as_json:
         click.echo(json.dumps(_as_data(found, notes), indent=2))
@@ -62,7 +64,7 @@ def digest(revision: str, repo: Path, config_file: Path | None, checks: Sequence
     with checkout(repo) as git:
         commit = git.commit(revision)
         config = _config(git, commit, config_file)
-        surveyor = Surveyor(git.read_object)
+        surveyor = Surveyor(git.read_object, partial(read_objects, git))
         digests = dict(sorted(surveyor.survey(commit.tree, config, required).digests.items()))
         notes = () if as_json else surveyor.warnings(commit.tree, config, required) if digests else [_NO_JOBS]
     if as_json:

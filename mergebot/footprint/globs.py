@@ -9,6 +9,7 @@ A list is one automaton that follows all alternatives at once, so nothing backtr
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ _TOKEN = re.compile(r"\\.|(?<![^/])\*{2,}/|\*+|\[(?:\\.|[^\]\\])+\]|.", re.DOTAL
 _RANGE = re.compile(r"\\?(.)(?:-\\?(.))?", re.DOTALL)
 _SPECIAL = re.compile(r"[\\*?+\[\]!]")
 _PLAIN_FOLDERS = re.compile(r"(?:[^\\*?+\[/]+/(?![?+]))*")
+_BEFORE_ENDING = re.compile(r"[\\*?+\[\]/]")
 _MOST_STATES = 4096
 
 
@@ -66,6 +68,8 @@ class _Automaton:
             self._steps += steps
             self._includes += [not pattern.startswith("!")] * len(steps)
         self.start = self._state(starts)
+        # Most names can be turned down by how they end, without a step for each character.
+        self.endings = tuple(_BEFORE_ENDING.split(pattern)[-1] for pattern in patterns if not pattern.startswith("!"))
 
     def advance(self, positions: Iterable[int], character: str) -> "_State":
         return self._state(
@@ -113,8 +117,9 @@ class _State(Region):
         self.accepts, self.region = accepts, same or self
         self.moves: dict[str, _State] = {}
 
-    def file(self, name: str) -> bool:
-        return self.after(name).accepts
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        endings = self._automaton.endings
+        return {name for name in names if name.endswith(endings) and self.after(name).accepts}
 
     def folder(self, name: str) -> Region:
         return self.after(f"{name}/").region

@@ -1,6 +1,7 @@
 """The rules for what is read by whom."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,7 +11,7 @@ from mergebot.footprint.ecosystems import MANIFESTS
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
-from mergebot.footprint.objects import Kind
+from mergebot.footprint.objects import Kind, decode
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.regions import (
     LOOSE_FILES,
@@ -18,6 +19,7 @@ from mergebot.footprint.regions import (
     Source,
     gather,
     is_within,
+    join,
     lineage,
     single_file,
     union,
@@ -33,6 +35,13 @@ def _package(name: str) -> Key:
 
 def _path(path: str) -> Key:
     return Key(Role.PATH, (path,))
+
+
+def _words(manifest: bytes) -> frozenset[str]:
+    """All that could be a folder, whatever the manifest's format."""
+    text = decode(manifest)
+    words = re.findall(r"[^\s\"'`,()\[\]]+", text) + re.findall(r"(?=[\"']([^\"'\n]+)[\"'])", text)
+    return frozenset(map(posixpath.normpath, words))
 
 
 class Inputs:
@@ -138,14 +147,18 @@ class Inputs:
     def _of_workspace(self, root: str) -> Part:
         """Its root's files are usually unclaimed. If a package has claimed them, the members still read them."""
         layout = self._layout
-        manifests = (path for path in self._files.named(*MANIFESTS) if path.rpartition("/")[0] == root)
-        sources = [single_file(path) for path in manifests if path not in self._lock_files]
+        beside = (path for path in self._files.named(*MANIFESTS) if path.rpartition("/")[0] == root)
+        manifests = [path for path in beside if path not in self._lock_files]
+        sources = [single_file(path) for path in manifests]
         if root and self._claimed.at(root) is not NOTHING:
             inner = (layout.every_package[name] for name in layout.beneath(root))
             claims = [claim for one in inner for claim in one.claims if not is_within(root, claim.path)]
             sources.append(Source(root).less(gather([*claims, *map(single_file, self._lock_files)])))
         sources = [source.less(layout.ignored) for source in sources]
-        return Part(sources, list(self._pointed_at(layout.root_reads.get(root, ()))))
+        # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
+        words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
+        listed = {folder: "listed" for word in words if layout.in_folder(folder := join(root, word))}
+        return Part(sources, list(self._pointed_at(layout.root_reads.get(root, ()))), listed)
 
     def _pointed_at(self, paths: Iterable[str]) -> Iterator[Key]:
         for path in paths:

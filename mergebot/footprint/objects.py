@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
@@ -15,6 +15,9 @@ T = TypeVar("T")
 Walk = Generator[Any, T, T]
 """A recursive function that yields its inner calls, and is sent their results."""
 
+ReadObjects = Callable[[Sequence[str]], Iterable[tuple[str, bytes]]]
+
+_WORTH_A_BATCH = 50
 _ROW = {size: re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % size, re.DOTALL) for size in (20, 32)}
 _HASH = {20: "sha1", 32: "sha256"}
 
@@ -24,6 +27,9 @@ class Kind(Enum):
     FOLDER = 0o04
     LINK = 0o12
     SUBMODULE = 0o16
+
+
+_FOLDER, _SUBMODULE = Kind.FOLDER, Kind.SUBMODULE  # before Python 3.12, looking up a member is slow
 
 
 @lru_cache(maxsize=64)
@@ -62,20 +68,29 @@ def unwind(walk: Walk[T]) -> T:
 class Objects:
     """One repository's objects. All that is remembered is keyed by object id, so it holds for every tree."""
 
-    def __init__(self, read_object: Callable[[str], bytes]) -> None:
-        self._read_object = read_object
-        self._trees: Memo[bytes, bytes] = Memo(32 << 20)
+    def __init__(self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None) -> None:
+        self._read_object, self._read_objects = read_object, read_objects
+        self._contents: Memo[bytes, bytes] = Memo(32 << 20)
         self._listings: Memo[bytes, dict[str, Entry]] = Memo(100_000)
         self._pruned: Memo[tuple[bytes, Region], bytes] = Memo(200_000)
         self._parsed: Memo[tuple[bytes, object], tuple[object]] = Memo(32 << 20)
 
+    def prefetch(self, oids: Iterable[bytes]) -> None:
+        wanted = [oid.hex() for oid in oids if self._contents.get(oid) is None]
+        if self._read_objects and len(wanted) >= _WORTH_A_BATCH:
+            for oid, content in self._read_objects(wanted):
+                self._contents.keep(bytes.fromhex(oid), content, len(content) + 200)
+
+    def _content(self, oid: bytes) -> bytes:
+        content = self._contents.get(oid)
+        if content is None:
+            content = self._read_object(oid.hex())
+            self._contents.keep(oid, content, len(content) + 200)
+        return content
+
     def rows(self, tree: bytes) -> list[tuple[bytes, bytes, bytes]]:
         """The mode, name and id of each entry."""
-        content = self._trees.get(tree)
-        if content is None:
-            content = self._read_object(tree.hex())
-            self._trees.keep(tree, content, len(content) + 200)
-        return _ROW[len(tree)].findall(content)
+        return _ROW[len(tree)].findall(self._content(tree))
 
     def listing(self, tree: bytes) -> Mapping[str, Entry]:
         listing = self._listings.get(tree)
@@ -87,7 +102,7 @@ class Objects:
     def parsed(self, blob: bytes, parser: Callable[[bytes], T]) -> T:
         kept = self._parsed.get((blob, parser))
         if kept is None:
-            content = self._read_object(blob.hex())
+            content = self._content(blob)
             kept = self._parsed.keep((blob, parser), (parser(content),), len(content) + 200)
         return cast(T, kept[0])
 
@@ -103,18 +118,21 @@ class Objects:
         return tree if region is EVERYTHING else b"" if region is NOTHING else self._pruned.get((tree, region))
 
     def _prune(self, tree: bytes, region: Region) -> Walk[bytes]:
-        rows = []
-        for mode, name, oid in self.rows(tree):
-            kind = kind_of(mode)
-            if kind is Kind.FOLDER:
-                inner = region.folder(decode(name))
-                known = self._already_pruned(oid, inner)
-                oid = (yield self._prune(oid, inner)) if known is None else known
-            elif not (region.submodule if kind is Kind.SUBMODULE else region.file)(decode(name)):
-                continue
-            if oid:
-                rows.append(b"%s %s\0%s" % (mode, name, oid))
-        content = b"".join(rows)
+        before, after = self.rows(tree), []
+        names = decode(b"\0".join([row[1] for row in before])).split("\0")
+        files = region.files(set(names))
+        if len(files) == len(before) and {row[0] for row in before} <= {b"100644", b"100755"}:
+            return self._pruned.keep((tree, region), tree)
+        for row, name in zip(before, names, strict=False):
+            kind = kind_of(row[0])
+            if kind is _FOLDER:
+                inner = region.folder(name)
+                known = self._already_pruned(row[2], inner)
+                if oid := (yield self._prune(row[2], inner)) if known is None else known:
+                    after.append((row[0], row[1], oid))
+            elif region.submodule(name) if kind is _SUBMODULE else name in files:
+                after.append(row)
+        content = b"".join([b"%s %s\0%s" % row for row in after])
         pruned = content and hashlib.new(_HASH[len(tree)], b"tree %d\0%s" % (len(content), content)).digest()
         return self._pruned.keep((tree, region), pruned)
 

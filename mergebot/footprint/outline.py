@@ -17,7 +17,10 @@ class Outline(NamedTuple):
     folders: tuple[tuple[bytes, bytes], ...]  # name and tree id of each folder whose own outline is not empty
 
 
-_EMPTY = Outline(b"", 0, (), ())
+_Sketch = tuple[tuple[tuple[bytes, Entry], ...], tuple[tuple[bytes, bytes], ...]]  # entries, and all folders
+
+_EMPTY = Outline(hashlib.sha256().digest(), 0, (), ())
+_BATCH = 10_000
 
 
 def name_pattern(names: Iterable[str]) -> str:
@@ -34,7 +37,7 @@ class Outliner:
         return name in self._names or ("*" not in name and bool(self._wanted(name.encode("utf-8", "surrogateescape"))))
 
     def outline(self, tree: bytes) -> Outline:
-        return self._outlines.get(tree) or unwind(self._draw(tree))
+        return self._outlines.get(tree) or unwind(self._draw(tree, self._sketch(tree)))
 
     def entries(self, tree: bytes) -> Iterator[tuple[str, Entry]]:
         pending = [("", tree)]
@@ -44,23 +47,42 @@ class Outliner:
             yield from ((join(folder, decode(name)), entry) for name, entry in outline.entries)
             pending += ((join(folder, decode(name)), inner) for name, inner in outline.folders)
 
-    def _draw(self, tree: bytes) -> Walk[Outline]:
-        entries, folders, rows, size = [], [], [], 0
+    def _sketch(self, root: bytes) -> dict[bytes, _Sketch]:
+        """Open every folder that is new to us, a level at a time so that git can be asked for many at once."""
+        sketches: dict[bytes, _Sketch] = {}
+        level = [root]
+        while level:
+            for start in range(0, len(level), _BATCH):
+                self._objects.prefetch(batch := level[start : start + _BATCH])
+                sketches.update((tree, self._open(tree)) for tree in batch)
+            below = dict.fromkeys(oid for tree in level for _, oid in sketches[tree][1])
+            level = [oid for oid in below if oid not in sketches and not self._outlines.get(oid)]
+        self._objects.prefetch(entry.oid for entries, _ in sketches.values() for _, entry in entries)
+        return sketches
+
+    def _open(self, tree: bytes) -> _Sketch:
+        entries, folders, wanted = [], [], self._wanted
         for mode, name, oid in self._objects.rows(tree):
-            if mode == b"100644" and not self._wanted(name):  # nearly every row ends here
+            if mode == b"100644" and not wanted(name):  # nearly every row ends here
                 continue
             kind = kind_of(mode)
             if kind is Kind.FOLDER:
-                inner = self._outlines.get(oid) or (yield self._draw(oid))
-                if inner.size:
-                    folders.append((name, oid))
-                    rows.append(b"%s %s\0%s" % (mode, name, inner.fingerprint))
-                    size += inner.size
-            elif kind is Kind.LINK or (kind is Kind.FILE and self._wanted(name)):
+                folders.append((name, oid))
+            elif kind is Kind.LINK or (kind is Kind.FILE and wanted(name)):
                 entries.append((name, Entry(mode, oid)))
-                rows.append(b"%s %s\0%s" % (mode, name, oid))
-                size += 1
-        if not size:
+        return tuple(entries), tuple(folders)
+
+    def _draw(self, tree: bytes, sketches: dict[bytes, _Sketch]) -> Walk[Outline]:
+        entries, all_folders = sketches.get(tree) or self._open(tree)
+        if not entries and not all_folders:
             return self._outlines.keep(tree, _EMPTY)
-        outline = Outline(hashlib.sha256(b"".join(rows)).digest(), size, tuple(entries), tuple(folders))
+        rows = [b"%s %s\0%s" % (entry.mode, name, entry.oid) for name, entry in entries]
+        folders, size = [], len(entries)
+        for name, oid in all_folders:
+            inner = self._outlines.get(oid) or (yield self._draw(oid, sketches))
+            if inner.size:
+                folders.append((name, oid))
+                rows.append(b"40000 %s\0%s" % (name, inner.fingerprint))
+                size += inner.size
+        outline = Outline(hashlib.sha256(b"".join(rows)).digest(), size, entries, tuple(folders))
         return self._outlines.keep(tree, outline, len(rows) + 1)

@@ -30,4 +30,4 @@ class Key(NamedTuple):
 class Part:
     sources: Sequence[Source] = ()
     leads_to: Iterable[Key] = ()
-    excerpts: Mapping[str, str] = field(default_factory=dict)  # by path: a lock file's slice, or a link's target
+    excerpts: Mapping[str, str] = field(default_factory=dict)  # by path, such as a lock's slice or a link's target

@@ -1,14 +1,19 @@
 """Sets of paths that are asked one name at a time, so that a walk can take or skip a folder without opening it."""
 
 from collections.abc import Iterable, Iterator
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 
 
 class Region:
     """Some of the paths beneath one folder. Equal regions hold the same paths."""
 
-    def file(self, name: str) -> bool:
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        """Those of these names that it holds, if they are files in the folder itself."""
         raise NotImplementedError
+
+    def file(self, name: str) -> bool:
+        return bool(self.files({name}))
 
     def folder(self, name: str) -> "Region":
         raise NotImplementedError
@@ -39,8 +44,8 @@ class _Uniform(Region):
     def __init__(self, *, files: bool, deep: bool) -> None:
         self._files, self._deep = files, deep
 
-    def file(self, name: str) -> bool:
-        return self._files
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        return names if self._files else frozenset()
 
     def folder(self, name: str) -> Region:
         return self if self._deep else NOTHING
@@ -56,8 +61,8 @@ class _Difference(Region):
     kept: Region
     dropped: Region
 
-    def file(self, name: str) -> bool:
-        return self.kept.file(name) and not self.dropped.file(name)
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        return self.kept.files(names) - self.dropped.files(names)
 
     def folder(self, name: str) -> Region:
         return self.kept.folder(name) - self.dropped.folder(name)
@@ -70,8 +75,8 @@ class _Difference(Region):
 class _Union(Region):
     regions: tuple[Region, ...]
 
-    def file(self, name: str) -> bool:
-        return any(region.file(name) for region in self.regions)
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        return {name for region in self.regions for name in region.files(names)}
 
     def folder(self, name: str) -> Region:
         return union(region.folder(name) for region in self.regions)
@@ -117,18 +122,18 @@ class Source:
 
 class _Trie(Region):
     def __init__(self) -> None:
-        self.files: set[str] = set()
+        self.names: set[str] = set()
         self.folders: dict[str, _Trie] = {}
         self.placed: list[Region] = []
 
-    def file(self, name: str) -> bool:
-        return name in self.files
+    def files(self, names: AbstractSet[str]) -> AbstractSet[str]:
+        return self.names & names
 
     def folder(self, name: str) -> Region:
         return self.folders[name].whole() if name in self.folders else NOTHING
 
     def whole(self) -> Region:
-        return union([*self.placed, self] if self.files or self.folders else self.placed)
+        return union([*self.placed, self] if self.names or self.folders else self.placed)
 
 
 def gather(sources: Iterable[Source]) -> Region:
@@ -141,7 +146,7 @@ def gather(sources: Iterable[Source]) -> Region:
             parent, node = node, node.folders.get(name) or node.folders.setdefault(name, _Trie())
         node.placed.append(source.beneath)
         if source.itself:
-            parent.files.add(name)
+            parent.names.add(name)
     return root.whole()
 
 

@@ -10,7 +10,7 @@ from mergebot.footprint.jobs import expand, narrows_nothing
 from mergebot.footprint.layout import Layout
 from mergebot.footprint.locks import PARSERS
 from mergebot.footprint.model import Files
-from mergebot.footprint.objects import Objects
+from mergebot.footprint.objects import Objects, ReadObjects
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.recipe import Recipe, digest, heading
 from mergebot.footprint.tree import Tree, TreeFiles
@@ -23,8 +23,9 @@ _RECIPES_KEPT = 16
 class Surveyor:
     """Keep one for each repository: it is much quicker on a tree that is like one it has seen. Not thread-safe."""
 
-    def __init__(self, read_object: Callable[[str], bytes]) -> None:
-        self._objects = Objects(read_object)
+    def __init__(self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None) -> None:
+        """`read_objects` reads many at once, which makes the first survey of a large tree several times quicker."""
+        self._objects = Objects(read_object, read_objects)
         self._outliner = Outliner(self._objects, [*MANIFESTS, *PARSERS])
         self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)
 
