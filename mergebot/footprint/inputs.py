@@ -157,7 +157,8 @@ class Inputs:
         sources = [source.less(layout.ignored) for source in sources]
         # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
         words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
-        listed = {folder: "listed" for word in words if layout.in_folder(folder := join(root, word))}
+        named = (name for word in words for name in layout.in_folder(join(root, word)))
+        listed = {layout.packages[name].directory: "listed" for name in named if name in layout.packages}
         return Part(sources, list(self._pointed_at(layout.root_reads.get(root, ()))), listed)
 
     def _pointed_at(self, paths: Iterable[str]) -> Iterator[Key]:
