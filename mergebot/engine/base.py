@@ -41,6 +41,7 @@ class Base:
             config = self._configs.governing(tree, required)
         return standstill(
             paused=self._context.queue.paused,
+            clash=self._context.queue.clash,
             rules=self.rules,
             method=self._allowed_method,
             wanted=self.config.method,

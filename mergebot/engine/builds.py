@@ -11,7 +11,7 @@ from sqlmodel import SQLModel, and_, col, func, or_, select, update
 
 from mergebot.engine import effects
 from mergebot.engine.base import Base
-from mergebot.engine.context import Context
+from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.planning.messages import build_message
 from mergebot.planning.model import Build, Conflict, Job, Outcome, Result
 from mergebot.planning.scheduler import StartBuild
@@ -21,6 +21,7 @@ from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState, 
 
 _JOBS = TypeAdapter(list[Job])
 _RESULTS = TypeAdapter(dict[str, Result])
+_GIVEN_UP = (Outcome.UNPROVEN, Outcome.INTERRUPTED)
 _RUNS_APPEAR_WITHIN = 120.0
 
 
@@ -95,6 +96,10 @@ class Builds:
                 self.retire(build.id, "its commit was lost before it was pushed")
                 upset = True
         for build, record in zip(unstarted, effects.perform_together(context, [*map(_push, unstarted)]), strict=True):
+            if record.state == EffectState.REFUSED and self._find_clash():
+                self.retire(build.id, "a branch is in the way of its ref")
+                upset = True
+                continue
             if effects.ended(record):
                 build.started_at, build.deadline = context.clock(), context.clock() + timeouts.start
                 self._journal.save(build)
@@ -106,8 +111,23 @@ class Builds:
                 upset |= self.observe(build, timeouts)
         return upset
 
+    def _find_clash(self) -> bool:
+        """Git cannot have a branch `mergebot` beside `mergebot/main/...`. That is no change's fault."""
+        queue, parts = self._context.queue, f"mergebot/{self._context.queue.base}".split("/")
+        prefixes = ("/".join(parts[: length + 1]) for length in range(len(parts)))
+        queue.clash = next((name for name in prefixes if self._context.mirror.remote_ref(f"refs/heads/{name}")), "")
+        self._journal.save(queue)
+        return bool(queue.clash)
+
     def observe(self, build: BuildRow, timeouts: Timeouts) -> bool:
         """Read a build's checks. Returns whether any result changed."""
+        with self._context.isolated(f"build {build.key}"):
+            return self.read(build, timeouts)
+        self._record(build, {}, self._context.clock() + RETRY_SECONDS)
+        return False
+
+    def read(self, build: BuildRow, timeouts: Timeouts) -> bool:
+        """Like `observe`, but raises if the checks cannot be read."""
         if build.started_at is None:
             return False
         context, before = self._context, _RESULTS.validate_python(build.results)
@@ -123,7 +143,7 @@ class Builds:
             for job, result in judged.results.items()
             if result.outcome != before.get(job, Result()).outcome
             # Once a job is given up on, only a real result replaces that.
-            and not (result.outcome is Outcome.PENDING and before[job].outcome is Outcome.UNPROVEN)
+            and not (result.outcome is Outcome.PENDING and before[job].outcome in _GIVEN_UP)
         }
         if changed or judged.deadline != build.deadline:
             self._record(build, changed, judged.deadline)

@@ -1,12 +1,17 @@
 """What one pass over one queue works with."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from mergebot.git import Identity, Mirror
-from mergebot.github import Repo
+from mergebot.github import Refused, Repo, Unavailable
 from mergebot.store import Journal
 from mergebot.store.tables import QueueRow
+
+RETRY_SECONDS = 15.0
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -27,5 +32,25 @@ class Context:
         """Ask for another pass, no later than this."""
         self.next_wake = at if self.next_wake is None else min(self.next_wake, at)
 
+    def isolated(self, subject: str) -> "_Isolation":
+        """If GitHub fails for one pull request or build, the others go on, and there is another pass soon."""
+        return _Isolation(self, subject)
+
     def commit_url(self, commit: str) -> str:
         return f"{self.repo.facts.html_url}/commit/{commit}"
+
+
+@dataclass
+class _Isolation:
+    context: Context
+    subject: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if not isinstance(error, Unavailable | Refused):
+            return False
+        log.warning("queue %d, %s: %s", self.context.queue.id, self.subject, error)
+        self.context.wake(self.context.clock() + RETRY_SECONDS)
+        return True

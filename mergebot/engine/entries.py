@@ -4,7 +4,7 @@ from sqlmodel import SQLModel, col, func, select
 
 from mergebot.engine import effects, own_runs
 from mergebot.engine.base import Base
-from mergebot.engine.context import Context
+from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.footprint import pull_request_jobs
 from mergebot.planning.authorisation import Denied, Label, Labelling, Sighting, Undecided, authorise, last_label
 from mergebot.planning.eligibility import obstacles
@@ -14,6 +14,7 @@ from mergebot.planning.verdicts import Report
 from mergebot.store.queues import hint_label, sightings_of
 from mergebot.store.tables import BuildRow, EntryRow, EntryState, HintRow, SightingRow, Topic
 
+_UNREADABLE_FOR = 10 * 60.0  # then it gives up its place
 _LAG = 5.0  # how soon to look again when GitHub's answers disagree with each other
 
 
@@ -41,6 +42,16 @@ class Entries:
 
     def review(self, number: int, base: Base) -> PullRequest | None:
         """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued."""
+        context = self._context
+        with context.isolated(f"#{number}"):
+            return self._review(number, base)
+        entry = self.active.get(number)
+        if entry and context.clock() > max(entry.read_at, entry.labelled_at) + _UNREADABLE_FOR:
+            self._set_state(entry, "GitHub keeps failing to answer for this pull request.")
+        self._look_again(number, base.config.label, context.clock() + RETRY_SECONDS)
+        return None
+
+    def _review(self, number: int, base: Base) -> PullRequest | None:
         repo, entry = self._context.repo, self.active.get(number)
         pull = repo.pull(number)
         if pull is None or not pull.open:
@@ -117,11 +128,12 @@ class Entries:
             [Labelling(one.actor, one.head, one.base, one.at) for one in seen if one.label == entry.label.casefold()],
             [Sighting(one.head, one.at, one.pushed) for one in seen],
             by_writer=context.repo.can_write(label.event.actor),
+            committed_at=0 if context.mirror.fetch_commits([pull.head]) else context.mirror.commit(pull.head).time,
             admitted=(entry.head, context.queue.base) if entry.id else None,
             now=context.clock(),
         )
         if isinstance(verdict, Undecided) and not entry.id:
-            self._look_again(entry, verdict.until)
+            self._look_again(entry.number, entry.label, verdict.until)
             return False
         if verdict is not None:
             reason = verdict.reason if isinstance(verdict, Denied) else "The label was meant for another commit."
@@ -135,7 +147,7 @@ class Entries:
             if label.removed_by_bot:
                 key = f"{entry.key}/restore/{label.last_event}"
                 effects.perform(self._context, effects.RestoreLabel(key=key, number=entry.number, label=entry.label))
-        self._look_again(entry, self._context.clock() + _LAG)
+        self._look_again(entry.number, entry.label, self._context.clock() + _LAG)
         return "GitHub has yet to confirm that the label is on this commit."
 
     def _obstacle(self, pull: PullRequest, base: Base) -> str:
@@ -145,7 +157,7 @@ class Entries:
         if blocked := base.obstacle(pull.head):
             return blocked
         jobs = pull_request_jobs(base.config, base.rules.required_checks)
-        report = Report(repo.checks(pull.head) if jobs else CommitChecks())
+        report = Report.of_head(repo.checks(pull.head) if jobs else CommitChecks())
         return " ".join(obstacles(pull, base.rules, repo.reviews(pull.number, base.rules), jobs, report))
 
     def _set_state(self, entry: EntryRow, obstacle: str) -> None:
@@ -160,13 +172,10 @@ class Entries:
         entry.read_at = self._context.clock()
         self._journal.save(entry, *lines)
 
-    def _look_again(self, entry: EntryRow, at: float) -> None:
-        pending = select(HintRow.id).where(
-            HintRow.queue == entry.queue, HintRow.number == entry.number, HintRow.due_at > self._context.clock()
-        )
-        if not self._journal.all(pending):
-            name = entry.label.casefold()
-            self._journal.save(HintRow(queue=entry.queue, topic=Topic.LABEL, number=entry.number, name=name, due_at=at))
+    def _look_again(self, number: int, label: str, at: float) -> None:
+        subject = {"queue": self._context.queue.id, "number": number}
+        if not self._journal.all(select(HintRow).filter_by(**subject).where(HintRow.due_at > self._context.clock())):
+            self._journal.save(HintRow(**subject, topic=Topic.LABEL, name=label.casefold(), due_at=at))
 
     def _sight(self, pull: PullRequest) -> None:
         repository, now = self._context.queue.repository, self._context.clock()

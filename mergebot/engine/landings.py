@@ -7,7 +7,7 @@ from sqlmodel import col, select
 from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
-from mergebot.engine.context import Context
+from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.effects.effect import MOVED
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
@@ -40,12 +40,18 @@ class Landings:
         earlier = self._journal.all(self._ours.where(LandingRow.entry == entry.id))
         if self.in_flight or self._must_wait(earlier):
             return False
+        if sum(one.state == LandingState.OPEN for one in earlier) >= refusals.MOST_UNANSWERED:
+            self._entries.end(entry, EntryState.EJECTED, refusals.UNANSWERED)
+            return True
         pull = self._entries.review(change.number, base)
         if pull is None or not entry.active:
+            return entry.state != EntryState.QUEUED
+        if self._results_changed(change, base):
             return True
         certificate = self._certify(entry, change, base)
         if certificate is None:
-            return True
+            self._context.wake(self._context.clock() + RETRY_SECONDS)
+            return not entry.active
         by_push = base.method is Method.MERGE and base.rules.may_push and not any(one.refusal for one in earlier)
         if base.rules.requires_own_check and not by_push and not show(self._context, entry, status.cleared(entry.head)):
             return False
@@ -80,15 +86,19 @@ class Landings:
             self._context.wake(ready_at)
         return self._context.clock() < ready_at
 
+    def _results_changed(self, change: Change, base: Base) -> bool:
+        """Read again the checks that the landing would rest on: one may be running anew."""
+        tree = base.preview((change,))
+        needed = set() if isinstance(tree, Conflict) else set(footprint(base.survey().digests, tree.digests).values())
+        builds = [build for build in self._builds.open if not needed.isdisjoint(build.plan.values())]
+        changed = [self._builds.read(build, base.timeouts) for build in builds]
+        return any(changed)
+
     def _certify(self, entry: EntryRow, change: Change, base: Base) -> Certificate | None:
-        """Apply the landing rule, to checks read just now. Nothing lands without what this returns."""
+        """Apply the landing rule. Nothing lands without what this returns."""
         context, tree = self._context, base.preview((change,))
         if isinstance(tree, Conflict):
             return None
-        needed = set(footprint(base.survey().digests, tree.digests).values())
-        for build in self._builds.open:
-            if not needed.isdisjoint(build.plan.values()):
-                self._builds.observe(build, base.timeouts)
         now = context.clock()
         proofs = prove(base.survey(), tree, StoredEvidence(context), now)
         if proofs is None:
@@ -128,7 +138,8 @@ class Landings:
     def conclude(self) -> bool:
         """Find out what became of every open landing. Returns whether any has moved the base."""
         self.in_flight, moved = False, False
-        for landing in self._journal.all(self._ours.where(LandingRow.state == LandingState.OPEN)):
+        # Newest first, or an earlier attempt at the same change would claim the commit for its own, older tree.
+        for landing in reversed(self._journal.all(self._ours.where(LandingRow.state == LandingState.OPEN))):
             entry = self._entries.by_id(landing.entry)
             record = self._outcome(landing) if entry.state != EntryState.LANDED else None
             if record is None or record.state == EffectState.INTENDED:
@@ -138,7 +149,7 @@ class Landings:
                 moved = True
             elif record.state == EffectState.REFUSED:
                 self._fail(landing, entry, "" if record.detail == MOVED else record.detail)
-            elif landing.by_push or self._context.clock() < record.sent_at + self._context.in_flight:
+            elif self._context.clock() < record.sent_at + self._context.in_flight:
                 self.in_flight = True
                 self._context.wake(self._context.clock() + min(5, self._context.in_flight))
             elif self._context.clock() >= record.watch_until:
@@ -152,8 +163,6 @@ class Landings:
             return record
         fence = effects.FenceLanding(key=f"{landing.key}/fence", number=record.number, notes=record.intent["notes"])
         fenced = effects.perform(self._context, fence).state
-        if fenced == EffectState.REFUSED:  # GitHub takes no notes from us, and so none from that push either
-            fenced = EffectState.DONE
         record = effects.recall(self._context, landing.key)
         if record and record.state == EffectState.UNKNOWN and fenced == EffectState.DONE:
             effects.rule_out(self._context, record, MOVED)

@@ -16,6 +16,7 @@ from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.landings import Landings
 from mergebot.engine.reports import report
 from mergebot.git import BaseConfig
+from mergebot.github import Unavailable
 from mergebot.github.protection import Branch
 from mergebot.planning.scheduler import Plan, Snapshot, plan
 from mergebot.store.tables import EffectRow, EntryRow, EntryState, HintRow, Topic
@@ -112,6 +113,8 @@ class QueuePass:
         context, queue = self._context, self._queue
         if moved or queue.tip != branch.tip or not context.mirror.find(f"{queue.tip}^{{tree}}"):
             queue.tip = context.mirror.fetch_base(queue.base).base
+        if queue.clash and not context.mirror.remote_ref(f"refs/heads/{queue.clash}"):
+            queue.clash = ""
         base = Base(context, memo, queue.tip, context.repo.rules(queue.base, branch))
         queue.label = base.config.label
         return base
@@ -159,21 +162,26 @@ class QueuePass:
         return self._builds.push(base.timeouts)
 
     def _abandon(self) -> None:
+        if not self._entries.rows and not self._builds.rows:
+            return
+        self._open_mirror()
+        if self._context.mirror.remote_ref(f"refs/heads/{self._queue.base}"):
+            raise Unavailable("GitHub's API has lost a base branch that its git servers still have")
         for entry in self._entries.active.values():
             self._entries.end(entry, EntryState.EJECTED, "Its base branch is gone.")
         for build in self._builds.open:
             self._builds.retire(build.id)
-        if self._builds.rows:
-            self._open_mirror()
         self._builds.clear_away(self._hints.commits, everything=True)
         for entry in self._entries.rows:
             report(self._context, entry)
 
     def _tidy(self) -> None:
-        self._builds.clear_away(self._hints.commits, everything=self._hints.everything)
+        with self._context.isolated("retired builds"):
+            self._builds.clear_away(self._hints.commits, everything=self._hints.everything)
         for entry in self._entries.rows:
             if not entry.settled:
-                report(self._context, entry)
+                with self._context.isolated(f"#{entry.number}"):
+                    report(self._context, entry)
         self._landings.publish()
 
     def _finish(self) -> None:

@@ -20,6 +20,7 @@ _NO_SUCH_COMMIT = re.compile(rb"not our ref|unadvertised object")
 _REMOTE_FAULT = re.compile(
     rb"unable to access|RPC failed|early EOF|hung up|remote:|remote ref|not found|expected flush"
 )
+_TURNED_AWAY = re.compile(r"(returned error:|HTTP) (403|413)")
 _MOVED = re.compile(r"stale info|fetch first|non-fast-forward|cannot lock ref|failed to (update|lock)|but expected")
 _SERVER_FAULT = re.compile(r"internal (server )?error|\(failure\)|unpacker error|time(d )?out", re.IGNORECASE)
 
@@ -199,7 +200,8 @@ def _data(text: str) -> str:
 
 def _push_result(status: tuple[str, str] | None, stderr: str) -> PushResult:
     if status is None:
-        return PushResult(PushOutcome.UNKNOWN, stderr.strip()[-500:])
+        outcome = PushOutcome.REFUSED if _TURNED_AWAY.search(stderr) else PushOutcome.UNKNOWN
+        return PushResult(outcome, stderr.strip()[-500:])
     flag, summary = status
     if flag != "!":
         return PushResult(PushOutcome.DONE)

@@ -11,13 +11,15 @@ from mergebot.github.errors import Refused
 from mergebot.github.http import Http
 from mergebot.planning.facts import OWN_CHECK, RequiredCheck, Rules
 from mergebot.planning.model import Method
+from mergebot.planning.text import code
 
 _HARMLESS_TO_A_FAST_FORWARD = frozenset({"non_fast_forward", "deletion", "creation"})
 _LOCKED = "The base branch is locked against updates."
 _NATIVE_QUEUE = "GitHub's own merge queue is required on the base branch. Switch it off, or let this App bypass it."
-_REVIEWING_TEAMS = (
-    "A ruleset requires reviews from particular teams, which mergebot cannot check, and the App may bypass it. "
-    "Use code owners instead, or take the App off that ruleset's bypass list."
+# The rules that are judged here, or that ask nothing of a pull request. Those about names end in `_pattern`.
+_UNDERSTOOD = frozenset(
+    {"required_status_checks", "pull_request", "required_linear_history", "required_signatures"}
+    | {"update", "merge_queue", "copilot_code_review"}
 )
 
 
@@ -32,6 +34,7 @@ class _Check(BaseModel):
 
 
 class Branch(BaseModel):
+    name: str
     tip: wire.Sha = wire.at("commit", "sha")
     protected: bool = False
     classic: bool | None = wire.at("protection", "enabled", default=None)
@@ -114,11 +117,13 @@ class _Gathered:
             self.resolved_threads |= given.required_review_thread_resolution
             self.methods = {method for method in self.methods if method in given.allowed_merge_methods}
             if bypass != "never" and any(team.get("minimum_approvals") for team in given.required_reviewers):
-                self.closed_because = _REVIEWING_TEAMS
+                self.closed_because = _cannot_judge("required_reviewers")
         elif rule.type == "required_linear_history":
             self.methods.discard(Method.MERGE)
         elif rule.type in ("update", "merge_queue") and bypass == "never":
             self.closed_because = _LOCKED if rule.type == "update" else _NATIVE_QUEUE
+        elif bypass != "never" and rule.type not in _UNDERSTOOD and not rule.type.endswith("_pattern"):
+            self.closed_because = _cannot_judge(rule.type)
 
     def rules(self) -> Rules:
         checks = sorted(set(self.checks), key=lambda check: (check.name, check.app_id or 0))
@@ -164,6 +169,13 @@ def _rules(http: Http, root: str, quoted_name: str) -> list[_Rule]:
         if refusal.status == 404 or "Upgrade to GitHub" in refusal.message:  # this server or plan has no rulesets
             return []
         raise
+
+
+def _cannot_judge(rule: str) -> str:
+    return (
+        f"The base branch has the rule {code(rule)}, which mergebot cannot check and GitHub would let it skip. "
+        "Move that rule to a ruleset that the App may not bypass."
+    )
 
 
 def _among(app_id: int, apps: Iterable[wire.Identified]) -> bool:

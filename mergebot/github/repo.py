@@ -52,7 +52,8 @@ class Repo:
     # The base
 
     def branch(self, name: str) -> Branch | None:
-        return self._find(Branch, f"/branches/{_quoted(name)}")
+        found = self._find(Branch, f"/branches/{_quoted(name)}")
+        return found if found and found.name == name else None  # a renamed branch redirects
 
     def rules(self, name: str, branch: Branch) -> Rules:
         return read_rules(self._http, self._root, _quoted(name), branch, self.app_id)

@@ -80,6 +80,7 @@ def authorise(
     sightings: Sequence[Sighting],
     *,
     by_writer: bool,
+    committed_at: float,
     admitted: tuple[str, str] | None,
     now: float,
 ) -> Denied | Undecided | None:
@@ -100,6 +101,8 @@ def authorise(
         return Denied(_NEW_HEAD)
     if told:
         doubt = _NEW_BASE if any(one.head == pull.head for one in told) else _NEW_HEAD
+    elif not admitted and committed_at > at:  # anyone can set that date, so it only ever counts against a head
+        doubt = _NEW_HEAD
     elif admitted or not pull.from_fork or _seen_before_and_unmoved(pull.head, at, sightings):
         return None  # whoever can push to a branch of this repository could have labelled it too
     else:

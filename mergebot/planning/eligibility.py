@@ -46,10 +46,14 @@ def broken_config(error: str) -> str:
     return f"The config on the base is broken. Only a pull request that repairs it can land.\n{problems}"
 
 
-def standstill(*, paused: str, rules: Rules, method: Method | None, wanted: Method | None, has_jobs: bool) -> str:
+def standstill(
+    *, paused: str, clash: str, rules: Rules, method: Method | None, wanted: Method | None, has_jobs: bool
+) -> str:
     """Why nothing at all can land on this base, or an empty string."""
     if paused:
         return f"The queue is paused. {paused}"
+    if clash:
+        return f"The branch {code(clash)} is in the way of the branches that builds need. Rename or delete it."
     if rules.closed_because:
         return rules.closed_because
     if method is None:

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 
 from mergebot.planning.text import code
 
+MOST_UNANSWERED = 3
+UNANSWERED = (
+    f"GitHub gave no clear answer to {MOST_UNANSWERED} requests to land it, and it is not on the base branch. "
+    "One of them may yet take effect; the bot is watching for that."
+)
+
 _MOST_TRIES = 5
 # These pass by themselves: GitHub's records lag behind a moved branch or a fresh check.
 _PASSING = re.compile(r"branch was modified|branch is out of date|is expected|are expected|in progress", re.IGNORECASE)

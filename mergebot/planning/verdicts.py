@@ -42,6 +42,13 @@ class Report:
         self._silent_runs = [run for run in self.runs if run.conclusion is None and run.suite_id not in suites]
 
     @classmethod
+    def of_head(cls, reported: CommitChecks) -> "Report":
+        """As GitHub judges a pull request: a workflow that has yet to show a job holds nothing up."""
+        report = cls(reported)
+        report._silent_runs = []
+        return report
+
+    @classmethod
     def of_build(cls, reported: CommitChecks) -> "Report":
         """Anyone may open a pull request from a build's commit, but its runs test some other merge."""
         return cls._without(reported, [run for run in reported.runs if run.event in _PULL_REQUEST_EVENTS])
@@ -165,16 +172,20 @@ def judge_build(jobs: Sequence[Job], report: Report, timeouts: Timeouts, *, star
         deadline = finish_by if found else start_by
         result = found or Result()
         if result.outcome is Outcome.PENDING and now >= deadline:
-            late = f"Check {code(job.name)} did not finish within {duration(timeouts.finish)}."
-            result = Result(Outcome.UNPROVEN, late if found or report.busy else _never_started(job, report), result.url)
+            result = _overdue(job, report, timeouts, found)
         elif result.outcome is Outcome.PENDING:
             deadlines.append(deadline)
         results[job.name] = result
-    if any(run.conclusion == "cancelled" for run in report.runs) and not report.busy:
-        for job in jobs:
-            if report.result(job) is None:
-                results[job.name] = Result(Outcome.INTERRUPTED, f"CI was cancelled before {code(job.name)} began.")
     return Judgement(results, min(deadlines, default=None))
+
+
+def _overdue(job: Job, report: Report, timeouts: Timeouts, found: Result | None) -> Result:
+    if found or report.busy:
+        late = f"Check {code(job.name)} did not finish within {duration(timeouts.finish)}."
+        return Result(Outcome.UNPROVEN, late, found.url if found else "")
+    if any(run.conclusion == "cancelled" for run in report.runs):
+        return Result(Outcome.INTERRUPTED, f"CI was cancelled before {code(job.name)} began.")
+    return Result(Outcome.UNPROVEN, _never_started(job, report))
 
 
 def _never_started(job: Job, report: Report) -> str:

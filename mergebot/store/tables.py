@@ -44,6 +44,7 @@ class QueueRow(SQLModel, table=True):
     tip: str = ""  # where the base was when `label` was read
     idle: bool = True  # nothing queued, building or in doubt
     paused: str = ""  # why
+    clash: str = ""  # a branch that keeps builds' refs from being created
     wake_at: float | None = None
     not_before: float = 0.0  # after a rate limit or a failed pass
     failures: int = 0

@@ -138,6 +138,7 @@ def upgrade() -> None:
         sa.Column("tip", sa.String(), nullable=False),
         sa.Column("idle", sa.Boolean(), nullable=False),
         sa.Column("paused", sa.String(), nullable=False),
+        sa.Column("clash", sa.String(), nullable=False),
         sa.Column("wake_at", sa.Float(), nullable=True),
         sa.Column("not_before", sa.Float(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),

@@ -1,0 +1,115 @@
+"""Trouble with one pull request, one workflow or one answer stays where it is."""
+
+import pytest
+
+from mergebot.github import Repo, Unavailable
+
+
+def failing(monkeypatch, method, when=lambda *_: True):
+    original = getattr(Repo, method)
+
+    def maybe_fail(repo, *args):
+        if when(*args):
+            raise Unavailable("502")
+        return original(repo, *args)
+
+    monkeypatch.setattr(Repo, method, maybe_fail)
+
+
+def test_a_pull_request_that_cannot_be_read_holds_nobody_up_for_long(world, monkeypatch):
+    ahead, unreadable, behind = world.queue("Ahead", "Unreadable", "Behind")
+    failing(monkeypatch, "issue_events", lambda number: number == unreadable.number)
+    world.sweep()
+
+    world.ci.succeed([ahead, unreadable])
+    world.ci.succeed([ahead])
+    assert world.landed_on() == [ahead]
+    world.wait(minutes=11)
+
+    assert unreadable.status == "Waiting"
+    assert world.ci.running() == [[behind]]
+
+
+def test_a_merge_that_is_never_answered_is_given_up_and_called_uncertain(world, monkeypatch):
+    world.configure("method: squash\njobs: {unit: {}}")
+    cursed, behind = world.queue("Cursed", "Behind")
+    failing(monkeypatch, "merge", lambda number, *_: number == cursed.number)
+    world.ci.succeed([cursed, behind])
+    world.ci.succeed([cursed])
+
+    for _ in range(3):
+        world.wait(minutes=5)
+
+    assert "may yet take effect" in cursed.comments[0]
+    assert world.ci.running() == [[behind]]
+
+
+def test_a_second_attempt_on_a_newer_base_raises_no_false_alarm(world, monkeypatch):
+    world.configure("method: squash\njobs: {unit: {}}")
+    [change] = world.queue("Change")
+    failing(monkeypatch, "merge")
+    world.ci.succeed([change])
+    monkeypatch.undo()
+
+    world.push({"meanwhile.txt": "meanwhile"})
+    world.wait(minutes=5)
+    world.ci.succeed([change])
+
+    assert change.status == "Landed"
+
+
+def test_a_base_that_the_api_loses_for_a_moment_ejects_nobody(world, monkeypatch):
+    [change] = world.queue("Change")
+    monkeypatch.setattr(Repo, "branch", lambda *_: None)
+
+    world.sweep()
+
+    assert change.status == "Queued"
+
+
+def test_a_branch_in_the_way_of_builds_is_named_and_blames_nobody(world):
+    world.push_commit("mergebot", world.tip(), {"setup.txt": "soon"}, "Set up mergebot")
+    [change] = world.queue("Change")
+    assert "The branch `mergebot` is in the way" in change.summary
+
+    world.api("DELETE", "/git/refs/heads/mergebot")
+    world.sweep()
+
+    assert world.ci.running() == [[change]]
+
+
+def test_an_unrelated_workflow_on_a_head_costs_it_no_place(world):
+    world.protect(checks=["unit"])
+    a, b = world.open_pull_request("A"), world.open_pull_request("B")
+    for pull in (a, b):
+        world.ci.post(pull.head, "unit", "success")
+    world.enqueue(a, b)
+
+    world.ci.start_run(a.head, workflow="greet.yml", event="pull_request_review")
+    world.settle()
+
+    assert world.ci.running() == [[a], [a, b]]
+
+
+def test_an_unrelated_run_that_is_cancelled_restarts_nothing(world):
+    [change] = world.queue("Change")
+
+    run = world.ci.start_run(world.ci.build_of([change]), workflow="preview.yml")
+    world.sandbox.actions.finish_run(run, "cancelled")
+    world.settle()
+
+    assert len(world.ci.started()) == 1
+
+
+@pytest.mark.parametrize("fork_of", [None, "stranger"])
+def test_a_commit_made_after_the_label_is_refused_with_every_webhook_lost(world, fork_of):
+    world.webhooks_lost = True
+    change = world.open_pull_request("Change", fork_of=fork_of)
+    change.label()
+    change.push({"later.txt": "not reviewed"})
+
+    world.sweep()
+    world.wait(seconds=10)
+
+    assert world.ci.started() == []
+    assert "New commits were pushed" in change.comments[0]
