@@ -1,0 +1,96 @@
+"""Checking a branch's certificates against its history, with nothing but a clone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic import ValidationError
+
+from mergebot.footprint import Surveyor
+from mergebot.git import BaseConfig, Commit, Git
+from mergebot.planning.certificate import FORMAT, Certificate
+from mergebot.planning.model import Evidence, Method
+from mergebot.planning.rule import footprint, proof
+
+
+class Verdict(StrEnum):
+    PROVEN = "proven"
+    INTERMEDIATE = "intermediate"
+    UNPROVEN = "unproven"
+
+
+@dataclass(frozen=True)
+class Finding:
+    commit: str
+    verdict: Verdict
+    reason: str = ""
+    certificate: Certificate | None = None
+
+
+class Audit:
+    def __init__(self, git: Git) -> None:
+        self._git, self._surveyor = git, Surveyor(git.read_object)
+        # A branch shares its early history with the one that it was cut from, so every base's notes are read.
+        self._notes: dict[str, str] = {}
+        for ref in git.run("for-each-ref", "--format=%(objectname)", "refs/notes/landings/").split():
+            for line in git.run("ls-tree", "-r", "--format=%(objectname) %(path)", ref).splitlines():
+                blob, _, path = line.partition(" ")
+                self._notes[path.replace("/", "")] = blob
+
+    def findings(self, tip: str, since: str | None) -> Iterator[Finding]:
+        """A finding for each commit that the branch has pointed at, newest first.
+
+        Without `since`, history before the first certificate is taken to predate mergebot.
+        """
+        history = self._git.run("rev-list", "--first-parent", tip, *([f"^{since}"] if since else [])).split()
+        certified = [index for index, commit in enumerate(history) if commit in self._notes]
+        last = len(history) - 1 if since or not certified else certified[-1]
+        index = 0
+        while index <= last:
+            finding = self._check(self._git.commit(history[index]))
+            inner = finding.certificate.intermediate if finding.certificate else ()
+            yield finding
+            yield from (Finding(commit, Verdict.INTERMEDIATE) for commit in reversed(inner))
+            index += 1 + len(inner)
+
+    def _check(self, commit: Commit) -> Finding:
+        if commit.sha not in self._notes:
+            return Finding(commit.sha, Verdict.UNPROVEN, "it has no certificate")
+        try:
+            certificate = Certificate.model_validate_json(self._git.read_object(self._notes[commit.sha]))
+        except ValidationError:
+            return Finding(commit.sha, Verdict.UNPROVEN, "its certificate cannot be read")
+        if fault := self._fault(commit, certificate):
+            return Finding(commit.sha, Verdict.UNPROVEN, fault)
+        return Finding(commit.sha, Verdict.PROVEN, certificate=certificate)
+
+    def _fault(self, commit: Commit, certificate: Certificate) -> str:
+        if certificate.format > FORMAT:
+            return "its certificate needs a newer mergebot"
+        if (certificate.commit, certificate.tree) != (commit.sha, commit.tree):
+            return "its certificate is for another commit"
+        parent = self._parent(commit, certificate.intermediate if certificate.method is Method.REBASE else ())
+        if parent is None or (certificate.intermediate and certificate.method is not Method.REBASE):
+            return "the commits before it are not those in its certificate, or are missing from this clone"
+        configs, required = BaseConfig(self._git, parent.sha), certificate.required_checks
+        before = self._surveyor.survey(parent.tree, configs.config, required)
+        after = self._surveyor.survey(commit.tree, configs.governing(commit.tree, required), required)
+        if not after.jobs:
+            return "no job tested it"
+        evidence = {
+            one.digest: Evidence(one.job, one.digest, True, one.run, one.commit, one.at) for one in certificate.jobs
+        }
+        lacking = [
+            job
+            for job, digest in sorted(footprint(before.digests, after.digests).items())
+            if not proof(after.jobs[job], digest, evidence, certificate.at)
+        ]
+        return f"its certificate has no evidence for this digest of {', '.join(lacking)}" if lacking else ""
+
+    def _parent(self, commit: Commit, intermediate: Sequence[str]) -> Commit | None:
+        """Where the base was before the landing."""
+        for expected in (*reversed(intermediate), None):
+            if not commit.parents or expected not in (None, commit.parents[0]) or not self._git.find(commit.parents[0]):
+                return None
+            commit = self._git.commit(commit.parents[0])
+        return commit

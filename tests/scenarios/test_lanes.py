@@ -1,0 +1,196 @@
+"""Changes with disjoint footprints validate and land independently, and no digest is built twice."""
+
+import pytest
+from click.testing import CliRunner
+
+from mergebot.cli import main
+from tests.world.world import CONFIG
+
+PER_PACKAGE = 'ignore: docs/**\njobs:\n  "test {package}": {each: package}\n'
+
+
+def manifest(name, *needs):
+    return f'[project]\nname = "{name}"\ndependencies = {list(needs)}\n'
+
+
+@pytest.fixture
+def shop(world):
+    """`api` needs `core`, and `web` stands alone."""
+    manifests = {"core": manifest("core"), "api": manifest("api", "core"), "web": manifest("web")}
+    world.push({f"{name}/pyproject.toml": text for name, text in manifests.items()} | {CONFIG: PER_PACKAGE})
+    world.ci.reads = {"test core": ["core/"], "test api": ["api/", "core/"], "test web": ["web/"]}
+    return world
+
+
+def touch(world, *folders):
+    pulls = [world.open_pull_request(folder, {f"{folder}/{len(world.pulls)}.py": "pass"}) for folder in folders]
+    world.enqueue(*pulls)
+    return pulls
+
+
+def plan(world, *pulls):
+    return world.ci.plan(world.ci.build_of(pulls))
+
+
+def test_a_quick_change_lands_past_a_slow_disjoint_one_and_upsets_nothing(shop):
+    core, web = touch(shop, "core", "web")
+    assert (plan(shop, core), plan(shop, web)) == (["test api", "test core"], ["test web"])
+
+    shop.ci.succeed([web])
+    assert shop.landed_on() == [web]
+    shop.ci.succeed([core])
+
+    assert shop.landed_on() == [web, core]
+    assert len(shop.ci.started()) == 2
+
+
+def test_changes_that_share_a_job_are_ordered_and_a_failure_restarts_only_their_lane(shop):
+    core, api, web = touch(shop, "core", "api", "web")
+    assert shop.ci.running() == [[core], [core, api], [web]]
+    assert plan(shop, core, api) == ["test api"]
+    untouched = shop.ci.build_of([web])
+
+    shop.ci.fail([core], "test core")
+
+    assert shop.ci.running() == [[api], [web]]
+    assert shop.ci.build_of([web]) == untouched
+
+
+def test_beside_a_whole_tree_job_only_that_job_runs_again(shop):
+    shop.configure(PER_PACKAGE + "  lint: {}\n")
+    shop.ci.reads["lint"] = ["core/", "api/", "web/"]
+    api, web = touch(shop, "api", "web")
+    slow = shop.ci.build_of([api, web])
+
+    shop.ci.fail([api], "test api")
+    assert plan(shop, web) == ["lint"]
+    shop.ci.succeed([web])
+    assert not web.merged
+    shop.ci.post(slow, "test web", "success")
+    shop.settle()
+
+    assert web.merged
+    assert f"https://ci.example/{slow[:8]}" in web.summary
+
+
+def test_green_for_a_job_that_was_not_in_the_plan_proves_nothing(shop):
+    shop.configure(PER_PACKAGE + "  lint: {}\n")
+    api, web = touch(shop, "api", "web")
+
+    shop.api("POST", f"/statuses/{shop.ci.build_of([api, web])}", {"context": "test api", "state": "success"})
+    shop.ci.succeed([api, web])
+    shop.ci.succeed([api], "lint")
+
+    assert shop.landed_on() == []
+
+
+def test_a_change_that_no_job_reads_lands_with_no_build(shop):
+    [docs] = touch(shop, "docs")
+
+    assert docs.merged
+    assert shop.ci.started() == []
+
+
+def test_an_unclaimed_file_joins_every_lane(shop):
+    tooling, web = touch(shop, "scripts", "web")
+
+    assert plan(shop, tooling) == ["test api", "test core", "test web"]
+    assert shop.ci.running() == [[tooling], [tooling, web]]
+
+
+def test_a_new_dependency_edge_is_seen_by_a_change_that_was_disjoint(shop):
+    edge = shop.open_pull_request("Use core", {"web/pyproject.toml": manifest("web", "core")})
+    edge.label()
+    [core] = touch(shop, "core")
+    shop.ci.reads["test web"] = ["web/", "core/"]
+
+    shop.ci.succeed([edge])
+    shop.ci.post(shop.ci.started()[1], "test core", "success")
+    shop.ci.post(shop.ci.started()[1], "test api", "success")
+    shop.settle()
+
+    assert shop.landed_on() == [edge]
+    assert plan(shop, core) == ["test web"]
+
+
+def test_an_outside_push_restarts_only_what_it_touches(shop):
+    api, web = touch(shop, "api", "web")
+    kept = shop.ci.build_of([api])
+
+    shop.push({"web/hotfix.py": "pass"})
+
+    assert len(shop.ci.started()) == 3
+    assert shop.ci.builds() == [kept, shop.ci.build_of([web])]
+
+
+def test_one_check_proves_each_package_that_the_plan_asked_for(shop):
+    shop.configure('jobs: {"types {package}": {each: package, checks: Types}}')
+    shop.ci.reads = {"Types": ["core/", "api/"]}
+    [core] = touch(shop, "core")
+
+    shop.ci.succeed([core], "Types")
+
+    assert "`types api` on digest `sha256:" in core.summary
+    assert "types web" not in core.summary
+
+
+def test_evidence_outlives_a_new_head_unless_a_maintainer_drops_it(shop):
+    [core] = touch(shop, "core")
+    shop.ci.succeed([core], "test core")
+    core.push({"api/fix.py": "pass"})
+    core.label()
+    assert plan(shop, core) == ["test api"]
+
+    dropped = CliRunner().invoke(main, ["evidence", "drop", "acme/shop", "--job", "test core"], env=shop.sandbox.env)
+    shop.settle()
+
+    assert dropped.output == "Dropped 1 piece of evidence.\n"
+    assert plan(shop, core) == ["test core"]
+
+
+class TestAPullRequestsOwnRun:
+    @pytest.fixture(autouse=True)
+    def _opt_in(self, shop):
+        shop.configure(PER_PACKAGE.replace("each: package", "each: package, reuse_pull_request: true"))
+
+    def green(self, shop, event="pull_request", **how):
+        pull = shop.open_pull_request("Web", {"web/page.py": "pass"}, **how)
+        run = shop.ci.start_run(pull.head, event=event, branch=pull.branch)
+        shop.ci.job(run, pull.head, "test web", "success")
+        return pull
+
+    def test_lands_it_with_no_build_though_the_base_has_moved_elsewhere(self, shop):
+        pull = self.green(shop)
+        shop.push({"core/other.py": "pass"})
+
+        pull.label()
+
+        assert pull.merged
+        assert shop.ci.started() == []
+
+    def test_does_not_count_if_it_may_have_tested_another_digest(self, shop):
+        shop.push({"web/flag.py": "off"})
+        parent = shop.tip()
+        shop.push({"web/flag.py": "on"})
+        pull = self.green(shop, parent=parent)
+        shop.push({"web/flag.py": "off"})
+
+        pull.label()
+
+        assert shop.ci.running() == [[pull]]
+
+    @pytest.mark.parametrize("how", [{"fork_of": "stranger"}, {"event": "pull_request_target"}], ids=str)
+    def test_does_not_count_from_a_fork_or_for_a_run_on_the_base(self, shop, how):
+        pull = self.green(shop, **how)
+
+        pull.label()
+
+        assert shop.ci.running() == [[pull]]
+
+    def test_does_not_count_once_it_has_expired(self, shop):
+        pull = self.green(shop)
+        shop.wait(hours=25)
+
+        pull.label()
+
+        assert shop.ci.running() == [[pull]]
