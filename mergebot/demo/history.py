@@ -5,9 +5,10 @@ from pathlib import Path
 
 from mergebot.demo.errors import DemoFailed, UnusableProject, require, tail
 from mergebot.demo.git import GitFailed, git
-from mergebot.demo.maintainer import JOB, PullRequest
-from mergebot.demo.stage import Stage, set_stage
+from mergebot.demo.maintainer import PullRequest
+from mergebot.demo.stage import CiJob, Stage, set_stage
 
+JOB = "test"
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
@@ -29,7 +30,7 @@ def replay_history(project: Path, last: int, command: str) -> None:
         head = git(checkout, "commit-tree", base_tree, "-m", "Start here")
         stage.maintainer.push(head, "main")
         _require_the_job(stage)
-        stage.start_ci(command)
+        stage.start_ci(CiJob(JOB, command), runners=2)
 
         stage.display.heading(f"The last {last} of {project.name}'s commits, as pull requests")
         for commit in commits:

@@ -10,7 +10,6 @@ from mergebot.demo.errors import require
 from mergebot.demo.git import git
 
 LABEL = "merge-queue"
-JOB = "test"
 
 
 @dataclass
@@ -66,6 +65,11 @@ class Maintainer:
         git(self.checkout, "checkout", "--quiet", "--detach", "FETCH_HEAD")
         return self.open(title, self.commit(title, files))
 
+    def amend(self, pull: PullRequest, message: str, files: dict[str, str]) -> None:
+        git(self.checkout, "checkout", "--quiet", "--detach", pull.head)
+        pull.head, pull.status, pull.verdict = self.commit(message, files), "", None
+        self.push(pull.head, f"change-{self.pull_requests.index(pull) + 1}")
+
     def open(self, title: str, head: str) -> PullRequest:
         branch = f"change-{len(self.pull_requests) + 1}"
         self.push(head, branch)
@@ -85,9 +89,11 @@ class Maintainer:
     def check_runs(self, commit: str) -> dict[str, Any]:
         return {run["name"]: run for run in self.call("GET", f"commits/{commit}/check-runs")["check_runs"]}
 
-    def ci_result(self, commit: str) -> str | None:
-        conclusion: str | None = self.check_runs(commit).get(JOB, {}).get("conclusion")
-        return conclusion
+    def ci_result(self, commit: str, job: str | None = None) -> str | None:
+        """The conclusion of one job or, once all have ended, of the worst."""
+        runs = self.check_runs(commit)
+        conclusions = {run["conclusion"] for name, run in runs.items() if name != "mergebot" and job in (None, name)}
+        return None if None in conclusions else min(conclusions, key=lambda one: one == "success", default=None)
 
     def ci_is_busy(self) -> bool:
         return bool(self.call("GET", "actions/runs?status=in_progress")["total_count"])
@@ -96,8 +102,7 @@ class Maintainer:
         for pull in self.pull_requests:
             if pull.landed:
                 continue
-            runs = self.check_runs(pull.head)
-            pull.own_ci = runs.get(JOB, {}).get("conclusion")
-            if report := runs.get("mergebot"):
+            pull.own_ci = self.ci_result(pull.head)
+            if report := self.check_runs(pull.head).get("mergebot"):
                 pull.status, pull.verdict = report["output"]["title"] or "", report["conclusion"]
             pull.merged = self.call("GET", f"pulls/{pull.number}")["merged"]

@@ -72,9 +72,41 @@ def the_bot_is_killed(stage: Stage) -> None:
     stage.say("No build ran again.")
 
 
+def a_quick_change_passes_a_slow_one(stage: Stage) -> None:
+    builds_before = len(stage.builds())
+    slow = stage.maintainer.propose("Offer gift wrap", shop.GIFT_WRAP)
+    quick = stage.maintainer.propose("Sort products by name", shop.SORTING)
+    with stage.ci_held(shop.CART.name):
+        stage.enqueue(slow, quick)
+        stage.expect_landed(quick)
+        require(not slow.landed, f"{slow} should still be building.")
+        stage.say(f"{slow} was labelled first, and its job is still running. The two share no job.")
+    stage.expect_landed(slow)
+    require(len(stage.builds()) == builds_before + 2, f"{slow} should not have been built again.")
+    stage.say(f"{slow} was not built again for the new base.")
+
+
+def a_job_is_skipped_on_evidence(stage: Stage) -> None:
+    builds_before, cart = len(stage.builds()), shop.CART.name
+    bundles = stage.maintainer.propose("Sell three for two", shop.BUNDLES)
+    with stage.ci_held(shop.CATALOGUE.name):
+        stage.enqueue(bundles)
+        stage.wait_for("its build", lambda: len(stage.builds()) > builds_before)
+        stage.wait_for(f"{cart} to end", lambda: stage.maintainer.ci_result(stage.builds()[-1], cart))
+    stage.say(f"Its build asked for: {', '.join(stage.plan(stage.builds()[-1]))}.")
+    stage.expect_ejected(bundles)
+    stage.maintainer.amend(bundles, "Fix the badge", shop.BADGE_FIX)
+    stage.enqueue(bundles)
+    stage.expect_landed(bundles)
+    require(stage.plan(stage.builds()[-1]) == [shop.CATALOGUE.name], f"{cart} should not have run again.")
+    stage.say(f"After the fix only {shop.CATALOGUE.name} ran: {cart} had evidence for its digest.")
+
+
 SCENES: list[tuple[str, Callable[[Stage], None]]] = [
     ("A broken change holds nobody back", a_broken_change),
     ("Two changes pass alone and fail together", changes_that_clash),
+    ("A quick change lands past a slow one", a_quick_change_passes_a_slow_one),
+    ("A job is skipped on evidence", a_job_is_skipped_on_evidence),
     ("A webhook arrives twice", a_webhook_arrives_twice),
     ("The bot is killed midway", the_bot_is_killed),
 ]
@@ -86,7 +118,7 @@ def tour_the_shop() -> None:
         stage.bot.start()
         stage.say(f"mergebot (pid {stage.bot.pid}) is serving a local GitHub at {stage.sandbox.api_url}")
         stage.maintainer.push(stage.maintainer.commit("Open the shop", shop.FILES), "main")
-        stage.start_ci(shop.TEST_COMMAND)
+        stage.start_ci(shop.CART, shop.CATALOGUE, runners=16)  # a job that is held keeps its runner
         for title, play in SCENES:
             stage.display.heading(title)
             play(stage)

@@ -1,11 +1,18 @@
-"""The demo's monorepo: a library, two services that use it, and real tests that need only the standard library."""
+"""The demo's monorepo: a library, a service that uses it, another that does not, and real tests."""
 
 import shlex
 import sys
 
-from mergebot.demo.maintainer import JOB
+from mergebot.demo.stage import CiJob
 
-TEST_COMMAND = f"PYTHONPATH=libs:services {shlex.quote(sys.executable)} -m unittest discover --start-directory tests"
+
+def _job(name: str, *folders: str) -> CiJob:
+    tests = " ".join(f"{folder}/test_*.py" for folder in folders)
+    return CiJob(name, f"PYTHONPATH=libs:services {shlex.quote(sys.executable)} -m unittest {tests}", folders)
+
+
+CART = _job("test cart", "services/cart", "libs/money")
+CATALOGUE = _job("test catalogue", "services/catalogue")
 
 
 def module(path: str, source: str, *, expect: str, equals: object) -> dict[str, str]:
@@ -21,11 +28,14 @@ class Test(unittest.TestCase):
     def test(self):
         self.assertEqual({expect}, {equals!r})
 """
-    return {path: source, f"tests/test_{name.replace('.', '_')}.py": test}
+    return {path: source, "/test_".join(path.rsplit("/", 1)): test}
 
 
 FILES = {
-    ".github/mergebot.yml": f"jobs:\n  {JOB}: {{}}\n",
+    ".github/mergebot.yml": 'jobs:\n  "test {package}": {each: [cart, catalogue]}\n',
+    "libs/money/pyproject.toml": '[project]\nname = "money"\n',
+    "services/cart/pyproject.toml": '[project]\nname = "cart"\ndependencies = ["money"]\n',
+    "services/catalogue/pyproject.toml": '[project]\nname = "catalogue"\n',
     **module(
         "libs/money/tax.py",
         "def with_tax(cents):\n    return cents * 120 // 100\n",
@@ -98,3 +108,30 @@ SPLIT_BILLS = module(
     expect="split(100, 3)",
     equals=[33, 33, 34],
 )
+
+GIFT_WRAP = module(
+    "services/cart/wrap.py",
+    "def wrapped(cents):\n    return cents + 150\n",
+    expect="wrapped(100)",
+    equals=250,
+)
+SORTING = module(
+    "services/catalogue/order.py",
+    "def by_name(names):\n    return sorted(names, key=str.lower)\n",
+    expect="by_name(['Tea', 'mug'])",
+    equals=["mug", "Tea"],
+)
+
+# One change to both services, whose catalogue half is wrong at first.
+BUNDLES = module(
+    "services/cart/bundle.py",
+    "def bundled(prices):\n    return sum(prices) - min(prices)\n",
+    expect="bundled([100, 200, 300])",
+    equals=500,
+) | module(
+    "services/catalogue/badge.py",
+    "def badge(count):\n    return f'{count} for {count}'\n",
+    expect="badge(3)",
+    equals="3 for 2",
+)
+BADGE_FIX = {"services/catalogue/badge.py": "def badge(count):\n    return f'{count} for {count - 1}'\n"}

@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,12 +14,19 @@ from mergebot.demo.bot import Bot
 from mergebot.demo.display import Display
 from mergebot.demo.errors import DemoFailed, require, tail
 from mergebot.demo.git import git, tree_of
-from mergebot.demo.maintainer import JOB, Maintainer, PullRequest
+from mergebot.demo.maintainer import Maintainer, PullRequest
 from mergebot.sandbox import Sandbox
 
 REPOSITORY = "acme/shop"
 BOT = "mergebot[bot]"
 _PATIENCE_SECONDS = 45  # with nothing written to the sandbox and no CI running
+
+
+@dataclass(frozen=True)
+class CiJob:
+    name: str
+    command: str
+    reads: tuple[str, ...] = (".",)  # for the demo's own check of what landed; the bot is not told
 
 
 @dataclass
@@ -28,21 +35,36 @@ class Stage:
     bot: Bot
     maintainer: Maintainer
     display: Display
-    _ci_gate: Path
+    _gates: Path
+    _jobs: list[CiJob] = field(default_factory=list)
 
     def say(self, sentence: str, style: str = "") -> None:
         self.display.say(sentence, style)
 
-    def start_ci(self, command: str) -> None:
-        gate = f"while [ -e {shlex.quote(str(self._ci_gate))} ]; do sleep 0.1; done"
-        self.sandbox.start_ci({JOB: f"{gate}\n{command}"}, runners=2)
+    def start_ci(self, *jobs: CiJob, runners: int) -> None:
+        self._jobs = list(jobs)
+        self.sandbox.start_ci({job.name: self._script(job) for job in jobs}, runners)
+
+    def _script(self, job: CiJob) -> str:
+        """A CI that reads the plan: on a build, a job that was not asked for does nothing."""
+        return f"""\
+plan=$(git log -1 --format=%B)
+case "$plan" in
+  *'Mergebot-Job: "{job.name}"'*) ;;
+  "mergebot build "*) echo "Not in the plan."; exit 0 ;;
+esac
+while [ -e {shlex.quote(str(self._gates / job.name))} ]; do sleep 0.1; done
+{job.command}"""
 
     @contextmanager
-    def ci_held(self) -> Iterator[None]:
+    def ci_held(self, only: str | None = None) -> Iterator[None]:
         """Keep jobs from finishing, so that a scene can act while builds are certain to be under way."""
-        self._ci_gate.touch()
+        gates = [self._gates / job.name for job in self._jobs if only in (None, job.name)]
+        for gate in gates:
+            gate.touch()
         yield
-        self._ci_gate.unlink()
+        for gate in gates:
+            gate.unlink()
 
     def wait_for(self, what: str, happened: Callable[[], object]) -> None:
         writes, last_progress = -1, time.monotonic()
@@ -54,7 +76,7 @@ class Stage:
             if happened():
                 return
             if time.monotonic() - last_progress > _PATIENCE_SECONDS:
-                if self._ci_gate.exists() or not self.maintainer.ci_is_busy():
+                if any(self._gates.iterdir()) or not self.maintainer.ci_is_busy():
                     raise DemoFailed(f"Gave up waiting for {what}. The bot's log ends:\n{tail(self.bot.log)}")
                 last_progress = time.monotonic()
             time.sleep(0.2)
@@ -83,6 +105,10 @@ class Stage:
         """The commit of each build that the bot has started."""
         return self._pushed_by_bot(lambda ref: ref.startswith("refs/heads/mergebot/"))
 
+    def plan(self, commit: str) -> list[str]:
+        message = git(self.sandbox.repo_path(REPOSITORY), "log", "-1", "--format=%B", commit)
+        return [job.name for job in self._jobs if f'Mergebot-Job: "{job.name}"' in message]
+
     def tree(self, revision: str) -> str:
         return tree_of(self.sandbox.repo_path(REPOSITORY), revision)
 
@@ -90,14 +116,21 @@ class Stage:
         """Check the landing rule against the sandbox's ledger, not the bot's own records."""
         self.display.heading("The sandbox's ledger")
         builds, landings = self.builds(), self._pushed_by_bot(lambda ref: ref == "refs/heads/main")
-        tested = builds + [pull.head for pull in self.maintainer.pull_requests]
-        proven = {self.tree(commit) for commit in tested if self.maintainer.ci_result(commit) == "success"}
         require(bool(landings), "The bot never moved main.")
-        for commit in landings:
-            require(self.tree(commit) in proven, f"The tree of {commit} landed without having passed CI.")
+        for job in self._jobs:
+            ran = [commit for commit in builds if job.name in self.plan(commit)]
+            proven = {self._inputs(job, one) for one in ran if self.maintainer.ci_result(one, job.name) == "success"}
+            for commit in landings:
+                untouched = self._inputs(job, commit) == self._inputs(job, f"{commit}^")
+                require(
+                    untouched or self._inputs(job, commit) in proven, f"{commit} landed without passing {job.name}."
+                )
         require(len(builds) == len(set(builds)), "A build was started twice.")
-        self.say(f"Landings: {len(landings)}, each of a tree that passed CI.", "green")
+        self.say(f"Landings: {len(landings)}, each after every job that it touches had passed.", "green")
         self.say(f"Builds: {len(builds)}, none started twice.", "green")
+
+    def _inputs(self, job: CiJob, commit: str) -> str:
+        return git(self.sandbox.repo_path(REPOSITORY), "ls-tree", commit, "--", *job.reads)
 
     def _wait_for_status(self, pull: PullRequest) -> None:
         self.wait_for(f"the bot to notice {pull}", lambda: pull.status)
@@ -136,4 +169,5 @@ def set_stage() -> Iterator[Stage]:
         maintainer = Maintainer(cleanup.enter_context(api), sandbox.git_url, directory / "checkout")
         if display.is_live:
             cleanup.enter_context(display.live)
-        yield Stage(sandbox, bot, maintainer, display, directory / "ci-held")
+        (directory / "gates").mkdir()
+        yield Stage(sandbox, bot, maintainer, display, directory / "gates")
