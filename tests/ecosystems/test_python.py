@@ -81,6 +81,19 @@ def test_a_uv_workspace_has_members_but_is_no_package(survey):
     assert packages.found.root_reads == {"": {"libs/kit", "libs/core"}}
 
 
+def test_a_root_that_ships_its_members_does_not_tie_them_together(survey):
+    packages = survey(
+        {
+            "pyproject.toml": project("root", 'dependencies = ["api", "kit"]\n[dependency-groups]\ndev = ["kit"]\n')
+            + '[tool.uv.workspace]\nmembers = ["libs/*"]',
+            "libs/api/pyproject.toml": project("api"),
+            "libs/kit/pyproject.toml": project("kit"),
+        }
+    )
+
+    assert packages.found.root_reads == {"": {"libs/kit"}}
+
+
 def test_a_readme_and_a_licence_outside_the_folder_are_read(survey):
     packages = survey({"a/pyproject.toml": project("a", 'readme = "../README.md"\nlicense.file = "../LICENSE"')})
 

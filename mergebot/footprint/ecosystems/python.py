@@ -47,6 +47,8 @@ class _Reader:
                 if owner is not None and not self.projects[owner].is_root:
                     self._add_file(self.projects[owner], path)
         self._match_names()
+        for root in [project for project in self.projects.values() if project.shared and not project.doubt]:
+            self._share_tools(root)
         return list(self.projects.values())
 
     def _open(self, path: str) -> None:
@@ -77,7 +79,7 @@ class _Reader:
         uv = table(self._manifests[root.directory], "tool", "uv")
         if "workspace" not in uv:
             return
-        root.shared = root  # members share one environment with the root's dependencies
+        root.shared = root
         members = set(folders.under(root.directory))  # all of them, if the list cannot be read
         with root.reading(_manifest(root.directory)):
             workspace = table(uv, "workspace")
@@ -132,6 +134,18 @@ class _Reader:
                 and (root := next((up for up in upwards(folder) if up in unreadable), None)) is not None
             ):
                 project.doubt = project.doubt or self.projects[root].doubt  # it may be this one's workspace
+
+    def _share_tools(self, root: Project) -> None:
+        """Members share the root's environment. But a root that merely ships its members does not tie them together."""
+        tools = pyproject.declared({**self._manifests[root.directory], "project": {}}).requirements.names
+        products = self._wanted[root.directory] - tools
+        shipped = {
+            folder
+            for folder, member in self.projects.items()
+            if member.workspace == root.directory and normalise(member.name) in products
+        }
+        shared = root.share()
+        shared.uses, shared.reads = root.uses - shipped, root.reads
 
     def _nested(self, folder: str) -> bool:
         around = (self.projects.get(outer) for outer in upwards(parent(folder)))
