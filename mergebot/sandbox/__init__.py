@@ -14,7 +14,19 @@ a report from project X, and [unconfirmed] an inference.
 
 from mergebot.sandbox.errors import SandboxError
 from mergebot.sandbox.facade import Sandbox
+from mergebot.sandbox.faults import Attempted, Fault, Injection
 from mergebot.sandbox.hub import Request, Write
-from mergebot.sandbox.webhooks import Attempt, Delivery
+from mergebot.sandbox.webhooks import Attempt, Delivery, WebhookFault
 
-__all__ = ["Attempt", "Delivery", "Request", "Sandbox", "SandboxError", "Write"]
+__all__ = [
+    "Attempt",
+    "Attempted",
+    "Delivery",
+    "Fault",
+    "Injection",
+    "Request",
+    "Sandbox",
+    "SandboxError",
+    "WebhookFault",
+    "Write",
+]

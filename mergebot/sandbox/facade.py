@@ -11,10 +11,12 @@ from typing import Self
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
+from mergebot.sandbox import refs
 from mergebot.sandbox.accounts import Actor
 from mergebot.sandbox.actions import Actions
 from mergebot.sandbox.ci import Ci
 from mergebot.sandbox.errors import SandboxError
+from mergebot.sandbox.faults import Faults
 from mergebot.sandbox.gateway import Gateway
 from mergebot.sandbox.hub import Hub, Request, Write, checked_permissions
 from mergebot.sandbox.server import Server, listen
@@ -38,6 +40,7 @@ class Sandbox:
         self._cleanup = ExitStack()
         self.token = self._hub.issue_token(Actor(self._hub.admin))
         self.webhooks = self._hub.webhooks
+        self.faults = Faults(self._hub)
         self.actions = Actions(self._hub)
 
     def __enter__(self) -> Self:
@@ -50,7 +53,7 @@ class Sandbox:
             _write_private(self.directory / "app.pem", private_key)
             hub.add_repo(hub.organization, "shop", hub.admin)
             cleanup.callback(self._close_repositories)
-            for service in (hub.webhooks, Server(Gateway(hub), listener)):
+            for service in (hub.webhooks, Server(Gateway(hub, self.faults), listener)):
                 service.start()
                 cleanup.callback(service.stop)
             self._cleanup = cleanup.pop_all()
@@ -124,6 +127,12 @@ class Sandbox:
         with self._hub.lock:
             self._hub.app.refused_until = self._hub.clock() + seconds
             self._hub.app.refused_as_secondary = secondary
+
+    def push_at_once(self, full_name: str, branch: str, commit: str) -> None:
+        """Move a branch to a commit that the repository has, as the admin. Unlike git, this can run inside a fault."""
+        with self._hub.lock:
+            repo, ref = self._hub.repo(full_name), f"refs/heads/{branch}"
+            refs.move(self._hub, Actor(self._hub.admin), repo, [refs.Update(ref, repo.bare.refs[ref], commit)], "push")
 
     def repo_path(self, full_name: str) -> Path:
         """The bare repository, to read. A ref moved there directly goes unnoticed."""

@@ -8,20 +8,22 @@ from email.utils import formatdate
 from mergebot.sandbox import auth, quota
 from mergebot.sandbox.accounts import Actor
 from mergebot.sandbox.errors import ApiError, not_found
+from mergebot.sandbox.faults import Faults
 from mergebot.sandbox.hub import Hub, Request
 from mergebot.sandbox.routes import ROUTES
-from mergebot.sandbox.routing import Call, Incoming, Reply, Route, reply, text
+from mergebot.sandbox.routing import Call, Incoming, Reply, Route, failure, text
 
 _API_VERSION = "2022-11-28"
 
 
 class Gateway:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, hub: Hub, faults: Faults) -> None:
+        self._hub, self._faults = hub, faults
         self._quotas: dict[tuple[str, str], quota.Quota] = {}
 
     def handle(self, request: Incoming) -> Reply:
         route, actor, limited = None, None, None
+        self._faults.commit_late()
         try:
             with self._hub.lock:
                 route, params = self._match(request)
@@ -32,19 +34,20 @@ class Gateway:
                 auth.authorize(call, route)
             answer = self.execute_write(route, call) if route.writes else self._read(route, call)
         except ApiError as error:
-            answer = _git_failure(error) if route and route.surface == "git" else _failure(error)
+            answer = _git_failure(error) if route and route.surface == "git" else failure(error)
         self._account(request, actor, answer, metered=not limited and (route is None or route.surface == "api"))
         return answer
 
     def execute_write(self, route: Route, call: Call) -> Reply:
         """Carry out a REST write, a GraphQL request or a push, with all its consequences. Nothing is sent yet."""
         with self._hub.lock:
-            return route.handler(call)
+            return self._faults.write(route, call)
 
     def _read(self, route: Route, call: Call) -> Reply:
         # A fetch can be slow, so git's handlers take the lock only for as long as they need it.
         with nullcontext() if route.surface == "git" else self._hub.lock:
-            answer = route.handler(call)
+            by_app = route.surface == "api" and call.caller is not None and call.caller.app is self._hub.app
+            answer = self._faults.read(call.request, lambda: route.handler(call)) if by_app else route.handler(call)
         if route.surface != "api" or answer.status != 200:
             return answer
         digest = hashlib.sha256(answer.body + answer.headers.get("link", "").encode()).hexdigest()
@@ -88,14 +91,6 @@ class Gateway:
 
 def _resource(request: Incoming) -> str:
     return "graphql" if request.path in ("/graphql", "/api/graphql") else "core"
-
-
-def _failure(error: ApiError) -> Reply:
-    errors = {"errors": error.errors} if error.errors else {}
-    rest = {"message": error.message, "documentation_url": "https://docs.github.com/rest", "status": str(error.status)}
-    answer = reply(errors if error.status == 200 else rest | errors, error.status)
-    answer.headers |= error.headers
-    return answer
 
 
 def _git_failure(error: ApiError) -> Reply:

@@ -31,6 +31,7 @@ class Write:
     repo: str
     kind: str
     detail: dict[str, Any]
+    cause: int | None = None  # its request's serial in the log of faults, while one is kept
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Hub:
         self.next_id = itertools.count(1001).__next__
         self.created_at = clock()
         self.ledger: list[Write] = []
+        self.cause: int | None = None
+        self.leaves_pulls_open = False
         self.requests: list[Request] = []
         self.accounts: dict[str, Account] = {}
         self.apps: dict[str, App] = {}
@@ -86,7 +89,7 @@ class Hub:
         return self.web_url + self.api_prefix
 
     def record(self, actor: Actor, repo: Repo, kind: str, **detail: Any) -> None:
-        self.ledger.append(Write(self.clock(), actor.login, repo.full_name, kind, detail))
+        self.ledger.append(Write(self.clock(), actor.login, repo.full_name, kind, detail, self.cause))
 
     def add_account(self, login: str, kind: str = "User") -> Account:
         return self.accounts.setdefault(login.lower(), Account(self.next_id(), login, kind))

@@ -128,6 +128,8 @@ def _arrival(repo: Repo, tip: str, head: str) -> str:
 
 
 def mark_merged(hub: Hub, actor: Actor, repo: Repo, pull: Pull, sha: str, method: str) -> None:
+    if hub.leaves_pulls_open:  # [seen by Kodiak, bors-ng]
+        return
     pull.merged_by, pull.merge_sha, pull.closed_at = actor.account, sha, hub.clock()
     issues.note(hub, actor, pull, "merged", sha)
     issues.note(hub, actor, pull, "closed")

@@ -36,6 +36,8 @@ class Incoming:
 
 @dataclass
 class Reply:
+    """With status 0 the connection is dropped instead."""
+
     status: int
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
@@ -50,6 +52,14 @@ def text(body: str | bytes, status: int = 200) -> Reply:
     return Reply(
         status, body.encode() if isinstance(body, str) else body, {"content-type": "text/plain; charset=utf-8"}
     )
+
+
+def failure(error: ApiError) -> Reply:
+    errors = {"errors": error.errors} if error.errors else {}
+    rest = {"message": error.message, "documentation_url": "https://docs.github.com/rest", "status": str(error.status)}
+    answer = reply(errors if error.status == 200 else rest | errors, error.status)
+    answer.headers |= error.headers
+    return answer
 
 
 def bad_request(problem: str) -> ApiError:

@@ -21,13 +21,17 @@ Send = Callable[[Message], Awaitable[None]]
 
 
 class Application:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, gateway: Gateway, hang_up: Callable[[object], None]) -> None:
+        self._gateway, self._hang_up = gateway, hang_up
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if request := await _read(scope, receive):
             answer = await asyncio.to_thread(self._gateway.handle, request)
-            await _answer(send, answer)
+            if answer.status:
+                await _answer(send, answer)
+            else:
+                self._hang_up(scope["client"])
+                await receive()  # until uvicorn has noticed
 
 
 async def _read(scope: Message, receive: Receive) -> Incoming | None:
@@ -66,7 +70,7 @@ class Server(uvicorn.Server):
 
     def __init__(self, gateway: Gateway, listener: socket.socket) -> None:
         config = uvicorn.Config(
-            Application(gateway),
+            Application(gateway, self._hang_up),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -85,6 +89,11 @@ class Server(uvicorn.Server):
     def stop(self) -> None:
         self._stopping.set_result(None)
         self._thread.join()
+
+    def _hang_up(self, client: object) -> None:
+        for connection in list(self.server_state.connections):
+            if connection.client == client:
+                connection.transport.abort()
 
     async def main_loop(self) -> None:
         await asyncio.wrap_future(self._stopping)

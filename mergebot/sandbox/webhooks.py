@@ -9,6 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import httpx
@@ -16,6 +17,12 @@ import httpx
 from mergebot.sandbox.errors import SandboxError
 
 _TIMEOUT_SECONDS = 10  # [docs]
+
+
+class WebhookFault(StrEnum):
+    LOST = "lost"
+    REPEATED = "repeated"
+    REORDERED = "reordered"  # it overtakes those that are waiting
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Webhooks:
     def __init__(self, url: str | None, secret: str, app_id: int, clock: Callable[[], float]) -> None:
         self.secret = secret
         self.sent: list[Attempt] = []
+        self.choose_fault: Callable[[], WebhookFault | None] = lambda: None
         self._url = url
         self._app_id = app_id
         self._clock = clock
@@ -106,8 +114,10 @@ class Webhooks:
             "X-GitHub-Hook-Installation-Target-Type": "integration",
             "X-Hub-Signature-256": "sha256=" + hmac.new(self.secret.encode(), body, hashlib.sha256).hexdigest(),
         }
-        self._known[guid] = Delivery(guid, event, headers, body)
-        self._queue(self._known[guid], redelivery=False)
+        delivery = self._known[guid] = Delivery(guid, event, headers, body)
+        fault = self.choose_fault()
+        for _ in range({WebhookFault.LOST: 0, WebhookFault.REPEATED: 2}.get(fault, 1) if fault else 1):
+            self._queue(delivery, redelivery=False, first=fault is WebhookFault.REORDERED)
 
     def start(self) -> None:
         threading.Thread(target=self._send_forever, name="sandbox-webhooks", daemon=True).start()
@@ -117,9 +127,9 @@ class Webhooks:
             self._stopped = True
             self._changed.notify()
 
-    def _queue(self, delivery: Delivery, *, redelivery: bool) -> None:
+    def _queue(self, delivery: Delivery, *, redelivery: bool, first: bool = False) -> None:
         with self._changed:
-            self._pending.append((delivery, redelivery))
+            self._pending.insert(0 if first else len(self._pending), (delivery, redelivery))
             self._changed.notify()
 
     def _next(self) -> tuple[str, Delivery, bool] | None:
