@@ -244,3 +244,13 @@ class TranscriptRow(SQLModel, table=True):
     kind: str
     key: str = ""
     text: str
+
+
+class ChoreRow(SQLModel, table=True):
+    """Periodic work that belongs to no queue. Whoever moves `at` forward has claimed this turn."""
+
+    __tablename__ = "chore"
+
+    name: str = Field(primary_key=True)
+    at: float = 0.0
+    cursor: str = ""  # how far it has got

@@ -36,6 +36,13 @@ def upgrade() -> None:
     op.create_index("builds_by_state", "build", ["queue", "state"], unique=False)
     op.create_index(op.f("ix_build_recipe"), "build", ["recipe"], unique=False)
     op.create_table(
+        "chore",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("at", sa.Float(), nullable=False),
+        sa.Column("cursor", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "delivery",
         sa.Column("id", _SERIAL, nullable=False),
         sa.Column("guid", sa.String(), nullable=False),
