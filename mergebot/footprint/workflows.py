@@ -16,7 +16,7 @@ WORKFLOW_FILES = globs.region([f"{FOLDER}/*.ya?ml"])
 # Text, not YAML: a file that our parser would refuse may still run, and a match too many only widens.
 # An anchored path counts as well, since `uses: *anchor` may stand for it.
 _LOCAL_USE = re.compile(
-    r"""(?: uses ["']? \s* : | &[\w-]+ (?=\s) )  (?: \s | \#[^\n]*\n | [>|][-+]? )*+
+    r"""(?: uses ["']? \s* : | &[\w-]+ (?=\s) )  (?: \s+ | \#[^\n]*\n | [>|][-+]? ){0,99}+
         (?: "([.$]/[^"\n]*)" | '([.$]/[^'\n]*)' | ([.$]/ (?: [^\s,}] | [ ](?!\#) )*) )""",
     re.VERBOSE,
 )
