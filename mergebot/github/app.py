@@ -36,6 +36,14 @@ class _Self(BaseModel):
     slug: str
 
 
+class DeliveryAttempt(wire.Identified):
+    """One try by GitHub at delivering a webhook. All tries at the same one share its GUID."""
+
+    guid: str
+    delivered_at: wire.Time
+    redelivery: bool = False
+
+
 class App:
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.id = settings.app_id
@@ -57,6 +65,14 @@ class App:
     def repositories(self, installation: int) -> list[Repository]:
         pages = self._http(installation).pages("/installation/repositories")
         return [one.fact() for page in pages for one in wire.parse(_Repositories, page).repositories]
+
+    def delivery_attempts(self) -> Iterator[DeliveryAttempt]:
+        """Newest first, read only as far as they are used. GitHub's filter for failures would miss timeouts."""
+        for page in self._as_app.pages("/app/hook/deliveries"):
+            yield from wire.parse(list[DeliveryAttempt], page)
+
+    def redeliver(self, attempt: int) -> None:
+        self._as_app.send("POST", f"/app/hook/deliveries/{attempt}/attempts")
 
     @contextmanager
     def repo(self, installation: int, repository_id: int, full_name: str) -> Iterator[Repo]:

@@ -1,0 +1,117 @@
+"""Work that belongs to no queue: asking again for webhooks that never arrived, and pruning.
+
+Asking for a redelivery is no effect in the sense of rule 3. It changes nothing on GitHub, and the inbox stores a
+GUID once however often it comes.
+"""
+
+import logging
+from collections.abc import Collection
+from http import HTTPStatus
+from itertools import chain, islice, takewhile
+
+from pydantic import BaseModel
+from sqlalchemy import Engine
+from sqlmodel import Session, col, select, update
+
+from mergebot.github import App, GitHubError, Refused
+from mergebot.store import chores, retention
+from mergebot.store.tables import ChoreRow
+from webhooks import Delivery
+
+log = logging.getLogger(__name__)
+
+PRUNE_EVERY = 60 * 60.0
+REDELIVER_EVERY = 60.0
+ON_ITS_WAY = 5 * 60.0  # for this long a delivery may still arrive, or still be missing from GitHub's list
+REST = 60 * 60.0  # between looks at an App that has no webhook
+MOST_LISTED = 5_000  # beyond the newest so many, the sweep has to make up for what was missed
+MOST_ASKS_A_TURN = 50
+MOST_ASKS_EACH = 3
+
+_REDELIVERY = "redelivery"
+
+
+class _Missing(BaseModel):
+    attempt: int
+    asks: int = 0
+    not_before: float = 0.0
+
+
+class _Progress(BaseModel):
+    """How far GitHub's list has been compared with the inbox. It is stored as the chore's cursor."""
+
+    listed_until: float
+    resting_until: float = 0.0
+    missing: dict[str, _Missing] = {}  # by GUID, oldest first
+
+
+def keep_house(database: Engine, app: App, now: float) -> None:
+    """Do whichever chores are due. Every worker may call this as often as it likes."""
+    if chores.claim(database, _REDELIVERY, every=REDELIVER_EVERY, now=now):
+        try:
+            _redeliver(database, app, now)
+        except GitHubError as error:
+            log.warning("missed webhooks were not fetched again: %s", error)
+    if chores.claim(database, "pruning", every=PRUNE_EVERY, now=now):
+        retention.prune(database, now)
+
+
+def _redeliver(database: Engine, app: App, now: float) -> None:
+    progress = _load(database)
+    if progress is None:  # a new database has no use for what happened before it
+        _save(database, _Progress(listed_until=int(now)))  # GitHub's times are whole seconds
+        return
+    if now < max(progress.resting_until, progress.listed_until + ON_ITS_WAY):
+        return
+    listed = progress.missing | _list_further(app, progress, now)
+    stored = _stored(database, listed)
+    missing = [(guid, one) for guid, one in listed.items() if guid not in stored and one.asks < MOST_ASKS_EACH]
+    progress.missing = dict(missing[-MOST_LISTED:])
+    _save(database, progress)
+    for guid, one in [item for item in progress.missing.items() if item[1].not_before <= now][:MOST_ASKS_A_TURN]:
+        one.not_before, one.asks = now + ON_ITS_WAY * 4**one.asks, one.asks + 1
+        _save(database, progress)  # first, so that a crash cannot lift the bound
+        try:
+            app.redeliver(one.attempt)
+        except Refused as refusal:  # it has aged out of GitHub's window, which says nothing of the next
+            log.warning("delivery %s cannot be fetched again: %s", guid, refusal)
+
+
+def _list_further(app: App, progress: _Progress, now: float) -> dict[str, _Missing]:
+    """The first attempts that have had time to arrive since the last look, oldest first. Moves `progress` on."""
+    attempts = app.delivery_attempts()
+    try:
+        newest = next(attempts, None)
+    except Refused as refusal:
+        if refusal.status != HTTPStatus.NOT_FOUND:
+            raise
+        newest = None
+    if newest is None:
+        progress.resting_until = now + REST
+        return {}
+    since, until = progress.listed_until, now - ON_ITS_WAY
+    recent = list(takewhile(lambda one: one.delivered_at >= since, islice(chain([newest], attempts), MOST_LISTED)))
+    progress.listed_until = until
+    settled = (one for one in reversed(recent) if one.delivered_at < until and not one.redelivery)
+    return {one.guid: _Missing(attempt=one.id) for one in settled}
+
+
+def _stored(database: Engine, guids: Collection[str]) -> set[str]:
+    stored: set[str] = set()
+    rest = iter(guids)
+    with Session(database) as session:
+        while chunk := list(islice(rest, 500)):
+            stored.update(session.exec(select(Delivery.guid).where(col(Delivery.guid).in_(chunk))))
+    return stored
+
+
+def _load(database: Engine) -> _Progress | None:
+    with Session(database) as session:
+        cursor = session.get_one(ChoreRow, _REDELIVERY).cursor
+    return _Progress.model_validate_json(cursor) if cursor else None
+
+
+def _save(database: Engine, progress: _Progress) -> None:
+    with database.begin() as connection:
+        cursor = progress.model_dump_json(exclude_defaults=True)
+        connection.execute(update(ChoreRow).filter_by(name=_REDELIVERY).values(cursor=cursor))
