@@ -166,22 +166,28 @@ class Mirror(Git):
 
     def _reach(self, *args: str, stdin: bytes = b"", timeout: float = 60) -> subprocess.CompletedProcess[bytes]:
         for renew in (False, True):
-            done = self.attempt(*args, stdin=stdin, env=self._credentials(renew), timeout=timeout)
+            done = self.attempt(
+                *args, stdin=stdin, env=self._settings(renew, writes=args[0] == "push"), timeout=timeout
+            )
             if not (done.returncode and _NO_ENTRY.search(done.stderr)):
                 return done
         raise Denied(f"git {args[0]}: GitHub refused the installation's token")
 
-    def _credentials(self, renew: bool) -> dict[str, str]:
+    def _settings(self, renew: bool, *, writes: bool) -> dict[str, str]:
         """The token travels in the environment: never in arguments, and never in the mirror's config."""
         secret = b64encode(f"x-access-token:{self._remote.token(renew)}".encode()).decode()
-        settings = {
-            f"http.{self._remote.url}.extraHeader": f"Authorization: Basic {secret}",
-            "http.lowSpeedLimit": "1",
-            "http.lowSpeedTime": "60",
-            "gc.autoDetach": "false",
-        }
+        header = f"http.{self._remote.url}.extraHeader"
+        settings = [
+            (header, f"Authorization: Basic {secret}"),
+            ("http.lowSpeedLimit", "1"),
+            ("http.lowSpeedTime", "60"),
+            ("gc.autoDetach", "false"),
+        ]
+        if writes:
+            # When a connection that it has reused dies, curl sends the request again, and git never knows.
+            settings += [("http.version", "HTTP/1.1"), (header, "Connection: close")]
         environment = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_ALLOW_PROTOCOL": "http:https"}
-        for index, (name, value) in enumerate(settings.items()):
+        for index, (name, value) in enumerate(settings):
             environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
         return environment
 
