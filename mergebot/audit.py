@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 from pydantic import ValidationError
 
 from mergebot.footprint import Surveyor
 from mergebot.git import BaseConfig, Commit, Git
+from mergebot.git.bulk import read_objects
 from mergebot.planning.certificate import FORMAT, Certificate
 from mergebot.planning.model import Evidence, Method
 from mergebot.planning.rule import footprint, proof
@@ -29,7 +31,7 @@ class Finding:
 
 class Audit:
     def __init__(self, git: Git) -> None:
-        self._git, self._surveyor = git, Surveyor(git.read_object)
+        self._git, self._surveyor = git, Surveyor(git.read_object, partial(read_objects, git))
         # A branch shares its early history with the one that it was cut from, so every base's notes are read.
         self._notes: dict[str, str] = {}
         for ref in git.run("for-each-ref", "--format=%(objectname)", "refs/notes/landings/").split():

@@ -7,6 +7,7 @@ import click
 # A command's module imports what is slow to load (githubkit, FastAPI, SQLModel) inside the command's body.
 _COMMANDS = {
     "audit": "audit",
+    "chaos": "chaos",
     "config": "config",
     "demo": "demo",
     "digest": "footprint",
@@ -14,10 +15,14 @@ _COMMANDS = {
     "footprint": "footprint",
     "init": "init",
     "plan": "plan",
+    "resolve": "operate",
     "resume": "operate",
     "sandbox": "sandbox",
     "serve": "serve",
     "status": "operate",
+    "transcript": "transcript",
+    "uncertain": "operate",
+    "worker": "worker",
 }
 
 

@@ -71,8 +71,7 @@ def list_evidence(repository: str, job: str | None, limit: int) -> None:
 
     with database() as store:
         for row in operations.evidence(store, repository, job, limit):
-            when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(row.at))
-            click.echo(f"{when} {'passed' if row.passed else 'failed'} {row.digest} {row.job} {row.run}")
+            click.echo(f"{_when(row.at)} {'passed' if row.passed else 'failed'} {row.digest} {row.job} {row.run}")
 
 
 @evidence.command()
@@ -86,3 +85,35 @@ def drop(repository: str, job: str | None, digest: str | None) -> None:
     with database() as store:
         dropped = operations.drop_evidence(store, repository, job, digest, by=getpass.getuser(), now=time.time())
     click.echo(f"Dropped {dropped} {'piece' if dropped == 1 else 'pieces'} of evidence.")
+
+
+@click.command()
+def uncertain() -> None:
+    """List the writes to GitHub whose outcome is unknown."""
+    from mergebot.store.resolution import unknown_effects
+
+    with database() as store:
+        effects = unknown_effects(store)
+    for effect in effects:
+        click.echo(f"{effect.key} {effect.kind}, last sent {_when(effect.sent_at)}: {' '.join(effect.detail.split())}")
+    if not effects:
+        click.echo("Nothing is uncertain.")
+
+
+@click.command()
+@click.argument("key")
+@click.option("--done/--not-done", default=None, help="Whether GitHub shows that it happened.")
+@click.option("--result", default="", help="With --done: the commit that landed, or the id of what was created.")
+def resolve(key: str, done: bool | None, result: str) -> None:
+    """Say what became of an uncertain write. One that is not done may be sent again at once."""
+    from mergebot.store import resolution
+
+    if done is None:
+        raise BadInput("say --done or --not-done")
+    with database() as store, reported(resolution.CannotResolve):
+        resolution.resolve(store, key, done=done, result=result, by=getpass.getuser())
+    click.echo(f"Resolved {key}.")
+
+
+def _when(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))

@@ -5,6 +5,7 @@ from cachetools import LRUCache
 from mergebot.engine.context import Context
 from mergebot.footprint import Surveyor, has_jobs
 from mergebot.git import BaseConfig, Git
+from mergebot.git.bulk import read_objects
 from mergebot.planning.eligibility import broken_config, choose_method, standstill
 from mergebot.planning.facts import Rules
 from mergebot.planning.model import Change, Conflict, Method, Survey
@@ -16,7 +17,7 @@ class Memo:
 
     def __init__(self, generation: str, git: Git) -> None:
         self.generation, self.git = generation, git  # each pass brings its own `git`
-        self.surveyor = Surveyor(lambda oid: self.git.read_object(oid))
+        self.surveyor = Surveyor(lambda oid: self.git.read_object(oid), lambda oids: read_objects(self.git, oids))
         self.merges: LRUCache[tuple[str, str], str | Conflict] = LRUCache(4096)
         self.commits: LRUCache[tuple[str, tuple[str, ...]], str] = LRUCache(4096)
 

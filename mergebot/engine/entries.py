@@ -34,6 +34,11 @@ class Entries:
         queued = sorted((entry for entry in self.rows if entry.state == EntryState.QUEUED), key=lambda one: one.place)
         return [Change(entry.number, entry.head, entry.first_build) for entry in queued]
 
+    def landed_among(self, numbers: set[int]) -> set[int]:
+        left = numbers - self.active.keys()
+        landed = select(EntryRow.number).filter_by(repository=self._context.queue.repository, state=EntryState.LANDED)
+        return set(self._journal.all(landed.where(col(EntryRow.number).in_(left)))) if left else set()
+
     def by_id(self, entry_id: int) -> EntryRow:
         if known := [entry for entry in self.rows if entry.id == entry_id]:
             return known[0]
@@ -146,7 +151,9 @@ class Entries:
                 return ""
             if label.removed_by_bot:
                 key = f"{entry.key}/restore/{label.last_event}"
-                effects.perform(self._context, effects.RestoreLabel(key=key, number=entry.number, label=entry.label))
+                effects.perform(
+                    self._context, effects.RestoreLabel(key=key, number=entry.number, entry=entry.id, label=entry.label)
+                )
         self._look_again(entry.number, entry.label, self._context.clock() + _LAG)
         return "GitHub has yet to confirm that the label is on this commit."
 

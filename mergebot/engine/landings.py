@@ -150,8 +150,10 @@ class Landings:
             elif record.state == EffectState.REFUSED:
                 self._fail(landing, entry, "" if record.detail == MOVED else record.detail)
             elif self._context.clock() < record.sent_at + self._context.in_flight:
-                self.in_flight = True
-                self._context.wake(self._context.clock() + min(5, self._context.in_flight))
+                self.in_flight = True  # look again after twice as long each time
+                self._context.wake(
+                    min(2 * self._context.clock() - record.sent_at + 1, record.sent_at + self._context.in_flight)
+                )
             elif self._context.clock() >= record.watch_until:
                 self._fail(landing, entry)
         return moved
@@ -186,11 +188,12 @@ class Landings:
             landing.state = LandingState.PUBLISHED
             self._entries.end(entry, EntryState.LANDED, f"Landed as {commit}.", "", landing)
             return
-        if context.mirror.fetch_commits([commit, certificate.parent]):
+        missing = context.mirror.fetch_commits([commit, certificate.parent])
+        if missing and context.clock() < landing.at + context.in_flight:
             self.in_flight = True  # GitHub has named a commit that its git servers do not show yet
             context.wake(context.clock() + 1)
             return
-        if context.mirror.commit(commit).tree != certificate.tree:
+        if missing or context.mirror.commit(commit).tree != certificate.tree:
             self._sound_alarm(landing, entry, commit)
             return
         inner = (

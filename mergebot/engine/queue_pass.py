@@ -19,7 +19,7 @@ from mergebot.git import BaseConfig
 from mergebot.github import Unavailable
 from mergebot.github.protection import Branch
 from mergebot.planning.scheduler import Plan, Snapshot, plan
-from mergebot.store.tables import EffectRow, EntryRow, EntryState, HintRow, Topic
+from mergebot.store.tables import EntryRow, EntryState, HintRow, Topic
 
 _MOST_ROUNDS = 10  # then other queues have their turn
 _REREAD_ON_A_SWEEP = 25  # entries that no webhook has named, longest unread first
@@ -142,7 +142,8 @@ class QueuePass:
         builds = self._builds.for_planning(min((change.first_build for change in changes), default=2**62))
         evidence = StoredEvidence(self._context)
         evidence.load(digest for build in builds for digest in build.plan.values())
-        snapshot = Snapshot(changes, base.survey(), base.preview, builds, evidence, base.config.runners)
+        landed = self._entries.landed_among({number for build in builds for number in build.changes})
+        snapshot = Snapshot(changes, base.survey(), base.preview, builds, evidence, base.config.runners, landed)
         return plan(snapshot, now=self._context.clock())
 
     def _act(self, steps: Plan, base: Base) -> bool:
@@ -178,10 +179,11 @@ class QueuePass:
     def _tidy(self) -> None:
         with self._context.isolated("retired builds"):
             self._builds.clear_away(self._hints.commits, everything=self._hints.everything)
+        uncertain = effects.flag_uncertain(self._context)
         for entry in self._entries.rows:
             if not entry.settled:
                 with self._context.isolated(f"#{entry.number}"):
-                    report(self._context, entry)
+                    report(self._context, entry, uncertain)
         self._landings.publish()
 
     def _finish(self) -> None:
@@ -189,12 +191,11 @@ class QueuePass:
         for build in self._builds.rows:
             if build.deadline and build.deadline > context.clock():
                 context.wake(build.deadline)
-        watched = select(EffectRow.key).where(EffectRow.queue == queue.id, EffectRow.watch_until > context.clock())
         queue.idle = not (
             any(not entry.settled for entry in self._entries.rows)
             or self._builds.rows
             or self._landings.unfinished()
-            or self._journal.all(watched.limit(1))
+            or effects.watched(context)
         )
         queue.wake_at, queue.failures = context.next_wake, 0
         self._journal.save(queue, delete(HintRow).where(col(HintRow.id).in_([hint.id for hint in self._hints.rows])))

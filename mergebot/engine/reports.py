@@ -1,5 +1,7 @@
 """Bringing each pull request into line with its entry: the check run, a comment, the label."""
 
+from collections.abc import Sequence
+
 from pydantic import TypeAdapter
 from sqlmodel import col, select
 
@@ -9,16 +11,17 @@ from mergebot.planning import status
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.certificate import Certificate
 from mergebot.planning.status import Status
-from mergebot.store.tables import EffectState, EntryRow, EntryState, LandingRow, LandingState
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, EntryState, LandingRow, LandingState
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
 
 
-def report(context: Context, entry: EntryRow) -> None:
+def report(context: Context, entry: EntryRow, uncertain: Sequence[EffectRow] = ()) -> None:
     """Write whatever the pull request does not yet show. When it shows how the entry ended, that is settled."""
     wanted = _status(context, entry)
-    shown = show(context, entry, wanted)
+    doubts = {record.key: effects.Effect.of(record).describe() for record in uncertain if _concerns(record, entry)}
+    shown = show(context, entry, status.with_doubts(wanted, doubts)) and not doubts
     if entry.active:
         return
     # The label goes first, so that whoever reads the comment can add it again at once.
@@ -27,6 +30,13 @@ def report(context: Context, entry: EntryRow) -> None:
     if shown and tidy and told:
         entry.settled = True
         context.journal.save(entry)
+
+
+def _concerns(record: EffectRow, entry: EntryRow) -> bool:
+    """The check run cannot tell of its own writes."""
+    if record.key.startswith(f"{entry.key}/"):
+        return not record.key.startswith(f"{entry.key}/check/")
+    return entry.active and record.key.startswith("build/") and record.number == entry.number
 
 
 def show(context: Context, entry: EntryRow, wanted: Status) -> bool:
@@ -77,7 +87,10 @@ def _remove_label(context: Context, entry: EntryRow) -> bool:
     ):
         return True
     removal = effects.RemoveLabel(
-        key=f"{entry.key}/unlabel", number=entry.number, label=entry.label, label_event=entry.label_event
+        key=f"{entry.key}/unlabel/{label.last_event if label else 0}",
+        number=entry.number,
+        label=entry.label,
+        label_event=entry.label_event,
     )
     return effects.ended(effects.perform(context, removal))
 

@@ -5,7 +5,8 @@ from pydantic import BaseModel, ConfigDict
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Method
 
-FORMAT = 1  # it rises whenever a release computes other digests for the same tree
+# It rises whenever a release computes other digests for the same tree. The audit must then keep the old way too.
+FORMAT = 1
 
 
 class Proof(BaseModel):

@@ -5,7 +5,7 @@ whole tree, that is all of them, and the queue is a speculative train.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 
 import networkx as nx
@@ -28,6 +28,7 @@ class Snapshot:
     builds: Sequence[Build]  # the open ones, and the retired ones in which something went wrong
     evidence: Latest
     runners: int
+    landed: Set[int] = frozenset()  # which of those builds' changes have landed
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,14 @@ class _Planner:
         self._wanted: set[str] = set()
         self._proposals: list[StartBuild] = []
         self._running: set[str] = set()
-        self._setbacks: dict[str, list[tuple[int, Result]]] = defaultdict(list)
+        self._setbacks: dict[str, list[tuple[Build, Result]]] = defaultdict(list)
         for build in queue.builds:
             for job, digest in build.plan.items():
                 result = build.result(job)
                 if result.outcome is Outcome.PENDING and build.open:
                     self._running.add(digest)
                 elif result.outcome not in (Outcome.PENDING, Outcome.PASSED):
-                    self._setbacks[digest].append((build.serial, result))
+                    self._setbacks[digest].append((build, result))
 
     def plan(self) -> Plan:
         building = {number for build in self._queue.builds if build.open for number in build.changes}
@@ -133,7 +134,7 @@ class _Planner:
             for job, digest in needs.items()
             if not proof(tree.jobs[job], digest, self._queue.evidence, self._now)
         }
-        if setback := self._setback(change, lacks):
+        if setback := self._setback(change, ahead, lacks):
             if ahead:  # only a suspect so far; keep what it could use if those ahead are at fault
                 self._wanted.update(digest for job, digest in needs.items() if own.get(job) == digest)
             else:
@@ -149,11 +150,20 @@ class _Planner:
             self._running.update(jobs.values())
             self._proposals.append(StartBuild((*ahead, change), jobs))
 
-    def _setback(self, change: Change, lacks: Digests) -> Result | None:
-        """The result that stands in this change's way, a true failure before any other."""
+    def _setback(self, change: Change, ahead: Sequence[Change], lacks: Digests) -> Result | None:
+        """The result that stands in this change's way, a true failure before any other.
+
+        A build that held a change which has since left counts for nothing: a job can fail or be skipped for a
+        neighbour's fault, where the two share a check or one needs the other.
+        """
+        company = {change.number, *(one.number for one in ahead), *self._queue.landed}
         found = []
         for digest in lacks.values():
-            results = [result for serial, result in self._setbacks.get(digest, ()) if serial >= change.first_build]
+            results = [
+                result
+                for build, result in self._setbacks.get(digest, ())
+                if build.serial >= change.first_build and company.issuperset(build.changes)
+            ]
             decisive = [result for result in results if result.outcome is not Outcome.INTERRUPTED]
             found += decisive or results[MOST_INTERRUPTIONS - 1 :]
         return min(found, key=lambda result: result.outcome is not Outcome.FAILED, default=None)

@@ -1,7 +1,8 @@
 """What the bot says on a pull request."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from mergebot.planning.certificate import Certificate
 from mergebot.planning.text import code, counted, link
@@ -24,6 +25,15 @@ class Status:
     def fields(self) -> dict[str, object]:
         state = {"status": "completed", "conclusion": self.conclusion} if self.conclusion else {"status": "in_progress"}
         return {**state, "output": {"title": self.title, "summary": self.summary}}
+
+
+def with_doubts(status: Status, doubts: Mapping[str, str]) -> Status:
+    """`doubts` describes, by key, the writes whose outcome has stayed unknown."""
+    if not doubts:
+        return status
+    lines = "".join(f"\n- {code(what)}, with the key {code(key)}" for key, what in sorted(doubts.items())[:20])
+    note = "**Uncertain.** GitHub has not shown whether these took effect. The bot keeps looking, and an operator can "
+    return replace(status, summary=f"{status.summary}\n\n{note}settle one with `mergebot resolve`.\n{lines}")
 
 
 def waiting(head: str, reason: str) -> Status:

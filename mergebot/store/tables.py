@@ -228,7 +228,8 @@ class EffectRow(SQLModel, table=True):
     sends: int = 0
     sent_at: float = 0.0
     doubted: bool = False  # some send's outcome was unknown, so it may yet take effect
-    watch_until: float = 0.0
+    flagged: bool = False  # it stayed unknown, and people were told
+    watch_until: float = 0.0  # 0 once there is nothing more to look out for
 
 
 class TranscriptRow(SQLModel, table=True):

@@ -73,6 +73,17 @@ def test_beside_a_whole_tree_job_only_that_job_runs_again(shop):
     assert f"https://ci.example/{slow[:8]}" in web.summary
 
 
+def test_a_job_that_failed_for_a_neighbours_fault_runs_again_without_it(shop):
+    shop.configure('jobs: {"types {package}": {each: package, checks: Types}, lint: {}}')
+    api, web = touch(shop, "api", "web")
+
+    shop.ci.fail([api, web], "Types")
+    shop.ci.fail([api], "Types")
+
+    assert web.status == "Queued"
+    assert plan(shop, web) == ["lint", "types web"]
+
+
 def test_green_for_a_job_that_was_not_in_the_plan_proves_nothing(shop):
     shop.configure(PER_PACKAGE + "  lint: {}\n")
     api, web = touch(shop, "api", "web")

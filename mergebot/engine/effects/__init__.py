@@ -1,8 +1,10 @@
 """Writes to GitHub. Each happens once, or is reported as uncertain."""
 
 from mergebot.engine.effects.ci import CancelRun, DeleteBuildRef, PushBuild
+from mergebot.engine.effects.doubts import flag_uncertain, rule_out, watch, watched
+from mergebot.engine.effects.effect import Effect
 from mergebot.engine.effects.landing import FenceLanding, LandByMerge, LandByPush, PublishCertificate
-from mergebot.engine.effects.protocol import ended, perform, perform_together, recall, rule_out, watch
+from mergebot.engine.effects.protocol import ended, perform, perform_together, recall
 from mergebot.engine.effects.pull_request import (
     ClosePullRequest,
     Comment,
@@ -19,6 +21,7 @@ __all__ = [
     "CreateCheckRun",
     "DeleteBuildRef",
     "EditCheckRun",
+    "Effect",
     "FenceLanding",
     "LandByMerge",
     "LandByPush",
@@ -27,9 +30,11 @@ __all__ = [
     "RemoveLabel",
     "RestoreLabel",
     "ended",
+    "flag_uncertain",
     "perform",
     "perform_together",
     "recall",
     "rule_out",
     "watch",
+    "watched",
 ]

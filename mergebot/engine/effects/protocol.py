@@ -6,7 +6,7 @@ act on the record that comes back, so a crash between any two steps loses nothin
 
 from collections.abc import Sequence
 
-from sqlmodel import SQLModel, select
+from sqlmodel import SQLModel
 
 from mergebot.engine.context import Context
 from mergebot.engine.effects.effect import Answer, Effect, Repeat
@@ -44,24 +44,8 @@ def recall(context: Context, key: str) -> EffectRow | None:
     """What is known of an effect after a fresh read-back. Sends nothing."""
     record = context.journal.find(EffectRow, key)
     if record:
-        _read_back(context, record)
+        read_back(context, record)
     return record
-
-
-def rule_out(context: Context, record: EffectRow, why: str) -> None:
-    """Record that an effect of unknown outcome has not happened, and no longer can."""
-    record.watch_until = 0
-    _record(context, [record], [Answer(EffectState.REFUSED, why)])
-
-
-def watch(context: Context) -> bool:
-    """Look for what late requests have done. Returns whether any may still come."""
-    watched = select(EffectRow).where(EffectRow.queue == context.queue.id, EffectRow.watch_until > context.clock())
-    records = context.journal.all(watched)
-    for record in records:
-        _read_back(context, record)
-        Effect.of(record).review(context, record)
-    return bool(records)
 
 
 def _intend(context: Context, effect: Effect, along: Sequence[SQLModel]) -> EffectRow:
@@ -78,7 +62,7 @@ def _intend(context: Context, effect: Effect, along: Sequence[SQLModel]) -> Effe
 
 
 def _is_due(context: Context, record: EffectRow) -> bool:
-    _read_back(context, record)
+    read_back(context, record)
     if record.state != EffectState.UNKNOWN:
         return record.state == EffectState.INTENDED
     repeat = Effect.kinds[record.kind].repeat
@@ -96,14 +80,14 @@ def _send(context: Context, records: Sequence[EffectRow]) -> None:
     for record in records:
         record.sends, record.sent_at = record.sends + 1, context.clock()
         record.watch_until = context.clock() + WATCH_SECONDS  # lifted again by a clear answer
-    _record(context, records, [Answer(EffectState.SENT)] * len(records))
+    record_answers(context, records, [Answer(EffectState.SENT)] * len(records))
     try:
         answers = type(effects[0]).send(context, effects)
     except NotSent as error:
         for record in records:
             record.sends -= 1
         states = [EffectState.UNKNOWN if record.doubted else EffectState.INTENDED for record in records]
-        _record(context, records, [Answer(state, f"not sent: {error}") for state in states])
+        record_answers(context, records, [Answer(state, f"not sent: {error}") for state in states])
         raise
     # A request that arrives twice is carried out once and then refused.
     answers = [
@@ -112,23 +96,28 @@ def _send(context: Context, records: Sequence[EffectRow]) -> None:
         else answer
         for effect, answer in zip(effects, answers, strict=True)
     ]
-    _record(context, records, answers)
+    record_answers(context, records, answers)
+    for effect, record in zip(effects, records, strict=True):
+        if effect.repeat is Repeat.AFTER_THE_BOUND:
+            effect.review(context, record)
 
 
-def _read_back(context: Context, record: EffectRow) -> None:
+def read_back(context: Context, record: EffectRow) -> None:
     if record.state == EffectState.SENT:  # only one writer runs, so the one that sent it is gone
-        _record(context, [record], [Answer(EffectState.UNKNOWN, "the answer was never recorded")])
+        record_answers(context, [record], [Answer(EffectState.UNKNOWN, "the answer was never recorded")])
     if record.state == EffectState.UNKNOWN and (found := Effect.of(record).read_back(context)) is not None:
-        _record(context, [record], [Answer(EffectState.DONE, found)])
+        record_answers(context, [record], [Answer(EffectState.DONE, found)])
 
 
-def _record(context: Context, records: Sequence[EffectRow], answers: Sequence[Answer]) -> None:
+def record_answers(context: Context, records: Sequence[EffectRow], answers: Sequence[Answer]) -> None:
     lines = []
     for record, answer in zip(records, answers, strict=True):
         record.state, record.detail = answer.state, answer.detail
         record.doubted |= answer.state == EffectState.UNKNOWN
         if answer.state != EffectState.SENT and not record.doubted:
-            record.watch_until = 0
+            # Even a clear answer does not show that the request arrived only once.
+            unguarded = answer.state == EffectState.DONE and Effect.kinds[record.kind].repeat is Repeat.AFTER_THE_BOUND
+            record.watch_until = context.clock() + context.in_flight if unguarded else 0
         text = Effect.of(record).describe() + (f" ({answer.detail})" if answer.detail else "")
         lines.append(context.journal.line(answer.state, text, record.number, record.key))
     context.journal.save(*records, *lines)

@@ -9,7 +9,7 @@ from mergebot.engine.effects.effect import Repeat, Request
 from mergebot.engine.effects.protocol import perform
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.status import Status
-from mergebot.store.tables import EffectRow, EffectState, EntryRow, HintRow, Topic
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, EntryState, HintRow, Topic
 
 
 class _Create(Request):
@@ -125,16 +125,9 @@ class EditCheckRun(Request):
             context.journal.save(update(EntryRow).where(*overwritten).values(shown="", settled=False))
 
 
-class _LabelEffect(Request):
+class RemoveLabel(Request):
     number: int
     label: str
-
-    def has_label(self, context: Context) -> bool:
-        pull = context.repo.pull(self.number)
-        return pull is not None and self.label.casefold() in pull.labels
-
-
-class RemoveLabel(_LabelEffect):
     label_event: int
 
     def describe(self) -> str:
@@ -155,7 +148,11 @@ class RemoveLabel(_LabelEffect):
             context.journal.save(hint)
 
 
-class RestoreLabel(_LabelEffect):
+class RestoreLabel(Request):
+    number: int
+    entry: int
+    label: str
+
     def describe(self) -> str:
         return "put back a label that a late request removed"
 
@@ -163,7 +160,13 @@ class RestoreLabel(_LabelEffect):
         context.repo.add_label(self.number, self.label)
 
     def read_back(self, context: Context) -> str | None:
-        return "" if self.has_label(context) else None
+        pull = context.repo.pull(self.number)
+        return "" if pull and self.label.casefold() in pull.labels else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        if self.read_back(context) is not None:  # if the entry has ended since, the label must come off again
+            ended = (col(EntryRow.id) == self.entry, col(EntryRow.state) != EntryState.LANDED)
+            context.journal.save(update(EntryRow).where(*ended).values(settled=False))
 
 
 class ClosePullRequest(Request):

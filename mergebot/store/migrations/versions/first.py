@@ -66,6 +66,7 @@ def upgrade() -> None:
         sa.Column("sends", sa.Integer(), nullable=False),
         sa.Column("sent_at", sa.Float(), nullable=False),
         sa.Column("doubted", sa.Boolean(), nullable=False),
+        sa.Column("flagged", sa.Boolean(), nullable=False),
         sa.Column("watch_until", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
