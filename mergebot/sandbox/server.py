@@ -92,7 +92,7 @@ class Server(uvicorn.Server):
 
     def _hang_up(self, client: object) -> None:
         for connection in list(self.server_state.connections):
-            if connection.client == client:
+            if connection.transport.get_extra_info("peername") == client:
                 connection.transport.abort()
 
     async def main_loop(self) -> None:

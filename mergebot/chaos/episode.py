@@ -1,0 +1,165 @@
+"""One seeded episode, from an empty repository to a drained queue."""
+
+import random
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from sqlalchemy import Engine
+from sqlmodel import Session, func, select
+
+from mergebot.chaos.judge import Judge, Ruling
+from mergebot.chaos.mischief import Crashes, Killed, Mischief, blind_retries, kind_of
+from mergebot.chaos.people import REPOSITORY, People, Way
+from mergebot.chaos.timeline import Timeline
+from mergebot.engine import Bot
+from mergebot.engine.effects.protocol import WATCH_SECONDS
+from mergebot.github import GitHubError
+from mergebot.sandbox import Attempted, Injection, Sandbox
+from mergebot.settings import Settings
+from mergebot.store import open_database, operations
+from mergebot.store.queues import upsert
+from mergebot.store.tables import HintRow, QueueRow
+from webhooks import Delivery
+
+_SWEEP_SECONDS = 180.0
+_FAULTS_LAST = 15 * 60.0
+_DRAINS_WITHIN = 60 * 60.0  # after the last fault
+
+
+@dataclass(frozen=True)
+class Options:
+    fault_rate: float = 0.1
+    blind_retries: bool = False
+
+
+def play(seed: int, options: Options) -> Ruling:
+    with ExitStack() as cleanup:
+        directory = Path(cleanup.enter_context(TemporaryDirectory(prefix="mergebot-chaos-")))
+        cleanup.enter_context(blind_retries() if options.blind_retries else nullcontext())
+        return _Episode(seed, options, directory, cleanup).play()
+
+
+class _Episode:
+    def __init__(self, seed: int, options: Options, directory: Path, cleanup: ExitStack) -> None:
+        self._seed, self._dice, self._timeline = seed, random.Random(seed), Timeline()
+        self._sandbox = sandbox = cleanup.enter_context(Sandbox(directory / "sandbox", clock=self._timeline.clock))
+        sandbox.webhooks.hold()
+        admin = {"Authorization": f"Bearer {sandbox.token}"}
+        api = cleanup.enter_context(
+            httpx.Client(base_url=sandbox.api_url, headers=admin, trust_env=False, verify=False)
+        )
+        self._people = People(sandbox, api, directory / "clone.git", self._timeline, self._dice)
+        cleanup.enter_context(closing(self._people.origin))
+        self._way = self._dice.choice([Way.PUSH, Way.PUSH, Way.PUSH, Way.MERGE, Way.SQUASH, Way.REBASE])
+        self._mischief = Mischief(self._dice, options.fault_rate)
+        self._crashes = Crashes(
+            self._dice, options.fault_rate / 10, everywhere=self._dice.random() < options.fault_rate
+        )
+        self._races: set[int] = set()
+        self._settings = Settings.model_validate(
+            {name[len("MERGEBOT_") :].lower(): value for name, value in sandbox.env.items()}
+            | {"database_url": None, "in_flight_seconds": 300}
+        )
+        self._database: Engine = open_database(self._settings.database)
+        cleanup.callback(self._database.dispose)
+        self._bot = self._new_bot()
+
+    def _new_bot(self) -> Bot:
+        return Bot(self._settings, self._database, holder="chaos", clock=self._timeline.clock)
+
+    def play(self) -> Ruling:
+        dice, timeline, sandbox = self._dice, self._timeline, self._sandbox
+        self._people.set_up(self._way, needs_review=dice.random() < 0.3)
+        sandbox.faults.choose, sandbox.webhooks.choose_fault = self._choose_fault, self._mischief.webhook
+        for _ in range(dice.randint(1, 3)):
+            timeline.after(dice.uniform(0, 60), self._people.propose)
+        for upset in (self._people.push_by_hand, sandbox.expire_tokens, lambda: sandbox.rate_limit(60)):
+            if dice.random() < 2 * self._mischief.rate:
+                timeline.after(dice.uniform(20, 200), upset)
+
+        self._run(until=timeline.now + _FAULTS_LAST)
+        self._mischief.rate, self._crashes.rate, self._crashes.everywhere = 0, 0, False
+        drained = self._run(until=timeline.now + _DRAINS_WITHIN)
+        while (late := sandbox.faults.next_late) is not None:
+            timeline.advance(late)
+            drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
+        if not self._is_idle():
+            timeline.advance(timeline.now + WATCH_SECONDS)
+            drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
+        judge = Judge(sandbox, self._people, self._database, self._races, self._settings.in_flight_seconds)
+        return judge.rule(self._seed, self._way, crashes=self._crashes.count, drained=drained and self._is_idle())
+
+    def _choose_fault(self, write: Attempted) -> Injection | None:
+        injection = self._mischief.write(write)
+        if kind_of(write) in ("push landing", "merge API") and self._dice.random() < self._mischief.rate / 2:
+            self._races.add(write.serial)
+            self._people.push_by_hand()
+        return injection
+
+    def _run(self, until: float) -> bool:
+        """Returns whether all came to rest before that time: a sweep then finds nothing more to do."""
+        timeline, next_sweep = self._timeline, self._timeline.now
+        while timeline.now < until:
+            self._sandbox.faults.commit_late()
+            sweeps = timeline.now >= next_sweep
+            next_sweep = timeline.now + _SWEEP_SECONDS if sweeps else next_sweep
+            writes = len(self._sandbox.ledger)
+            self._let_the_bot_work(sweeps)
+            self._people.notice_builds()
+            due = [at for at in (timeline.next_at, self._next_wake()) if at is not None and at < until]
+            if (
+                sweeps
+                and not due
+                and timeline.next_at is None
+                and writes == len(self._sandbox.ledger)
+                and self._is_drained()
+            ):
+                return True
+            # With nothing else ahead, there is no need to wait for the sweep that will confirm it.
+            next_sweep = next_sweep if due else min(next_sweep, timeline.now + 30)
+            timeline.advance(max(timeline.now + 0.1, min([*due, next_sweep, self._sandbox.faults.next_late or until])))
+        return False
+
+    def _let_the_bot_work(self, sweeps: bool) -> None:
+        self._store_webhooks()
+        try:
+            with self._crashes.armed():
+                if sweeps:
+                    self._bot.sweep()
+                self._bot.route()
+                for queue in self._bot.due():
+                    self._bot.run(queue)
+        except Killed:
+            self._bot = self._new_bot()
+        except GitHubError:
+            pass  # the sweep was refused, and the next one will not be
+        if any(queue.paused for queue in operations.overview(self._database)):
+            operations.resume(self._database, REPOSITORY, None, by="the operator", now=self._timeline.now)
+        if self._store_webhooks():
+            self._timeline.after(0.1, lambda: None)
+
+    def _store_webhooks(self) -> bool:
+        """What the ingress does, less the HTTP, which has tests of its own."""
+        deliveries = self._sandbox.webhooks.take()
+        with self._database.begin() as connection:
+            for one in deliveries:
+                row = {"guid": one.guid, "event": one.event, "body": one.body, "received_at": self._timeline.now}
+                connection.execute(upsert("sqlite")(Delivery).values(row).on_conflict_do_nothing())
+        return bool(deliveries)
+
+    def _next_wake(self) -> float | None:
+        with Session(self._database) as session:
+            queue = session.exec(select(QueueRow)).first()
+            hinted = session.exec(select(func.min(HintRow.due_at))).one()
+        times = [at for at in (queue.wake_at, hinted) if at is not None] if queue else []
+        return max(min(times), queue.not_before) if queue and times else None
+
+    def _is_drained(self) -> bool:
+        return not operations.overview(self._database)
+
+    def _is_idle(self) -> bool:
+        with Session(self._database) as session:
+            return all(session.exec(select(QueueRow.idle)))

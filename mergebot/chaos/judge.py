@@ -1,0 +1,210 @@
+"""What the ledger says that the bot did, held against what it promised."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from sqlalchemy import Engine
+from sqlmodel import Session, select
+
+from mergebot.chaos.mischief import BOT, LONGEST_STALENESS, kind_of
+from mergebot.chaos.people import PACKAGES, People, Pull, Way, is_build_ref
+from mergebot.sandbox import Attempted, Fault, Sandbox, Write
+from mergebot.store.tables import EffectRow, EffectState, TranscriptRow
+
+VERY_LATE = "committed past the bound"
+RACE = "race for the base"
+NO_FAULT = "none"
+
+# GitHub offers no key or condition that could make these safe. They must be noticed and reported instead.
+_UNGUARDED = {"merge API", "comment", "check run"}
+_UNAVOIDABLE = (RACE, VERY_LATE, Fault.TWICE)
+
+
+class Grade(StrEnum):
+    ONCE = "once"
+    REPORTED = "reported"  # repeated or unproven for a reason that nothing could prevent, and the bot said so
+    WRONG = "wrong"
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One thing that the bot made, and the worst fault that any request to make it met."""
+
+    effect: str
+    fault: str
+    grade: Grade
+
+
+@dataclass
+class Ruling:
+    seed: int
+    way: Way
+    crashes: int
+    writes: int = 0
+    faults: int = 0
+    graded: list[Graded] = field(default_factory=list)
+    violations: list[str] = field(default_factory=list)
+
+
+class Judge:
+    def __init__(self, sandbox: Sandbox, people: People, database: Engine, races: set[int], in_flight: float) -> None:
+        self._people, self._git, self._races, self._in_flight = people, people.origin, races, in_flight
+        self._ledger = [write for write in sandbox.ledger if write.actor == BOT]
+        self._requests = {write.serial: (write, fault) for write, fault in sandbox.faults.log if write.actor == BOT}
+        with Session(database) as session:
+            self._transcript = list(session.exec(select(TranscriptRow)))
+            self._done = list(session.exec(select(EffectRow).where(EffectRow.state == EffectState.DONE)))
+        self._made: dict[tuple[str, str], list[Write]] = defaultdict(list)
+        for write in self._ledger:
+            if thing := self._thing_made_by(write):
+                self._made[thing].append(write)
+        self._landed = {int(name) for effect, name in self._made if effect in ("push landing", "merge API")}
+
+    def rule(self, seed: int, way: Way, *, crashes: int, drained: bool) -> Ruling:
+        ruling = Ruling(
+            seed, way, crashes, len(self._requests), sum(bool(fault) for _, fault in self._requests.values())
+        )
+        for (effect, name), writes in self._made.items():
+            faults, harm = self._faults_met(effect, name), self._harm(effect, name, writes)
+            excused = effect in _UNGUARDED and faults[0] in _UNAVOIDABLE
+            grade = Grade.ONCE if not harm else Grade.REPORTED if excused and self._reported(name) else Grade.WRONG
+            ruling.graded.append(Graded(effect, faults[0], grade))
+            if grade is Grade.WRONG:
+                ruling.violations.append(f"{effect} {name} {harm} (faults: {', '.join(faults)})")
+        ruling.violations += [*self._dropped_work(), *self._trespasses(), *self._false_claims()]
+        ruling.violations += [] if drained else ["the queue did not drain"]
+        return ruling
+
+    def _thing_made_by(self, write: Write) -> tuple[str, str] | None:
+        request = self._requests[write.cause][0] if write.cause is not None else None
+        if request is None:
+            return None
+        if write.kind == "ref" and is_build_ref(write.detail["ref"]) and write.detail["new"].strip("0"):
+            return "build", write.detail["ref"]
+        if write.kind in ("comment", "check_run") or (write.kind == "ref" and write.detail["ref"] == "refs/heads/main"):
+            return kind_of(request), self._names(request)[0]
+        return None
+
+    def _names(self, request: Attempted) -> list[str]:
+        """What a request sets out to make: refs, a marker, or a pull request's landing."""
+        match kind_of(request):
+            case "build":
+                return re.findall(r"refs/heads/mergebot/main/\w{20}", request.body.decode(errors="replace"))
+            case "comment":
+                return re.findall(r"<!-- mergebot:(.*) -->", json.loads(request.body)["body"])
+            case "check run":
+                return [json.loads(request.body)["external_id"]]
+            case "merge API":
+                return [request.path.split("/")[-2]]
+            case "push landing":
+                [commit] = re.findall(rb"(\w{40}) refs/heads/main", request.body)
+                found = self._git.find(commit.decode())
+                return re.findall(r"Merge pull request #(\d+)", found[2].decode()) if found else []
+        return []
+
+    def _faults_met(self, effect: str, name: str) -> list[str]:
+        """Worst first."""
+        met: list[str] = []
+        for request, injection in self._requests.values():
+            if kind_of(request) == effect and name in self._names(request):
+                very_late = injection and injection.fault is Fault.LATE and injection.seconds >= self._in_flight
+                met += [VERY_LATE if very_late else injection.fault] if injection else []
+                met += [RACE] if self._lost_a_race(request) else []
+        return sorted(met, key=lambda fault: fault not in _UNAVOIDABLE) or [NO_FAULT]
+
+    def _lost_a_race(self, request: Attempted) -> bool:
+        """Whether a person pushed to the base between the bot's last look and the request taking effect."""
+        took_effect = [write.at for write in self._ledger if write.cause == request.serial]
+        pushed_meanwhile = any(request.at < at <= max(took_effect, default=0) for at in self._people.pushed_by_hand)
+        return request.serial in self._races or (kind_of(request) == "merge API" and pushed_meanwhile)
+
+    def _harm(self, effect: str, name: str, writes: list[Write]) -> str:
+        if len(writes) > 1:
+            return f"happened {len(writes)} times"
+        if effect not in ("push landing", "merge API"):
+            return ""
+        [landing], pull = writes, self._people.pulls[int(name)]
+        old, new = landing.detail["old"], landing.detail["new"]
+        if not self._git.is_ancestor(old, of=new):
+            return "overwrote the base"
+        for package in PACKAGES:
+            passed = [commit for name, commit in self._people.passes if name == package]
+            if self._inputs(new, package) not in {self._inputs(commit, package) for commit in (old, *passed)}:
+                return f"landed though {package} never passed on that tree"
+        return "" if self._was_authorised(pull, self._requests[landing.cause or 0][0], new) else "was not authorised"
+
+    def _inputs(self, commit: str, package: str) -> tuple[str, ...]:
+        found = (self._git.find(f"{commit}:{folder}") for folder in (package, "shared", ".github"))
+        return tuple(one[0] if one else "" for one in found)
+
+    def _was_authorised(self, pull: Pull, request: Attempted, landed: str) -> bool:
+        head = (
+            json.loads(request.body)["sha"] if kind_of(request) == "merge API" else self._git.commit(landed).parents[1]
+        )
+        stood = any(
+            head == was and since <= request.at <= until + LONGEST_STALENESS for was, since, until in pull.labelled
+        )
+        return stood and pull.approved_at <= request.at
+
+    def _reported(self, name: str) -> bool:
+        return any(
+            (line.kind == "duplicate" and line.key == name) or (line.kind == "paused" and str(line.number) == name)
+            for line in self._transcript
+        )
+
+    def _dropped_work(self) -> Iterator[str]:
+        told = {
+            write.detail["number"]
+            for write in self._ledger
+            if write.kind == "comment" and "failed" in write.detail["body"]
+        }
+        for number, pull in self._people.pulls.items():
+            state = self._people.call("GET", f"/pulls/{number}")
+            if pull.wanted and number not in self._landed and not (pull.broken and number in told):
+                yield f"#{number} was labelled, but neither landed nor ejected for a failure"
+            if state["state"] == "open" and (state["labels"] or number in self._landed):
+                yield f"#{number} is left {'open after landing' if number in self._landed else 'labelled'}"
+        if left := self._git.run("for-each-ref", "--format=%(refname)", "refs/heads/mergebot/"):
+            yield f"build refs are left: {left.split()}"
+
+    def _trespasses(self) -> Iterator[str]:
+        builds = {
+            write.detail["new"] for (effect, _), writes in self._made.items() if effect == "build" for write in writes
+        }
+        comments = {write.detail["id"] for write in self._ledger if write.kind == "comment"}
+        for write in self._ledger:
+            ref = write.detail.get("ref", "")
+            allowed = {
+                "ref": is_build_ref(ref) or ref in ("refs/heads/main", "refs/notes/landings/main"),
+                "cancel": write.detail.get("sha") in builds,
+                "close": write.detail.get("number") in self._landed,
+                "comment_delete": write.detail.get("id") in comments,
+            }
+            if not allowed.get(
+                write.kind, write.kind in ("merge", "comment", "check_run", "check_run_edit", "label", "unlabel")
+            ):
+                yield f"touched what is not the bot's: {write.kind} {write.detail}"
+
+    def _false_claims(self) -> Iterator[str]:
+        for effect in self._done:
+            claim = {
+                "PushBuild": ("build", effect.intent.get("ref", "")),
+                "Comment": ("comment", effect.key),
+                "CreateCheckRun": ("check run", effect.key),
+                "LandByPush": ("push landing", str(effect.number)),
+                "LandByMerge": ("merge API", str(effect.number)),
+            }.get(effect.kind)
+            if claim and claim not in self._made:
+                yield f"{effect.key} is recorded as done, but the ledger lacks it"
+        for number, pull in self._people.pulls.items():
+            heads = {head for head, _, _ in pull.labelled}
+            runs = (self._people.call("GET", f"/commits/{head}/check-runs?filter=all")["check_runs"] for head in heads)
+            shown = [run for listed in runs for run in listed if run["name"] == "mergebot"]
+            if any(run["output"]["title"].startswith("Landed") for run in shown) != (number in self._landed):
+                yield f"the check run of #{number} is wrong about whether it landed"
+            if any(run["status"] != "completed" for run in shown):
+                yield f"a check run of #{number} never ended"

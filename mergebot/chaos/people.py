@@ -1,0 +1,192 @@
+"""Authors, a maintainer and a CI. They use git and the REST API, and remember what they meant."""
+
+import random
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from mergebot.chaos.timeline import Timeline
+from mergebot.git import Git
+from mergebot.sandbox import Sandbox
+
+REPOSITORY = "acme/shop"
+LABEL = "merge-queue"
+PACKAGES = ("api", "web")
+
+
+class Way(StrEnum):
+    """How changes land."""
+
+    PUSH = "push"
+    MERGE = "merge API: merge"
+    SQUASH = "merge API: squash"
+    REBASE = "merge API: rebase"
+
+
+@dataclass
+class Pull:
+    number: int
+    branch: str
+    head: str
+    broken: bool
+    # Each time that the label stood: for which head, from when, and until when.
+    labelled: list[tuple[str, float, float]] = field(default_factory=list)
+    approved_at: float = 0.0
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.labelled) and self.labelled[-1][2] == float("inf")
+
+
+class People:
+    def __init__(
+        self, sandbox: Sandbox, api: httpx.Client, clone: Path, timeline: Timeline, dice: random.Random
+    ) -> None:
+        self._sandbox, self._api, self._timeline, self._dice = sandbox, api, timeline, dice
+        self._reviewer = {"Authorization": f"Bearer {sandbox.add_user('reviewer')}"}
+        self.origin, self._clone = Git(sandbox.repo_path(REPOSITORY)), Git(clone)
+        self._clone.run("init", "--bare", "--quiet", "--template=")
+        (clone / "objects/info/alternates").write_text(f"{self.origin.git_dir}/objects\n")
+        self.pulls: dict[int, Pull] = {}
+        self.passes: list[tuple[str, str]] = []  # package and commit
+        self.pushed_by_hand: list[float] = []
+        self._needs_review, self._commits, self._seen_writes = False, 0, 0
+
+    def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
+        """None if GitHub refuses, as when the label has just gone."""
+        response = self._api.request(method, f"/repos/{REPOSITORY}{path}", json=body, headers=headers)
+        return response.json() if response.is_success else None
+
+    def set_up(self, way: Way, *, needs_review: bool) -> None:
+        packages = ", ".join(f"{name}: {{paths: {name}/**}}" for name in PACKAGES)
+        method = "merge" if way is Way.PUSH else way.name.lower()
+        config = f'method: {method}\npackages: {{{packages}}}\njobs: {{"test {{package}}": {{each: package}}}}\n'
+        self._push("main", None, {".github/mergebot.yml": config})
+        self._needs_review = needs_review
+        if needs_review or way is Way.MERGE:
+            self._require_pull_requests(int(needs_review), bot_may_bypass=way is Way.PUSH)
+
+    def _require_pull_requests(self, approvals: int, *, bot_may_bypass: bool) -> None:
+        flags = ("dismiss_stale_reviews_on_push", "require_code_owner_review", "require_last_push_approval")
+        parameters = dict.fromkeys((*flags, "required_review_thread_resolution"), False)
+        admins = {"actor_type": "RepositoryRole", "actor_id": 5, "bypass_mode": "always"}
+        bot = {
+            "actor_type": "Integration",
+            "actor_id": int(self._sandbox.env["MERGEBOT_APP_ID"]),
+            "bypass_mode": "always",
+        }
+        ruleset = {
+            "name": "Reviews",
+            "enforcement": "active",
+            "conditions": {"ref_name": {"include": ["~DEFAULT_BRANCH"], "exclude": []}},
+            "rules": [
+                {"type": "pull_request", "parameters": {**parameters, "required_approving_review_count": approvals}}
+            ],
+            "bypass_actors": [admins, bot] if bot_may_bypass else [admins],
+        }
+        if self.call("POST", "/rulesets", ruleset) is None:
+            raise RuntimeError("the sandbox refused the ruleset")
+
+    def propose(self) -> None:
+        """Open a pull request, and decide what its people will do."""
+        dice, later, broken = self._dice, self._timeline.after, self._dice.random() < 0.25
+        branch = f"change-{len(self.pulls)}"
+        files = {self._new_path(): "change"} | ({f"{dice.choice(PACKAGES)}/BROKEN": "yes"} if broken else {})
+        head = self._push(branch, self._tip(), files)
+        number = self.call("POST", "/pulls", {"title": branch, "head": branch, "base": "main"})["number"]
+        pull = self.pulls[number] = Pull(number, branch, head, broken)
+        later(dice.uniform(3, 30), lambda: self._label(pull))
+        if self._needs_review:
+            pull.approved_at = float("inf")
+            later(dice.uniform(5, 200), lambda: self._approve(pull))
+        if dice.random() < 0.3:
+            withdraw = dice.choice([self._unlabel, self._close, self._amend])
+            later(at := dice.uniform(35, 150), lambda: withdraw(pull))
+            if dice.random() < 0.7:
+                later(at + dice.uniform(20, 200), lambda: self._label(pull))
+
+    def push_by_hand(self) -> None:
+        commit = self._commit(self.origin, "By hand", self._tip(), {self._new_path(): "by hand"})
+        self._sandbox.push_at_once(REPOSITORY, "main", commit)
+        self.pushed_by_hand.append(self._timeline.now)
+
+    def _label(self, pull: Pull) -> None:
+        state = self.call("GET", f"/pulls/{pull.number}")
+        if state["state"] == "open" and not state["labels"]:
+            self.call("POST", f"/issues/{pull.number}/labels", {"labels": [LABEL]})
+            pull.labelled.append((pull.head, self._timeline.now, float("inf")))
+
+    def _unlabel(self, pull: Pull) -> None:
+        if self.call("DELETE", f"/issues/{pull.number}/labels/{LABEL}") is not None:
+            self._withdraw(pull)
+
+    def _close(self, pull: Pull) -> None:
+        self.call("PATCH", f"/pulls/{pull.number}", {"state": "closed"})
+        self._withdraw(pull)
+
+    def _amend(self, pull: Pull) -> None:
+        if not self._has_landed(pull):
+            pull.head = self._push(pull.branch, pull.head, {self._new_path(): "more"})
+            self._withdraw(pull)
+
+    def _has_landed(self, pull: Pull) -> bool:
+        added = self.origin.run("diff-tree", "-r", "--name-only", "--no-commit-id", pull.head).split()
+        return self.origin.find(f"{self._tip()}:{added[-1]}") is not None
+
+    def _withdraw(self, pull: Pull) -> None:
+        pull.labelled = [(head, since, min(until, self._timeline.now)) for head, since, until in pull.labelled]
+
+    def _approve(self, pull: Pull) -> None:
+        self.call("POST", f"/pulls/{pull.number}/reviews", {"event": "APPROVE"}, self._reviewer)
+        pull.approved_at = self._timeline.now
+
+    def notice_builds(self) -> None:
+        """CI starts a run for each push that creates a build's ref."""
+        ledger = self._sandbox.ledger
+        for write in ledger[self._seen_writes :]:
+            if write.kind == "ref" and is_build_ref(write.detail["ref"]) and write.detail["new"].strip("0"):
+                self._start_run(write.detail["new"], write.detail["ref"].removeprefix("refs/heads/"))
+        self._seen_writes = len(ledger)
+
+    def _start_run(self, commit: str, branch: str) -> None:
+        actions = self._sandbox.actions
+        run = actions.start_run(REPOSITORY, commit, branch=branch)
+        planned = re.findall(r'Mergebot-Job: "test (\w+)"', self.origin.read_object(commit).decode())
+
+        def finish() -> None:
+            if self.call("GET", f"/actions/runs/{run}")["status"] == "completed":
+                return
+            for package in PACKAGES:  # like many a real CI, it is green for what it was not asked to run
+                fails = package in planned and self.origin.find(f"{commit}:{package}/BROKEN") is not None
+                actions.set_job(run, f"test {package}", "failure" if fails else "success")
+                if package in planned and not fails:
+                    self.passes.append((package, commit))
+            actions.finish_run(run)
+
+        self._timeline.after(self._dice.uniform(20, 120), finish)
+
+    def _new_path(self) -> str:
+        self._commits += 1
+        return f"{self._dice.choice([*PACKAGES, *PACKAGES, 'shared'])}/x{self._commits}"
+
+    def _tip(self) -> str:
+        return self.origin.commit("refs/heads/main").sha
+
+    def _push(self, branch: str, parent: str | None, files: dict[str, str]) -> str:
+        commit = self._commit(self._clone, branch, parent, files)
+        self._clone.run("push", "--quiet", self._sandbox.git_url, f"{commit}:refs/heads/{branch}")
+        return commit
+
+    def _commit(self, git: Git, message: str, parent: str | None, files: dict[str, str]) -> str:
+        script = f"commit refs/scratch\nmark :1\ncommitter Dev <dev@example.com> {int(self._timeline.now)} +0000\n"
+        script += f"data {len(message)}\n{message}\n" + (f"from {parent}\n" if parent else "")
+        script += "".join(f"M 100644 inline {path}\ndata {len(text)}\n{text}\n" for path, text in files.items())
+        return git.run("fast-import", "--quiet", stdin=f"{script}\nget-mark :1\nreset refs/scratch\n\n".encode())
+
+
+def is_build_ref(ref: str) -> bool:
+    return ref.startswith("refs/heads/mergebot/")

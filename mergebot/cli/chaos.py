@@ -1,0 +1,48 @@
+"""`mergebot chaos`"""
+
+import json
+import logging
+import os
+import sys
+
+import click
+
+
+@click.command()
+@click.option("--episodes", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="The first episode's. The others count up.")
+@click.option("--fault-rate", type=click.FloatRange(0, 0.5), default=0.1, show_default=True, help="For each write.")
+@click.option("--blind-retries", is_flag=True, help="Repeat lost writes blindly, to see that the judge notices.")
+@click.option("--processes", type=click.IntRange(1), default=os.cpu_count() or 1, help="[default: one for each core]")
+@click.option("--verbose", is_flag=True, help="Print the bot's log, playing one episode at a time.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def chaos(
+    episodes: int, seed: int, fault_rate: float, blind_retries: bool, processes: int, verbose: bool, as_json: bool
+) -> None:
+    """Run the engine through seeded faults and crashes, and judge it by the sandbox's ledger (exit 1 if it fails)."""
+    from mergebot.chaos.campaign import play_all, table
+    from mergebot.chaos.episode import Options
+
+    if verbose:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("mergebot").setLevel(logging.INFO)
+    rulings = []
+    played = play_all(
+        range(seed, seed + episodes), Options(fault_rate, blind_retries), 1 if verbose else min(processes, episodes)
+    )
+    with click.progressbar(played, episodes, file=sys.stderr, hidden=verbose or not sys.stderr.isatty()) as progress:
+        for ruling in progress:
+            rulings.append(ruling)
+            for violation in ruling.violations:
+                click.echo(f"seed {ruling.seed}: {violation}", err=True)
+    failed, rows = [ruling.seed for ruling in rulings if ruling.violations], table(rulings)
+    totals = {name: sum(getattr(ruling, name) for ruling in rulings) for name in ("writes", "faults", "crashes")}
+    if as_json:
+        click.echo(json.dumps({"episodes": episodes, **totals, "failed_seeds": failed, "table": rows}, indent=2))
+    else:
+        heading: dict[str, str | int] = {name: name for name in ("effect", "fault", "once", "reported", "wrong")}
+        for row in [heading, *rows]:
+            click.echo("{effect:19} {fault:25} {once:>7} {reported:>9} {wrong:>6}".format_map(row))
+        counts = ", ".join(f"{count} {name}" for name, count in totals.items())
+        click.echo(f"{episodes} episodes, {counts}: {len(failed)} failed")
+    raise SystemExit(1 if failed else 0)

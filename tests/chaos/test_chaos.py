@@ -1,0 +1,33 @@
+"""A quick turn of the simulation, and proof that its judge can see harm. `mergebot chaos` is the long one."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from mergebot.cli import main
+from mergebot.engine import landings, queue_pass
+from mergebot.planning.scheduler import Land, Plan
+
+
+def chaos(*options):
+    return CliRunner().invoke(main, ["chaos", "--processes", "1", "--json", *map(str, options)])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_episode_under_faults_keeps_every_promise(seed):
+    played = chaos("--episodes", 1, "--seed", seed, "--fault-rate", 0.25)
+
+    assert played.exit_code == 0, played.output
+    assert json.loads(played.stdout)["writes"] > 0
+
+
+def test_the_judge_sees_a_landing_without_proof_and_names_the_seed(monkeypatch):
+    monkeypatch.setattr(queue_pass, "plan", lambda queue, now: Plan(land=[Land(one) for one in queue.changes]))
+    monkeypatch.setattr(landings, "prove", lambda *_: ())
+
+    played = chaos("--episodes", 1, "--seed", 3, "--fault-rate", 0)
+
+    assert played.exit_code == 1
+    assert played.stderr.startswith("seed 3: ")
+    assert "never passed on that tree" in played.stderr

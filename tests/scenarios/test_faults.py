@@ -1,0 +1,131 @@
+"""GitHub mishandles one write. It still happens once, or the bot says what it knows."""
+
+import pytest
+from click.testing import CliRunner
+
+from mergebot.chaos.mischief import BOT, kind_of
+from mergebot.cli import main
+from mergebot.sandbox import Fault, Injection
+
+
+def spoil(world, kind, fault, seconds=0, hang_up=False):
+    world.sandbox.faults.once(
+        Injection(fault, seconds, hang_up), lambda write: write.actor == BOT and kind_of(write) == kind
+    )
+
+
+def operate(world, *arguments):
+    environment = world.sandbox.env | {"MERGEBOT_DATABASE_URL": world.settings.database}
+    return CliRunner().invoke(main, arguments, env=environment)
+
+
+@pytest.fixture
+def squashed(world):
+    world.configure("method: squash\njobs: {unit: {}}")
+    return world.queue("Change")[0]
+
+
+def test_a_merge_that_moves_the_base_and_leaves_the_pull_request_open_is_not_repeated(world, squashed):
+    spoil(world, "merge API", Fault.PARTLY_DONE)
+
+    world.ci.succeed([squashed])
+    world.wait(minutes=6)
+
+    assert len(world.landings()) == 1
+    assert squashed.read()["state"] == "closed"
+    assert "has landed, but GitHub did not mark it as merged" in squashed.comments[0]
+
+
+def test_a_merge_that_comes_late_is_waited_for_and_shown_as_uncertain_meanwhile(world, squashed):
+    spoil(world, "merge API", Fault.LATE, seconds=90)
+
+    world.ci.succeed([squashed])
+    world.wait(seconds=40)
+    assert "**Uncertain.**" in squashed.summary
+    world.wait(seconds=60)
+
+    assert squashed.status == "Landed"
+    assert "Uncertain" not in squashed.summary
+    assert [request.method for request in world.sandbox.requests if request.path.endswith("/merge")] == ["PUT"]
+
+
+def test_an_operator_can_say_that_an_uncertain_merge_never_happened(world, squashed):
+    spoil(world, "merge API", Fault.NOT_EXECUTED)
+    world.ci.succeed([squashed])
+    key, kind, *_ = operate(world, "uncertain").output.split()
+    assert kind == "LandByMerge,"
+
+    assert "needs --result" in operate(world, "resolve", key, "--done").output
+    assert operate(world, "resolve", key, "--not-done").exit_code == 0
+    world.settle()
+
+    assert squashed.merged
+    assert operate(world, "uncertain").output == "Nothing is uncertain.\n"
+
+
+def test_a_landing_push_still_in_flight_is_fenced_off_and_cannot_land_a_withdrawn_change(world):
+    [change] = world.queue("Change")
+    late = Injection(Fault.LATE, seconds=90)
+    world.sandbox.faults.choose = lambda write: late if kind_of(write) == "push landing" else None
+    world.ci.succeed([change])
+
+    change.unlabel()
+    world.wait(minutes=2)
+    world.sweep()
+
+    assert world.sandbox.faults.next_late is None
+    assert world.landings() == []
+
+
+@pytest.mark.parametrize("hang_up", [False, True])
+def test_a_late_push_cannot_start_a_finished_build_again(world, hang_up):
+    spoil(world, "build", Fault.LATE, seconds=2 * 3600, hang_up=hang_up)
+    [change] = world.queue("Change")
+    world.ci.succeed([change])
+
+    for _ in range(2):
+        world.wait(hours=4)
+        world.sweep()
+
+    assert (len(world.ci.started()), world.ci.builds()) == (1, [])
+
+
+@pytest.mark.parametrize("fault", [Fault.TWICE, Fault.LATE])
+def test_a_duplicate_comment_is_removed_and_counted(world, fault):
+    [change] = world.queue("Change")
+    spoil(world, "comment", fault, seconds=3600)
+
+    world.ci.fail([change])
+    for _ in range(2):
+        world.wait(minutes=35)
+        world.sweep()
+
+    assert (len(world.writes("comment")), len(change.comments)) == (2, 1)
+    assert "duplicate" in operate(world, "transcript", "acme/shop").output
+
+
+def test_a_late_removal_does_not_take_away_a_new_label(world):
+    [change] = world.queue("Change")
+    spoil(world, "label", Fault.LATE, seconds=90)
+    world.ci.fail([change])
+    change.label()
+
+    world.wait(minutes=2)
+    world.sweep()
+    world.sweep()
+    world.ci.succeed([change])
+
+    assert change.merged
+
+
+def test_a_late_edit_does_not_leave_an_old_status_showing(world):
+    world.protect(reviews={"required_approving_review_count": 1})
+    [change] = world.queue("Change")
+    spoil(world, "check run edit", Fault.LATE, seconds=90)
+    change.review(by=world.user("ada"))
+    world.ci.succeed([change])
+
+    world.wait(minutes=2)
+    world.sweep()
+
+    assert change.status == "Landed"
