@@ -2,8 +2,9 @@
 
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, FilePath, SecretStr, ValidationError
+from pydantic import Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -33,6 +34,10 @@ class StoreSettings(BaseSettings):
             return self.database_url.get_secret_value()
         return f"sqlite:///{self.data_dir.resolve() / 'mergebot.db'}"
 
+    @property
+    def on_sqlite(self) -> bool:
+        return self.database.startswith("sqlite")
+
 
 class Settings(StoreSettings):
     app_id: int
@@ -41,3 +46,27 @@ class Settings(StoreSettings):
     github_api_url: str = Field("https://api.github.com", pattern=r"^https?://")
     sweep_seconds: float = Field(30, gt=0)
     in_flight_seconds: float = Field(300, gt=0)
+    redis_url: SecretStr | None = None
+    threads: int = Field(4, ge=1, le=16)
+    tick_seconds: float = Field(0.5, gt=0)
+
+    @model_validator(mode="after")
+    def _check_redis(self) -> Self:
+        if self.redis_url and not _is_redis_url(self.redis_url.get_secret_value()):
+            raise SettingsError("MERGEBOT_REDIS_URL must be redis://[:PASSWORD@]HOST[:PORT][/NUMBER], or rediss://")
+        if self.redis_url and self.on_sqlite:
+            raise SettingsError(
+                "MERGEBOT_REDIS_URL is set, but workers cannot share SQLite. "
+                "Set MERGEBOT_DATABASE_URL to a PostgreSQL database, or leave Redis out."
+            )
+        return self
+
+
+def _is_redis_url(url: str) -> bool:
+    """Checked here because the libraries' own complaints would quote a misplaced password."""
+    try:
+        parts = urlsplit(url)
+        located = bool(parts.hostname) and parts.port != 0 and "@" not in parts.query + parts.fragment
+    except ValueError:
+        return False
+    return located and parts.scheme in ("redis", "rediss") and (parts.path.strip("/") or "0").isdecimal()

@@ -1,41 +1,59 @@
 """`mergebot serve`"""
 
 import logging
-import signal
 import socket
-import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
+from mergebot.cli import service
 from mergebot.cli.errors import BadInput, reported
+
+if TYPE_CHECKING:
+    from mergebot.engine import Bot
+    from mergebot.settings import Settings
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 def serve(host: str, port: int) -> None:
-    """Receive webhooks and run the queues. Settings come from MERGEBOT_* variables."""
+    """Receive webhooks, and run the queues unless workers do. Settings come from MERGEBOT_* variables."""
     import uvicorn
 
-    from mergebot.engine import Bot
-    from mergebot.engine.embedded import Embedded, sole_owner
     from mergebot.settings import Settings, SettingsError
-    from mergebot.store import StoreError, open_database
+    from mergebot.store import StoreError
     from mergebot.web import create_app
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("mergebot").setLevel(logging.INFO)
-    # uvicorn raises the signal again once it has stopped, which would otherwise cut running passes short.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    service.begin()
     with reported(SettingsError, StoreError):
         settings = Settings.from_environment()
-        with sole_owner(settings.data_dir) as holder, _listen(host, port) as listener:
-            bot = Bot(settings, open_database(settings.database), holder=holder)
-            runtime = Embedded(bot)
-            server = uvicorn.Server(uvicorn.Config(create_app(bot, runtime.wake), log_level="warning"))
+        with _listen(host, port) as listener, _engine(settings) as (bot, wake):
+            server = uvicorn.Server(uvicorn.Config(create_app(bot, wake), log_level="warning"))
             logging.getLogger(__name__).info("listening on %s port %d", host, listener.getsockname()[1])
+            server.run([listener])
+
+
+@contextmanager
+def _engine(settings: "Settings") -> Iterator[tuple["Bot", Callable[[], None]]]:
+    """A bot, and the way to wake whoever runs its queues."""
+    from mergebot.engine import Bot
+    from mergebot.engine.process import open_bot
+    from mergebot.engine.runtime import Runtime
+    from mergebot.store import open_database
+
+    if settings.redis_url:
+        from mergebot.engine.distributed import WakeUps
+
+        onlooker = Bot(settings, open_database(settings.database), holder="")  # it takes no lease, and needs no disk
+        yield onlooker, WakeUps(settings.redis_url.get_secret_value()).sender()
+    else:
+        with open_bot(settings) as bot:
+            runtime = Runtime(bot)
             with runtime.running():
-                server.run([listener])
+                yield bot, runtime.wake
 
 
 def _listen(host: str, port: int) -> socket.socket:

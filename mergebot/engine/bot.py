@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from cachetools import LRUCache
 from sqlalchemy import Engine
+from sqlalchemy.exc import OperationalError
 from sqlmodel import Session, col, exists, or_, select, update
 
 from mergebot.engine import router
@@ -18,7 +19,7 @@ from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, Unreachable
 from mergebot.github import App, GitHubError, RateLimited
 from mergebot.settings import Settings
-from mergebot.store import Journal, LeaseLost, lease
+from mergebot.store import Journal, LeaseLost, chores, lease
 from mergebot.store.tables import HintRow, QueueRow, RepositoryRow
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ class Bot:
         """`holder` names this process in leases. No two living processes may share one."""
         self.settings, self.database, self.clock = settings, database, clock
         self.app = App(settings, clock)
-        self._holder = holder
+        self.holder = holder
         self._memos: LRUCache[int, Memo] = LRUCache(32)
         self._memos_lock = threading.Lock()
 
@@ -42,28 +43,35 @@ class Bot:
     def sweep(self) -> None:
         installations = self.app.installations()
         router.forget_others(self.database, installations)
-        for installation in installations:
+        limited = chores.held_back(self.database, self.clock())
+        for installation in (one for one in installations if one not in limited):
             try:
-                router.sweep(self.database, self.app, installation)
+                with self._sharing_limits(installation):
+                    router.sweep(self.database, self.app, installation)
             except GitHubError as error:
                 log.warning("installation %d was not swept: %s", installation, error)
 
     def due(self) -> list[int]:
         """The queues that have something to do now, longest left alone first."""
+        return list(self.due_with_installations())
+
+    def due_with_installations(self) -> dict[int, int]:
         now = self.clock()
         hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
         query = (
-            select(QueueRow.id)
+            select(QueueRow.id, RepositoryRow.installation)
             .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
             .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
-            .where(or_(QueueRow.lease_until <= now, QueueRow.holder == self._holder))
+            .where(or_(QueueRow.lease_until <= now, QueueRow.holder == self.holder))
         )
         with Session(self.database) as session:
-            return list(session.exec(query.order_by(col(QueueRow.not_before))))
+            due = session.exec(query.order_by(col(QueueRow.not_before), col(QueueRow.id))).all()
+        limited = chores.held_back(self.database, now) if due else set()
+        return {queue: installation for queue, installation in due if installation not in limited}
 
     def run(self, queue_id: int) -> None:
         """Make one pass, unless another writer has the queue. A pass that fails is tried again later."""
-        with lease(self.database, queue_id, self._holder, self.clock) as journal:
+        with lease(self.database, queue_id, self.holder, self.clock) as journal:
             if journal is None:
                 return
             try:
@@ -71,7 +79,7 @@ class Bot:
             except LeaseLost:
                 log.warning("queue %d: another writer has taken over", queue_id)
             except Exception as error:
-                expected = isinstance(error, GitHubError | GitError)
+                expected = isinstance(error, GitHubError | GitError | OperationalError)
                 log.log(
                     logging.WARNING if expected else logging.ERROR,
                     "queue %d: %s",
@@ -79,12 +87,16 @@ class Bot:
                     error,
                     exc_info=not expected,
                 )
-                self._back_off(journal, queue_id, error)
+                with suppress(LeaseLost):
+                    self._back_off(journal, queue_id, error)
 
     def _pass(self, journal: Journal, queue: QueueRow) -> None:
         known = journal.one(select(RepositoryRow).where(RepositoryRow.id == queue.repository))
         queue.not_before = self.clock()
-        with self.app.repo(known.installation, known.id, known.full_name) as repo:
+        with (
+            self._sharing_limits(known.installation),
+            self.app.repo(known.installation, known.id, known.full_name) as repo,
+        ):
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation))
             with closing(Mirror(self.settings.data_dir.resolve() / "mirrors" / f"{known.id}.git", remote)) as mirror:
                 context = Context(queue, journal, repo, mirror, self.clock, self.settings.in_flight_seconds)
@@ -94,6 +106,15 @@ class Bot:
                     if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
                         mirror.discard()
                     raise
+
+    @contextmanager
+    def _sharing_limits(self, installation: int) -> Iterator[None]:
+        """GitHub may ban an App that keeps asking, so a rate limit that one process meets holds back the others."""
+        try:
+            yield
+        except RateLimited as limit:
+            chores.hold_back(self.database, installation, limit.until)
+            raise
 
     def _memo(self, queue_id: int, mirror: Mirror) -> Memo:
         generation = mirror.open()

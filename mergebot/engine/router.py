@@ -1,14 +1,24 @@
-"""From stored webhooks, and from the sweep, to hints for the queues that they concern."""
+"""From stored webhooks, and from the sweep, to hints for the queues that they concern.
 
-from collections.abc import Iterator
+One transaction at a time does this, under the routing lock. That keeps deliveries in order, and leaves routers and
+sweeps nothing to deadlock over. None of them waits for a row that a pass may have locked.
+"""
 
-from sqlalchemy import Engine, Executable, insert
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+
+from sqlalchemy import Connection, Engine, Executable, insert
+from sqlalchemy.exc import DataError
 from sqlmodel import Session, col, delete, or_, select, update
 
 from mergebot.github import App, Event, read_event
-from mergebot.store.queues import ensure_queue, hint, hint_label, upsert
+from mergebot.store.postgres import Lock, take
+from mergebot.store.queues import ensure, ensure_queue, hint, hint_label, upsert
 from mergebot.store.tables import HintRow, QueueRow, RepositoryRow, SightingRow, Topic
 from webhooks import Delivery
+
+log = logging.getLogger(__name__)
 
 _BATCH = 50
 _BUSY = col(QueueRow.idle).is_(False)
@@ -17,17 +27,30 @@ _ABOUT_RULES = frozenset({"branch_protection_rule", "repository_ruleset", "repos
 
 
 def route(database: Engine, app_id: int) -> int:
-    """Route a batch of deliveries. Returns how many there were."""
+    """Route a batch of deliveries. Returns how many there were, or 0 if someone else is at it."""
     unrouted = select(Delivery).where(col(Delivery.routed).is_(False)).order_by(col(Delivery.id)).limit(_BATCH)
     with Session(database) as session:
-        deliveries = session.exec(unrouted.with_for_update(skip_locked=True)).all()
+        if not take(session.connection(), Lock.ROUTING, wait=False):
+            return 0
+        deliveries = session.exec(unrouted).all()
         for delivery in deliveries:
-            event = read_event(delivery.body)
-            for statement in _consequences(database.dialect.name, delivery.event, event, app_id) if event else ():
-                session.connection().execute(statement)
-            delivery.routed = True
+            if event := read_event(delivery.body):
+                _apply(session.connection(), _consequences(database.dialect.name, delivery.event, event, app_id))
+        if deliveries:
+            routed = col(Delivery.id).in_([delivery.id for delivery in deliveries])
+            session.connection().execute(update(Delivery).where(routed).values(routed=True))
         session.commit()
     return len(deliveries)
+
+
+def _apply(connection: Connection, statements: Iterable[Executable]) -> None:
+    """PostgreSQL refuses a number too wide for its column. One such delivery must not block all that follow."""
+    try:
+        with connection.begin_nested() if connection.dialect.name == "postgresql" else nullcontext():
+            for statement in statements:
+                connection.execute(statement)
+    except DataError as error:
+        log.warning("a delivery was passed over: %s", error.orig)
 
 
 def _consequences(dialect: str, name: str, event: Event, app_id: int) -> Iterator[Executable]:
@@ -35,7 +58,8 @@ def _consequences(dialect: str, name: str, event: Event, app_id: int) -> Iterato
         return
     # Payloads can be old, so they introduce a repository but never rename one. The sweep does that.
     known = {"installation": event.installation, "full_name": event.full_name, "default_branch": event.default_branch}
-    yield upsert(dialect)(RepositoryRow).values(id=event.repository, installed=True, **known).on_conflict_do_nothing()
+    row = {"id": event.repository, "installed": True, **known}
+    yield ensure(dialect, RepositoryRow, row, col(RepositoryRow.id) == event.repository)
     here = col(QueueRow.repository) == event.repository
     if name in _ABOUT_PULL_REQUESTS and (pull := event.pull_request):
         yield hint(Topic.PULL_REQUEST, here, _BUSY, number=pull.number)
@@ -65,6 +89,7 @@ def sweep(database: Engine, app: App, installation: int) -> None:
     repositories = [repository for repository in app.repositories(installation) if not repository.archived]
     dialect = database.dialect.name
     with database.begin() as connection:
+        take(connection, Lock.ROUTING)
         connection.execute(update(RepositoryRow).filter_by(installation=installation).values(installed=False))
         for one in repositories:
             known = {"installation": installation, "full_name": one.full_name, "default_branch": one.default_branch}
@@ -73,13 +98,15 @@ def sweep(database: Engine, app: App, installation: int) -> None:
             connection.execute(ensure_queue(dialect, one.id, one.default_branch))
             # The default branch's queue finds labels on every base, and hands them on.
             queues = (col(QueueRow.repository) == one.id, or_(_BUSY, col(QueueRow.base) == one.default_branch))
-            unheeded = col(HintRow.queue).in_(select(QueueRow.id).where(*queues))
-            connection.execute(delete(HintRow).where(unheeded, col(HintRow.topic) == Topic.EVERYTHING))
+            theirs = col(HintRow.queue).in_(select(QueueRow.id).where(*queues))
+            unheeded = select(HintRow.id).where(theirs, HintRow.topic == Topic.EVERYTHING)
+            connection.execute(delete(HintRow).where(col(HintRow.id).in_(unheeded.with_for_update(skip_locked=True))))
             connection.execute(hint(Topic.EVERYTHING, *queues))
 
 
 def forget_others(database: Engine, installations: list[int]) -> None:
     """Stop serving repositories whose installation is suspended or gone. Their queues are kept as they are."""
     with database.begin() as connection:
+        take(connection, Lock.ROUTING)
         others = col(RepositoryRow.installation).not_in(installations)
         connection.execute(update(RepositoryRow).where(others).values(installed=False))

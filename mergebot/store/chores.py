@@ -1,17 +1,32 @@
-"""Taking turns at periodic work, with no scheduler to lose."""
+"""Taking turns at periodic work, with no scheduler to lose, and holding off together when GitHub says so."""
 
 from sqlalchemy import Engine
-from sqlmodel import col, update
+from sqlmodel import col, select, update
 
-from mergebot.store.queues import upsert
+from mergebot.store.queues import ensure, upsert
 from mergebot.store.tables import ChoreRow
+
+_LIMIT = "rate limit of "  # then an installation; the row's time is when the limit lifts
 
 
 def claim(database: Engine, name: str, *, every: float, now: float) -> bool:
     """True for just one of those who ask in each period."""
     with database.begin() as connection:
-        connection.execute(
-            upsert(database.dialect.name)(ChoreRow).values(name=name, at=0, cursor="").on_conflict_do_nothing()
-        )
-        due = update(ChoreRow).where(col(ChoreRow.name) == name, col(ChoreRow.at) <= now - every)
+        named = col(ChoreRow.name) == name
+        connection.execute(ensure(database.dialect.name, ChoreRow, {"name": name, "at": 0, "cursor": ""}, named))
+        due = update(ChoreRow).where(named, col(ChoreRow.at) <= now - every)
         return connection.execute(due.values(at=now)).rowcount == 1
+
+
+def hold_back(database: Engine, installation: int, until: float) -> None:
+    """Tell every process that an installation is rate-limited."""
+    limit = upsert(database.dialect.name)(ChoreRow).values(name=f"{_LIMIT}{installation}", at=until, cursor="")
+    with database.begin() as connection:
+        later = col(ChoreRow.at) < until
+        connection.execute(limit.on_conflict_do_update(index_elements=["name"], set_={"at": until}, where=later))
+
+
+def held_back(database: Engine, now: float) -> set[int]:
+    limits = select(ChoreRow.name).where(col(ChoreRow.name).startswith(_LIMIT), ChoreRow.at > now)
+    with database.connect() as connection:
+        return {int(name.removeprefix(_LIMIT)) for name in connection.scalars(limits)}

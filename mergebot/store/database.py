@@ -9,6 +9,8 @@ from alembic.util import CommandError
 from sqlalchemy import Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from mergebot.store import postgres
+
 
 class StoreError(Exception):
     """The database cannot be used. The message holds no password."""
@@ -30,8 +32,12 @@ def open_database(url: str) -> Engine:
 
 def _engine(url: str) -> Engine:
     parsed = make_url(url)
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        if "@" in f"{parsed.host}{parsed.database}":  # the driver's complaint would quote the rest of the password
+            raise StoreError("MERGEBOT_DATABASE_URL: write an @ in the password as %40")
+        return postgres.connect(parsed)
     if parsed.get_backend_name() != "sqlite" or not parsed.database:
-        raise StoreError("MERGEBOT_DATABASE_URL must name an SQLite file")
+        raise StoreError("MERGEBOT_DATABASE_URL must name a PostgreSQL database or an SQLite file")
     Path(parsed.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     engine = create_engine(parsed, connect_args={"timeout": 30}, hide_parameters=True)
     event.listen(engine, "connect", _make_durable)
@@ -51,6 +57,10 @@ def alembic_config(connection: Connection) -> Config:
 
 def _migrate(connection: Connection) -> None:
     # One transaction, taken first: a kill leaves no half-made schema, and a second process waits its turn.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # a migration takes as long as it takes
+        postgres.take(connection, postgres.Lock.MIGRATING)
     command.upgrade(alembic_config(connection), "head")
     connection.commit()

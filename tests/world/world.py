@@ -1,9 +1,11 @@
 """Each verb runs the bot until it is idle, and then judges what it has landed."""
 
 import logging
+import os
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import httpx
 from fastapi.testclient import TestClient
@@ -13,9 +15,11 @@ from mergebot.sandbox import Sandbox
 from mergebot.settings import Settings
 from mergebot.store import open_database
 from mergebot.web import create_app
+from tests import services
 from tests.world.ci import BOT, Ci
 from tests.world.git import commit, git
 from tests.world.pull_request import PullRequest
+from tests.world.runtimes import Direct, OverCelery
 
 CONFIG = ".github/mergebot.yml"
 
@@ -46,6 +50,10 @@ class World:
         self._http = self._cleanup.enter_context(httpx.Client(base_url=self.sandbox.api_url, verify=False))
         logging.getLogger("mergebot").addHandler(self._errors)
         self._cleanup.callback(logging.getLogger("mergebot").removeHandler, self._errors)
+        if services.WANTED and not self._database_url:
+            self._database_url = self._cleanup.enter_context(services.shared_postgres().database())
+            # Commands that a story runs beside the bot find the database as an operator's would.
+            self._cleanup.enter_context(patch.dict(os.environ, MERGEBOT_DATABASE_URL=self._database_url))
         self._cleanup.push(self._bot_cleanup)
 
         self.clone = self.directory / "clone.git"
@@ -66,6 +74,8 @@ class World:
         self.settings = Settings(**values, database_url=self._database_url)
         self.bot = Bot(self.settings, open_database(self.settings.database), holder="bot", clock=lambda: self.now)
         self._bot_cleanup.callback(self.bot.database.dispose)
+        self._runtime = (OverCelery if services.WANTED else Direct)(self.bot)
+        self._bot_cleanup.callback(self._runtime.close)
         self._ingress = self._bot_cleanup.enter_context(TestClient(create_app(self.bot, wake=lambda: None)))
 
     def restart_bot(self):
@@ -80,12 +90,8 @@ class World:
         for _ in range(0 if self.bot_down else 60):
             for delivery in self.sandbox.webhooks.take():
                 assert self.webhooks_lost or self.deliver(delivery) == 202
-            self.bot.route()
-            due = self.bot.due()
-            if not due:
+            if not self._runtime.work():
                 break
-            for queue in due:
-                self.bot.run(queue)
             if self._errors.unexpected:
                 raise self._errors.unexpected.pop()
         else:
