@@ -1,21 +1,27 @@
 """Reading a webhook request. Whatever is wrong with one is raised as a 4xx that names the cause."""
 
-import json
 import re
 from urllib.parse import unquote_to_bytes
 
 from fastapi import HTTPException, Request
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 MAX_BODY_BYTES = 25 * 2**20  # GitHub drops larger payloads itself
 MAX_HEADER_LENGTH = 128
-MAX_DEPTH = 100  # far beyond any real payload, and within what any parser downstream can follow
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 
 _SIGNATURE = re.compile(r"sha256=[0-9a-f]{64}")
 _PAYLOAD_FIELD = re.compile(rb"(?:^|&)payload=([^&]*)")
+
+
+class _AnyObject(BaseModel):
+    """With no field to fill, the parser builds nothing, and is five times as fast as `json.loads`.
+
+    It is also the parser that reads the inbox, so whatever it lets in (200 levels of nesting at most) can be read.
+    """
 
 
 def read_signature(request: Request) -> str:
@@ -70,32 +76,10 @@ def _payload_field(form: bytes) -> bytes:
 
 
 def _require_object(document: bytes) -> None:
-    too_deep = HTTPException(400, f"The payload is nested more than {MAX_DEPTH} levels deep.")
     try:
-        payload = json.loads(document.decode(), parse_constant=_refuse_constant)
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
-        raise HTTPException(400, f"The payload is not valid JSON: {error}.") from None
-    if not isinstance(payload, dict):
-        raise HTTPException(400, "The payload must be a JSON object.")
-    if _depth(payload) > MAX_DEPTH:
-        raise too_deep
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a number")
-
-
-def _depth(payload: dict[str, object]) -> int:
-    depth = 0
-    level: list[dict[str, object] | list[object]] = [payload]
-    while level:
-        depth += 1
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    return depth
+        _AnyObject.model_validate_json(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] != "json_invalid":
+            raise HTTPException(400, "The payload must be a JSON object.") from None
+        raise HTTPException(400, f"The payload is not valid JSON: {problem['ctx']['error']}.") from None

@@ -4,12 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from fastapi import APIRouter, BackgroundTasks, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
 
 from webhooks.inbox import Inbox
-from webhooks.request import read_body, read_header, read_signature, unwrap
+from webhooks.request import JSON, read_body, read_header, read_signature, unwrap
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +20,17 @@ def ingress(inbox: Inbox, *, verify: Callable[[bytes, str], bool], wake: Callabl
     """Build the webhook route.
 
     `verify` is given the raw body and a well-formed X-Hub-Signature-256 value. `wake` is called on a worker
-    thread once a new delivery is durable and answered, so it may block or fail without the sender noticing.
+    thread once a new delivery is durable, so it may block or fail without the sender noticing. One call may stand
+    for many deliveries.
     """
-    router = APIRouter()
+    router, bell = APIRouter(), _Bell(wake)
 
     def authenticate(body: bytes, signature: str, content_type: str) -> bytes:
         if not verify(body, signature):
             raise HTTPException(401, "The signature does not match. Check the webhook secret.")
         return unwrap(body, content_type)
 
-    def try_to_wake() -> None:
-        try:
-            wake()
-        except Exception:
-            log.exception("Could not announce a delivery; it stays in the inbox")
-
-    @router.post("/webhook", status_code=202)
-    async def receive(request: Request, afterwards: BackgroundTasks) -> JSONResponse:
+    async def receive(request: Request) -> Response:
         """Accept a delivery from GitHub: 202 if it is new, 200 if it is a duplicate."""
         body = await read_body(request)
         signed = (body, read_signature(request), request.headers.get("Content-Type", ""))
@@ -45,11 +38,34 @@ def ingress(inbox: Inbox, *, verify: Callable[[bytes, str], bool], wake: Callabl
         guid = read_header(request, "X-GitHub-Delivery")
         event = read_header(request, "X-GitHub-Event")
         if not await _store(inbox, guid, event, document):
-            return JSONResponse({"status": "duplicate"}, 200)
-        afterwards.add_task(try_to_wake)
-        return JSONResponse({"status": "accepted"}, 202)
+            return Response(b'{"status":"duplicate"}', 200, media_type=JSON)
+        bell.ring()
+        return Response(b'{"status":"accepted"}', 202, media_type=JSON)
 
+    router.add_route("/webhook", receive, methods=["POST"])  # a plain route: it has no parameters to resolve
     return router
+
+
+class _Bell:
+    """Calls `wake` after every ring, but one call at a time: all who ring during a call share the next."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self._wake = wake
+        self._rung = False
+        self._answering: asyncio.Task[None] | None = None
+
+    def ring(self) -> None:
+        self._rung = True
+        if self._answering is None or self._answering.done():
+            self._answering = asyncio.create_task(self._answer())
+
+    async def _answer(self) -> None:
+        while self._rung:
+            self._rung = False
+            try:
+                await run_in_threadpool(self._wake)
+            except Exception:
+                log.exception("Could not announce a delivery; it stays in the inbox")
 
 
 async def _store(inbox: Inbox, guid: str, event: str, document: bytes) -> bool:

@@ -101,3 +101,21 @@ def test_a_delivery_that_the_database_refused_can_be_sent_again(site, caplog):
 
     Delivery.__table__.create(site.engine)
     assert site.post(guid="unlucky").status_code == 202
+
+
+def test_deliveries_that_arrive_during_a_slow_wake_share_the_next(site):
+    heard, released = site.wake, threading.Event()
+
+    def slowly():
+        heard()
+        released.wait(10)
+
+    site.wake = slowly
+    site.post(guid="first")
+    assert site.wakes.get(timeout=10) == ["first"]
+
+    assert [site.post(guid=guid).status_code for guid in ("second", "third")] == [202, 202]
+    assert site.wakes.empty()
+
+    released.set()
+    assert site.wakes.get(timeout=10) == ["first", "second", "third"]
