@@ -13,14 +13,15 @@ from mergebot.footprint.tree import Tree
 
 _WORDS = {
     Role.PACKAGE: "package {}",
+    Role.MANIFEST: "the manifest {}",
     Role.WORKSPACE: "its workspace's root",
     Role.PATH: "the path {}",
     Role.INPUTS: "its inputs",
     Role.WORKFLOWS: "the workflows",
     Role.ACTIONS: "the config and local actions",
     Role.LOCKS: "a lock file, whole",
+    Role.LOCK_ROOTS: "what a lock file's members share",
     Role.UNCLAIMED: "unclaimed paths",
-    Role.UNCOVERED: "packages that no job covers",
     Role.WHOLE_TREE: "the whole tree",
 }
 

@@ -148,6 +148,11 @@ def matches(patterns: Sequence[str], text: str) -> bool:
     return _start(tuple(patterns)).after(text).accepts
 
 
+def is_plain(pattern: str) -> bool:
+    """Whether it names just one path, to include or to exclude."""
+    return not _SPECIAL.search(pattern.removeprefix("!"))
+
+
 def escape(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", text)
 

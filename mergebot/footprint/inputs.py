@@ -2,15 +2,16 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from mergebot.config import CONFIG_PATH
-from mergebot.footprint import globs, locks, workflows
+from mergebot.footprint import globs, workflows
+from mergebot.footprint.contents import Contents
 from mergebot.footprint.ecosystems import MANIFESTS
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
+from mergebot.footprint.model import Package
 from mergebot.footprint.objects import Kind, decode
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.regions import (
@@ -24,6 +25,7 @@ from mergebot.footprint.regions import (
     single_file,
     union,
 )
+from mergebot.footprint.slices import Slices
 from mergebot.footprint.tree import TreeFiles
 
 _WHOLE_TREE = Key(Role.WHOLE_TREE)
@@ -52,13 +54,9 @@ class Inputs:
         self._links = Links(files)
         self._workflows = workflows.Workflows(files, self._links)
         self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
-        self._locks: dict[tuple[str | None, str], list[str]] = defaultdict(list)
-        for path in files.named(*locks.PARSERS):
-            if files.kind(path) is Kind.FILE and not layout.ignored.holds(path):
-                folder, _, name = path.rpartition("/")
-                self._locks[folder, locks.ECOSYSTEM[name]].append(path)
-        self._lock_files = sorted(path for paths in self._locks.values() for path in paths)
-        self._unclaimed_locks = [path for path in self._lock_files if not self._claimed.holds(path)]
+        self._contents = Contents(layout)
+        self._slices = Slices(files, layout)
+        self._unclaimed_locks = [path for path in self._slices.paths if not self._claimed.holds(path)]
         self._parts: dict[Key, Part] = {}
 
     def roots(self, demand: Demand) -> list[Key]:
@@ -67,8 +65,9 @@ class Inputs:
         if demand.whole_tree:
             roots.append(_WHOLE_TREE)
         elif demand.package:
-            sliced = self._own_locks(self._layout.packages[demand.package])
-            roots += [_package(demand.package), Key(Role.UNCLAIMED), Key(Role.LOCKS, sliced)]
+            package = self._layout.packages[demand.package]
+            roots += map(_package, [package.name, *sorted(self._guests(package))])
+            roots += [Key(Role.UNCLAIMED), Key(Role.LOCK_ROOTS if package.manifests else Role.LOCKS)]
         else:
             roots += [Key(Role.UNCLAIMED), Key(Role.LOCKS)]
         return [*roots, Key(Role.WORKFLOWS, (demand.workflow,) if demand.workflow else ()), Key(Role.ACTIONS)]
@@ -89,31 +88,47 @@ class Inputs:
                 pending += reached[key].leads_to
         return reached
 
-    def uncovered(self, roots: Iterable[Key]) -> tuple[str, ...]:
-        """The packages that could change without any job that starts at these roots noticing."""
-        reached = self.reached_from(roots)
-        named = gather(source for key in reached if key.role is Role.INPUTS for source in self.part(key).sources)
-        return tuple(
-            name
-            for name, package in self._layout.packages.items()
-            if _package(name) not in reached and not all(one.less(named).is_empty for one in self._own(package))
-        )
+    def unread(self, reached: Mapping[Key, Part]) -> list[str]:
+        """The packages that are not among these parts."""
+        return [name for name in self._layout.packages if _package(name) not in reached]
 
     def _of_package(self, name: str) -> Part:
         layout, package = self._layout, self._layout.every_package[name]
-        leads_to = [_package(need) for need in package.needs]
         sources = self._own(package)
+        inside = set(self._contents.of(package.declared, layout.ignored)) if package.declared else set()
+        if package.manifests:
+            inside.update(_package(inner) for inner in layout.beneath(package.directory) if inner in layout.packages)
+            sources += self._inherited(package)
+        leads_to = [*map(_package, package.needs), *inside.difference(map(_package, self._guests(package)))]
         for manifest in package.manifests:
             strays = (folder for folder in manifest.needs if not layout.in_folder(folder))
-            leads_to += self._pointed_at([*manifest.reads, *strays])
-            if manifest.workspace is not None:
-                leads_to.append(Key(Role.WORKSPACE, (manifest.workspace,)))
-        if package.manifests:
-            leads_to += (_package(inner) for inner in layout.beneath(package.directory) if inner in layout.packages)
-            sources += self._inherited(package)
+            leads_to += self._reached_by(manifest, strays)
         if package.doubt or (package.manifests and not package.directory):
             leads_to.append(_WHOLE_TREE)
-        return Part(sources, leads_to, self._slices(package))
+        return Part(sources, leads_to, self._slices.of_package(package))
+
+    def _guests(self, package: PackageInfo) -> Iterator[str]:
+        """Packages nested in one of their own ecosystem, such as examples.
+
+        The outer one's job may run them. They are not built into it unless it says that it needs them, so what they
+        need is nothing to its dependents.
+        """
+        ecosystems = {one.ecosystem for one in package.manifests}
+        for name in self._layout.beneath(package.directory) if ecosystems else ():
+            inner = self._layout.every_package[name]
+            alike = inner.manifests and all(one.ecosystem in ecosystems for one in inner.manifests)
+            if alike and inner.directory.startswith(f"{package.directory}/") and name in self._layout.packages:
+                yield name
+
+    def _of_manifest(self, path: str) -> Part:
+        manifest = self._contents.loose[path]
+        leads_to = list(self._reached_by(manifest, manifest.needs))
+        return Part(leads_to=[*leads_to, _WHOLE_TREE] if manifest.doubt else leads_to)
+
+    def _reached_by(self, manifest: Package, folders: Iterable[str]) -> Iterator[Key]:
+        yield from self._pointed_at([*manifest.reads, *folders])
+        if manifest.workspace is not None:
+            yield Key(Role.WORKSPACE, (manifest.workspace,))
 
     def _own(self, package: PackageInfo) -> list[Source]:
         """A package in an ignored folder is only ever reached because something needs it, so then it is read."""
@@ -126,34 +141,19 @@ class Inputs:
         while above and not self._layout.in_folder(above[-1]):
             above.pop()
         for folder in above:
-            sliced = gather(map(single_file, self._own_locks(package)))
+            sliced = gather(map(single_file, self._slices.files_of(package)))
             yield Source(folder, LOOSE_FILES).less(self._layout.ignored).less(sliced)
-
-    def _own_locks(self, package: PackageInfo) -> tuple[str, ...]:
-        return tuple(path for one in package.manifests for path in self._locks.get((one.workspace, one.ecosystem), ()))
-
-    def _slices(self, package: PackageInfo) -> dict[str, str]:
-        """One member's slice each: those of the packages that it needs come with their parts."""
-        slices = {}
-        for manifest in package.manifests:
-            for path in self._locks.get((manifest.workspace, manifest.ecosystem), ()):
-                lock = self._files.parsed(path, locks.PARSERS[path.rpartition("/")[2]])
-                folder = posixpath.relpath(f"/{manifest.directory}", f"/{manifest.workspace}")
-                cut = lock.slice([("" if folder == "." else folder, manifest.name)]) if lock else None
-                if entry := self._files.entry(path):
-                    slices[path] = f"{entry.mode.decode()} {cut or entry.oid.hex()}"
-        return slices
 
     def _of_workspace(self, root: str) -> Part:
         """Its root's files are usually unclaimed. If a package has claimed them, the members still read them."""
         layout = self._layout
         beside = (path for path in self._files.named(*MANIFESTS) if path.rpartition("/")[0] == root)
-        manifests = [path for path in beside if path not in self._lock_files]
+        manifests = [path for path in beside if path not in self._slices.paths]
         sources = [single_file(path) for path in manifests]
         if root and self._claimed.at(root) is not NOTHING:
             inner = (layout.every_package[name] for name in layout.beneath(root))
             claims = [claim for one in inner for claim in one.claims if not is_within(root, claim.path)]
-            sources.append(Source(root).less(gather([*claims, *map(single_file, self._lock_files)])))
+            sources.append(Source(root).less(gather([*claims, *map(single_file, self._slices.paths)])))
         sources = [source.less(layout.ignored) for source in sources]
         # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
         words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
@@ -176,7 +176,8 @@ class Inputs:
     def _of_inputs(self, *patterns: str) -> Part:
         """To GitHub `docs` and `./docs/` would match nothing. Nobody means that, so here they are the folder."""
         tidy = [pattern.removeprefix("./").strip("/") if pattern[:1] != "!" else pattern for pattern in patterns]
-        return Part([Source(one.path, itself=True) if one.itself else one for one in globs.sources(tidy)])
+        sources = [Source(one.path, itself=True) if one.itself else one for one in globs.sources(tidy)]
+        return Part(sources, list(self._contents.of(sources)))
 
     def _of_workflows(self, name: str | None = None) -> Part:
         return Part([single_file(path) for path in self._workflows.run_by(name)])
@@ -193,22 +194,17 @@ class Inputs:
             sources += map(single_file, workflows.manifests_of(""))
         return Part(sources, leads_to)
 
-    def _of_locks(self, *sliced: str) -> Part:
-        return Part([single_file(path) for path in self._unclaimed_locks if path not in sliced])
+    def _of_locks(self) -> Part:
+        return Part([single_file(path) for path in self._unclaimed_locks])
+
+    def _of_lock_roots(self) -> Part:
+        return Part(excerpts={path: self._slices.of_root(path) for path in self._unclaimed_locks})
 
     def _of_unclaimed(self) -> Part:
         if self._files.too_large:
             return Part([Source("")])
         apart = gather(map(single_file, self._unclaimed_locks))
         return Part([Source("").less(union([self._claimed, self._layout.ignored, workflows.WORKFLOW_FILES, apart]))])
-
-    def _of_uncovered(self, *names: str) -> Part:
-        packages = [self._layout.packages[name] for name in names]
-        slices: dict[str, str] = defaultdict(str)
-        for package in packages:
-            for path, cut in self._slices(package).items():
-                slices[path] += cut
-        return Part([source for package in packages for source in self._own(package)], excerpts=slices)
 
     def _of_whole_tree(self) -> Part:
         """The packages add whatever they reach in ignored paths."""
@@ -218,13 +214,14 @@ class Inputs:
 
 _RULES: dict[Role, Callable[..., Part]] = {
     Role.PACKAGE: Inputs._of_package,
+    Role.MANIFEST: Inputs._of_manifest,
     Role.WORKSPACE: Inputs._of_workspace,
     Role.PATH: Inputs._of_path,
     Role.INPUTS: Inputs._of_inputs,
     Role.WORKFLOWS: Inputs._of_workflows,
     Role.ACTIONS: Inputs._of_actions,
     Role.LOCKS: Inputs._of_locks,
+    Role.LOCK_ROOTS: Inputs._of_lock_roots,
     Role.UNCLAIMED: Inputs._of_unclaimed,
-    Role.UNCOVERED: Inputs._of_uncovered,
     Role.WHOLE_TREE: Inputs._of_whole_tree,
 }

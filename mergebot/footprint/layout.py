@@ -7,8 +7,11 @@ from posixpath import commonpath
 
 from mergebot.config import Config
 from mergebot.footprint import globs
-from mergebot.footprint.model import Found, Package
-from mergebot.footprint.regions import EVERYTHING, Region, Source, lineage
+from mergebot.footprint.ecosystems import discover
+from mergebot.footprint.model import Package
+from mergebot.footprint.objects import Kind
+from mergebot.footprint.regions import EVERYTHING, Region, Source, gather, lineage
+from mergebot.footprint.tree import TreeFiles
 
 
 @dataclass(frozen=True)
@@ -20,18 +23,24 @@ class PackageInfo:
     claims: tuple[Source, ...] = ()
     manifests: tuple[Package, ...] = ()  # several, if ecosystems share the folder and the name
     doubt: str = ""
+    declared: tuple[Source, ...] = ()  # those of its claims that the config makes
 
 
 class Layout:
     """`packages` leaves out those in ignored folders that no other package needs. `every_package` has them too."""
 
-    def __init__(self, found: Found, config: Config) -> None:
-        self.root_reads = found.root_reads
+    def __init__(self, files: TreeFiles, config: Config) -> None:
+        declared = {name: _claims(entry.paths, files) for name, entry in config.packages.items()}
+        found = discover(files, gather(claim for claims in declared.values() for claim in claims))
+        self.root_reads, self.loose = found.root_reads, found.loose
         self.ignored = globs.region(config.ignore)
-        self.every_package = _with_config(_discovered(found.packages, self.ignored), config)
+        self.every_package = _with_config(_discovered(found.packages, self.ignored), config, declared)
         self.packages = self._in_use(config)
         doubts = (f"{one.name} reads the whole tree: {one.doubt}" for one in self.packages.values() if one.doubt)
-        self.warnings: Sequence[str] = [*found.warnings, *doubts]
+        # Taking these for folders would let jobs read less than the globs say.
+        bare = (one for one in config.ignore if _names_folder(one, files))
+        idle = (f"In `ignore`, {one} matches no file. For that folder, write {one}/**." for one in bare)
+        self.warnings: Sequence[str] = [*found.warnings, *doubts, *idle]
         self._claims_at: dict[str, list[tuple[str, Source]]] = defaultdict(list)
         self._claims_beneath: dict[str, set[str]] = defaultdict(set)
         self._in_folder: dict[str, list[str]] = defaultdict(list)
@@ -75,6 +84,14 @@ class Layout:
         return {name: self.every_package[name] for name in sorted(used)}
 
 
+def _names_folder(pattern: str, files: TreeFiles) -> bool:
+    return globs.is_plain(pattern) and files.kind(pattern.removeprefix("!")) is Kind.FOLDER
+
+
+def _claims(patterns: Sequence[str], files: TreeFiles) -> tuple[Source, ...]:
+    return tuple(globs.sources([f"{one}/**" if _names_folder(one, files) else one for one in patterns]))
+
+
 def _discovered(found: Iterable[Package], ignored: Region) -> dict[str, PackageInfo]:
     groups = defaultdict(list)
     for package in sorted(found, key=lambda one: (one.name, one.directory, one.ecosystem)):
@@ -114,7 +131,9 @@ def _unique_names(keys: Sequence[tuple[str, str]], ignored: Region) -> dict[tupl
     return names
 
 
-def _with_config(discovered: Mapping[str, PackageInfo], config: Config) -> dict[str, PackageInfo]:
+def _with_config(
+    discovered: Mapping[str, PackageInfo], config: Config, declared: Mapping[str, tuple[Source, ...]]
+) -> dict[str, PackageInfo]:
     packages = dict(discovered)
     meanings = defaultdict(set)  # in the config, a name that several packages share means all of them
     for package in discovered.values():
@@ -123,7 +142,7 @@ def _with_config(discovered: Mapping[str, PackageInfo], config: Config) -> dict[
     for name in config.packages.keys() - meanings.keys():
         meanings[name].add(name)
     for written, entry in sorted(config.packages.items()):
-        claims = tuple(globs.sources(entry.paths))
+        claims = declared[written]
         needs = {name for need in entry.needs for name in meanings.get(need, ())}
         doubts = [f"it needs {need}, which is no package" for need in entry.needs if need not in meanings]
         for name in meanings[written]:
@@ -132,6 +151,7 @@ def _with_config(discovered: Mapping[str, PackageInfo], config: Config) -> dict[
             packages[name] = replace(
                 package,
                 claims=package.claims + claims,
+                declared=package.declared + claims,
                 needs=(package.needs | needs) - {name},
                 doubt="; ".join(filter(None, [package.doubt, *doubts, *empty])),
             )

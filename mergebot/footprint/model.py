@@ -38,6 +38,7 @@ class Package:
     needs: frozenset[str] = frozenset()  # folders of packages, for building or testing
     reads: frozenset[str] = frozenset()  # other files and folders that its manifests reach out to
     doubt: str = ""  # why it may read anything at all
+    manifest: str = ""  # the path of the file that describes it
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Found:
     # For each workspace's root, the folders and files that the root's own manifest depends on. Every member reads them.
     root_reads: Mapping[str, frozenset[str]] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    # Manifests that make no package, such as a root's or a requirements file. They count for whoever takes them in.
+    loose: Sequence[Package] = ()
 
 
 class Lock(Protocol):

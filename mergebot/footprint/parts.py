@@ -10,14 +10,15 @@ from mergebot.footprint.regions import Source
 
 class Role(StrEnum):
     PACKAGE = "package"  # subject: its name
+    MANIFEST = "manifest"  # what one that makes no package depends on; subject: its path
     WORKSPACE = "workspace"  # what all members read; subject: the root's folder
     PATH = "path"  # what a link, a manifest or a workflow points at; subject: the path
     INPUTS = "inputs"  # subject: the patterns
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
     ACTIONS = "actions"  # local actions, and the config
-    LOCKS = "locks"  # the unclaimed lock files, whole; subject: those left out because they count by slice
+    LOCKS = "locks"  # the unclaimed lock files, whole
+    LOCK_ROOTS = "lock roots"  # of the same files, only the settings and the root's slice
     UNCLAIMED = "unclaimed"
-    UNCOVERED = "uncovered"  # subject: the packages that no job reads
     WHOLE_TREE = "whole tree"
 
 

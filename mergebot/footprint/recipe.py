@@ -5,18 +5,14 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mergebot.config import Config
-from mergebot.footprint.ecosystems import discover
 from mergebot.footprint.hashing import Closures, combined
 from mergebot.footprint.inputs import Inputs
 from mergebot.footprint.jobs import JobSpec, expand
 from mergebot.footprint.layout import Layout
-from mergebot.footprint.parts import Key, Role
 from mergebot.footprint.tree import Tree, TreeFiles
+from mergebot.planning.certificate import FORMAT
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Survey
-
-FORMAT = 1
-"""Raise it whenever a digest could come to mean something else, so that no old evidence is taken for new."""
 
 
 def heading(spec: JobSpec) -> bytes:
@@ -32,18 +28,18 @@ def digest(heading: bytes, inputs: bytes) -> str:
 class Recipe:
     def __init__(self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck]) -> None:
         self._files, self._config, self._required = files, config, tuple(required)
-        self.layout = Layout(discover(files), config)
+        self.layout = Layout(files, config)
         self.inputs = Inputs(files, self.layout)
         specs, warnings = expand(config, required, self.layout.packages)
         self._jobs = {spec.job.name: spec.job for spec in specs}
         self._headings = {spec.job.name: heading(spec) for spec in specs}
         roots = {spec.job.name: [root for one in spec.demands for root in self.inputs.roots(one)] for spec in specs}
-        uncovered = self.inputs.uncovered(root for some in roots.values() for root in some) if specs else ()
-        self.roots = {name: [*dict.fromkeys(some), Key(Role.UNCOVERED, uncovered)] for name, some in roots.items()}
-        self._closures = Closures(self.inputs.reached_from(root for some in self.roots.values() for root in some))
+        self.roots = {name: list(dict.fromkeys(some)) for name, some in roots.items()}
+        reached = self.inputs.reached_from(root for some in self.roots.values() for root in some)
+        self._closures = Closures(reached)
         self.warnings = [*self.layout.warnings, *warnings]
-        if uncovered:
-            self.warnings.append(f"No job covers {', '.join(uncovered)}, so a change there runs every job.")
+        if specs and (untested := ", ".join(self.inputs.unread(reached))):
+            self.warnings.append(f"No job reads {untested}, so changes there land untested. Add a job.")
         if files.too_large:
             self.warnings.append("The tree has too many manifests and links, so every job reads all of it.")
 

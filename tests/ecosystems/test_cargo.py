@@ -72,3 +72,13 @@ def test_depending_on_the_root_crate_brings_its_dependencies(survey):
 
     assert set(packages) == {"crates/app", "crates/core"}
     assert packages["crates/app"].needs == {"crates/core"}
+
+
+def test_a_crate_that_is_its_own_workspace_is_a_package(survey):
+    lone = crate("fuzz", '[workspace]\n[patch.crates-io]\ncore.path = "../crates/core"')
+    host = crate("host", '[workspace]\nmembers = ["guest"]')
+    files = {"fuzz/Cargo.toml": lone, "host/Cargo.toml": host, "host/guest/Cargo.toml": crate("guest")}
+    packages = survey(workspace() | files)
+
+    assert set(packages) == {"crates/app", "crates/core", "fuzz", "host/guest"}
+    assert packages["fuzz"].needs == {"crates/core"}

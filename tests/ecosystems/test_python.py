@@ -133,3 +133,10 @@ def test_a_package_needs_the_crate_that_it_wraps(survey):
     )
 
     assert packages["py"].needs == {"rust"}
+
+
+def test_poetry_may_include_files_from_outside(survey):
+    include = '["../data/*.json", {path = "../NOTICE", format = "sdist"}, "own.txt"]'
+    packages = survey({"app/pyproject.toml": f'[tool.poetry]\nname = "app"\ninclude = {include}'})
+
+    assert packages["app"].reads == {"data", "NOTICE"}

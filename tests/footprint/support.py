@@ -29,6 +29,14 @@ def manifest(name, *needs):
     return json.dumps({"name": name, "version": "1.0.0", "dependencies": dict.fromkeys(needs, "*")})
 
 
+def project(name, *needs):
+    return f'[project]\nname = "{name}"\ndependencies = {list(needs)}'
+
+
+def crate(name, rest=""):
+    return f'[package]\nname = "{name}"\n{rest}'
+
+
 def uses(*paths):
     return "jobs:\n  test:\n    steps:\n" + "".join(f"      - uses: {path}\n" for path in paths)
 

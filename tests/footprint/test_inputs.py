@@ -62,12 +62,14 @@ def test_inputs_add_to_a_job_and_override_ignore(repo):
     assert repo.affected(SHOP, config, {"Makefile": "new"}) == ALL | {"manual", "site", "lint"}
 
 
-def test_a_package_that_no_job_covers_is_read_by_every_job(repo):
-    config = "jobs:\n  api: {package: api}\n  core: {package: core}\n"
-    edit = {"packages/web/index.js": "new"}
-    assert repo.affected(SHOP, config, edit) == {"api", "core"}
-    assert repo.affected(SHOP, config + "  lint: {}", edit) == {"lint"}
-    assert repo.affected(SHOP, config + '  site: {inputs: "packages/web/**"}', edit) == {"site"}
+def test_a_package_that_no_job_reads_is_a_warning(repo):
+    def warnings(config):
+        return repo.surveyor.warnings(*repo.trees(SHOP), read_config(config.encode()))
+
+    config = "jobs:\n  api: {package: api}\n"
+    assert repo.affected(SHOP, config, {"packages/web/index.js": "new"}) == set()
+    assert warnings(config) == ["No job reads web, so changes there land untested. Add a job."]
+    assert warnings(config + "  lint: {}") == warnings(config + '  site: {inputs: "packages/web/**"}') == []
 
 
 def test_the_config_adds_paths_and_needs_to_a_discovered_package(repo):

@@ -76,3 +76,13 @@ def test_a_root_that_is_no_project_lists_its_tools_in_the_manifest(uv):
 
 def test_a_new_member_disturbs_nobody(uv):
     assert uv.moved_by('members = ["api"', 'members = ["admin", "api"') == set()
+
+
+def test_a_member_that_the_root_only_ships_is_not_everyones(uv):
+    root = 'source = { virtual = "." }'
+    uv = uv.edited(root, root + '\ndependencies = [{ name = "web" }, { name = "mypy" }]')
+
+    assert uv.moved_by("numpy-2.0-pypi") == {"web"}
+    assert uv.moved_by('name = "web"\nsource', 'name = "web"\nversion = "2"\nsource') == {"web"}
+    assert uv.moved_by("mypy-1.0-pypi") == EVERYONE
+    assert uv.edited('[{ name = "ruff" }]', '[{ name = "web" }]').moved_by("numpy-2.0-pypi") == EVERYONE

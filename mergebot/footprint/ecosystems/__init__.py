@@ -5,15 +5,16 @@ paths, whatever their ecosystem. No reader raises on what a repository holds: it
 """
 
 from mergebot.footprint.ecosystems import cargo, go, npm, python
-from mergebot.footprint.ecosystems.assembly import assemble
+from mergebot.footprint.ecosystems.assembly import FIXTURE_FOLDERS, assemble
 from mergebot.footprint.model import Files, Found
+from mergebot.footprint.regions import NOTHING, Region
 
-__all__ = ["MANIFESTS", "discover"]
+__all__ = ["FIXTURE_FOLDERS", "MANIFESTS", "discover"]
 
 # The base names of all files that discovery may read. Its result depends on nothing else.
 MANIFESTS: tuple[str, ...] = (*python.MANIFESTS, *npm.MANIFESTS, *cargo.MANIFESTS, *go.MANIFESTS)
 
 
-def discover(files: Files) -> Found:
-    """The packages of every ecosystem, sorted by folder."""
-    return assemble([*python.read(files), *npm.read(files), *cargo.read(files), *go.read(files)])
+def discover(files: Files, declared: Region = NOTHING) -> Found:
+    """The packages of every ecosystem, sorted by folder. `declared` is what the config's packages claim."""
+    return assemble([*python.read(files, declared), *npm.read(files), *cargo.read(files), *go.read(files)])

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mergebot.footprint.ecosystems.folders import Folders, basename, parent, upwards, within
+from mergebot.footprint.ecosystems.folders import Folders, basename, child, parent, upwards, within
 from mergebot.footprint.ecosystems.project import Project
 from mergebot.footprint.model import Found, Package
 
-_FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"})
+FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"})
+_USUAL_FILE = {"python": "pyproject.toml", "npm": "package.json", "cargo": "Cargo.toml", "go": "go.mod"}
 
 
 @dataclass
@@ -19,7 +20,7 @@ class _Reach:
 
 
 def assemble(projects: Sequence[Project]) -> Found:
-    layout = _Layout(projects)
+    layout = _Layout([project for project in projects if project.attached])
     roots = {
         (project.ecosystem, project.directory): layout.reach(project.shared, through_packages=True)
         for project in projects
@@ -29,23 +30,33 @@ def assemble(projects: Sequence[Project]) -> Found:
     for (_, directory), reach in roots.items():
         root_reads[directory] |= reach.needs | {path for path in reach.reads if reach.needs.isdisjoint(upwards(path))}
 
-    packages = []
-    for project in sorted(layout.packages, key=lambda project: (project.directory, project.ecosystem)):
+    packages, loose = [], []
+    for project in sorted(projects, key=lambda project: (project.directory, project.ecosystem)):
         reach = layout.reach(project)
         root = None if project.workspace is None else roots.get((project.ecosystem, project.workspace))
-        packages.append(
-            Package(
-                name=project.name or basename(project.directory),
-                directory=project.directory,
-                ecosystem=project.ecosystem,
-                workspace=project.workspace,
-                needs=frozenset(reach.needs - {project.directory}),
-                reads=frozenset(path for path in reach.reads if not within(path, project.directory)),
-                doubt=reach.doubt or (root.doubt if root else ""),
-            )
-        )
+        reach.doubt = reach.doubt or (root.doubt if root else "")
+        if project in layout.packages:
+            reach.needs.discard(project.directory)
+            reach.reads = {path for path in reach.reads if not within(path, project.directory)}
+            packages.append(_described(project, project.name or basename(project.directory), reach))
+        else:
+            loose.append(_described(project, project.name, reach))
     doubts = {package.doubt for package in packages} | {reach.doubt for reach in roots.values()}
-    return Found(packages, dict(root_reads), sorted(doubts - {""}))
+    warnings = doubts | {project.warning for project in projects}
+    return Found(packages, dict(root_reads), sorted(warnings - {""}), loose)
+
+
+def _described(project: Project, name: str, reach: _Reach) -> Package:
+    return Package(
+        name=name,
+        directory=project.directory,
+        ecosystem=project.ecosystem,
+        workspace=project.workspace,
+        needs=frozenset(reach.needs),
+        reads=frozenset(reach.reads),
+        doubt=reach.doubt,
+        manifest=project.manifest or child(project.directory, _USUAL_FILE[project.ecosystem]),
+    )
 
 
 class _Layout:
@@ -111,4 +122,4 @@ class _Layout:
         if project.workspace is not None:
             return False
         host = next((folder for folder in upwards(parent(project.directory)) if folder in self._hosts), None)
-        return host is not None and not _FIXTURE_FOLDERS.isdisjoint(project.directory[len(host) :].split("/"))
+        return host is not None and not FIXTURE_FOLDERS.isdisjoint(project.directory[len(host) :].split("/"))

@@ -53,6 +53,7 @@ def read(files: Files) -> list[Project]:
     for folder, manifest in manifests.items():
         if "workspace" in manifest:
             _gather_workspace(crates[folder], manifest, crates, folders)
+    _free_lone_crates(crates)
     if crates:
         _add_configs(files, crates, folders)
     return list(crates.values())
@@ -152,6 +153,15 @@ def _gather_workspace(root: Project, manifest: Table, crates: Mapping[str, Proje
             seen.add(folder)
             crates[folder].workspace = root.directory
             pending += (path for path in crates[folder].uses if within(path, root.directory))
+
+
+def _free_lone_crates(crates: Mapping[str, Project]) -> None:
+    """A `[workspace]` with no other member only keeps a crate out of the workspace around it."""
+    inhabited = {crate.workspace for folder, crate in crates.items() if crate.workspace != folder}
+    for folder, crate in crates.items():
+        if folder and folder not in inhabited and crate.name and crate.shared and not crate.shared.doubt:
+            crate.uses |= crate.shared.uses
+            crate.shared = crate.workspace = None
 
 
 def _add_configs(files: Files, crates: Mapping[str, Project], folders: Folders) -> None:

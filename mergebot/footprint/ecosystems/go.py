@@ -77,7 +77,7 @@ def read(files: Files) -> list[Project]:
 
     folders = Folders(modules)
     for path in find(files, "go.work"):
-        root = modules.setdefault(parent(path), Project("go", parent(path)))
+        root = modules.setdefault(parent(path), Project("go", parent(path), manifest=path))
         _gather_workspace(files, root, modules, folders)
     return list(modules.values())
 
@@ -89,6 +89,8 @@ def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project
         directives = load(files, path, _parse)
         shared.uses.update(resolve(root.directory, replacement) for replacement in directives.replacements)
         members = [resolve(root.directory, member) for member in directives.members]
+    if len(members) > 1:
+        root.warning = f"{path}: an import of another module is seen only if go.mod requires it, or `needs` names it"
     for member in members:
         if member in modules:
             modules[member].workspace = root.directory

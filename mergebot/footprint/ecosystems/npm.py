@@ -95,7 +95,9 @@ def read(files: Files) -> list[Project]:
                 _gather_members(workspace, _settings(files, folder, manifest), projects, folders)
 
     configs = typescript.Configs(files, projects)
-    for folder, project in projects.items():
+    everything = [*projects.values(), *configs.strays(projects)]
+    for project in everything:
+        folder = project.directory
         around = dict.fromkeys((*upwards(folder), project.workspace))
         visible = [workspaces[root] for root in around if root in workspaces] or [_Workspace(folder)]
         with project.reading(child(folder, "package.json")):
@@ -103,7 +105,7 @@ def read(files: Files) -> list[Project]:
                 project.uses |= _targets(visible, folder, name, spec)
         for name in configs.apply(project):
             project.uses |= _targets(visible, folder, name, "*")
-    return list(projects.values())
+    return everything
 
 
 def _lists_members(manifest: Table) -> bool:

@@ -21,6 +21,9 @@ class Project:
     uses: set[str] = field(default_factory=set)  # paths of code, which brings its own dependencies
     reads: set[str] = field(default_factory=set)  # paths of plain data
     doubt: str = ""
+    warning: str = ""  # what it may depend on unseen, where that is no reason for doubt
+    manifest: str = ""  # its path, if it is not the ecosystem's usual file
+    attached: bool = True  # if not, it stands for that one file, and a path to its folder does not lead to it
 
     @property
     def is_root(self) -> bool:
@@ -33,6 +36,11 @@ class Project:
             yield
         except Unreadable as error:
             self.doubt = self.doubt or f"{path}: {error}"
+
+    @classmethod
+    def of_file(cls, ecosystem: str, directory: str, path: str) -> "Project":
+        """For a file that names dependencies wherever it lies, such as a requirements file."""
+        return cls(ecosystem, directory, eligible=False, manifest=path, attached=False)
 
     def share(self) -> "Project":
         """Make this a workspace's root, and return the place for what every member depends on."""

@@ -113,6 +113,8 @@ def _data_paths(project: Table, tool: Table) -> Iterator[str]:
     if not isinstance(licences := project.get("license-files"), dict):
         yield from texts(licences)
     yield from map(text, one_or_more(table(tool, "poetry").get("readme")))
+    for included in array(table(tool, "poetry").get("include")):
+        yield text(included.get("path") if isinstance(included, dict) else included)
     yield text(table(tool, "hatch", "version").get("path"))
     for key in ("readme", "version"):
         yield from map(text, one_or_more(table(tool, "setuptools", "dynamic", key).get("file")))

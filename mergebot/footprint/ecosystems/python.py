@@ -9,13 +9,13 @@ from mergebot.footprint.ecosystems.folders import Folders, basename, child, fixe
 from mergebot.footprint.ecosystems.project import Project
 from mergebot.footprint.ecosystems.requirements import normalise
 from mergebot.footprint.model import Files
+from mergebot.footprint.regions import Region
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", *requirements.MANIFESTS)
 
 
-def read(files: Files) -> list[Project]:
-    reader = _Reader(files)
-    return reader.read() if reader.projects else []
+def read(files: Files, declared: Region) -> list[Project]:
+    return _Reader(files, declared).read()
 
 
 def _manifest(folder: str) -> str:
@@ -23,11 +23,11 @@ def _manifest(folder: str) -> str:
 
 
 class _Reader:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, declared: Region) -> None:
+        self._files, self._declared = files, declared
         self.projects: dict[str, Project] = {}
         self._manifests: dict[str, Table] = {}
-        self._wanted: dict[str, set[str]] = defaultdict(set)  # names, by the folder that asks for them
+        self._wanted: dict[Project, set[str]] = defaultdict(set)  # names, by who asks for them
         self._sources: dict[str, Mapping[str, list[str]]] = {}
         for path in find(files, "pyproject.toml"):
             self._open(path)
@@ -41,15 +41,23 @@ class _Reader:
                 if folder in self._manifests:
                     self._gather_workspace(project, folders)
                     self._add_declared(project)
-        for path in find(self._files, *requirements.MANIFESTS):
-            if requirements.is_requirements_file(path):
-                owner = next((folder for folder in upwards(path) if folder in self.projects), None)
-                if owner is not None and not self.projects[owner].is_root:
-                    self._add_file(self.projects[owner], path)
-        self._match_names()
+        lists = [self._open_list(path) for path in self._requirements_files()]
+        self._match_names(lists)
         for root in [project for project in self.projects.values() if project.shared and not project.doubt]:
             self._share_tools(root)
-        return list(self.projects.values())
+        return [*self.projects.values(), *lists]
+
+    def _requirements_files(self) -> list[str]:
+        return list(filter(requirements.is_requirements_file, find(self._files, *requirements.MANIFESTS)))
+
+    def _open_list(self, path: str) -> Project:
+        """A requirements file counts for the project around it, and for whatever else takes it in."""
+        owner = next((self.projects[folder] for folder in upwards(path) if folder in self.projects), None)
+        if owner and not owner.is_root:
+            self._add_file(owner, path)
+        alone = Project.of_file("python", requirements.home(path), path)
+        self._add_file(alone, path)
+        return alone
 
     def _open(self, path: str) -> None:
         project = Project("python", parent(path))
@@ -59,21 +67,29 @@ class _Reader:
             tool = table(manifest, "tool")
             if not (project.name or "dependency-groups" in manifest or "uv" in tool or "poetry" in tool):
                 return  # only settings for other tools
-            project.eligible = bool(project.name or "poetry" in tool)
+            project.eligible, project.manifest = bool(project.name or "poetry" in tool), path
             self._manifests[project.directory] = manifest
         if project.doubt:
             project.name = self._files.parsed(path, salvage_name) or ""
         self.projects[project.directory] = project
 
     def _open_legacy_projects(self) -> None:
-        """A setup.py is no package, as only running it tells what it needs. Whatever uses it is in doubt."""
+        """A setup.py is no package, as only running it tells what it needs. Whatever uses it is in doubt.
+
+        In a package of the config, that package's `needs` speak for it.
+        """
         for path in find(self._files, "setup.cfg", "setup.py"):
             folder, name = parent(path), self._files.parsed(path, salvage_name)
             if name or basename(path) == "setup.py":
                 project = self.projects.setdefault(folder, Project("python", folder, eligible=False))
                 if not project.eligible and not project.name:
                     project.name = name or basename(folder)
-                    project.doubt = f"{path}: only running it tells what it needs"
+                    project.manifest = project.manifest or path
+                    trouble = f"{path}: only running it tells what it needs"
+                    if self._declared.holds(path):
+                        project.warning = f"{trouble}, so list that in its package's `needs`"
+                    else:
+                        project.doubt = trouble
 
     def _gather_workspace(self, root: Project, folders: Folders) -> None:
         uv = table(self._manifests[root.directory], "tool", "uv")
@@ -92,7 +108,7 @@ class _Reader:
         folder = project.directory
         declared = pyproject.declared(self._manifests[folder])
         self._sources[folder] = declared.sources
-        self._wanted[folder] |= declared.requirements.names
+        self._wanted[project] |= declared.requirements.names
         for relative in declared.requirements.paths:
             project.uses.add(fixed_part(resolve(folder, relative)))
         for relative in declared.data:
@@ -105,11 +121,11 @@ class _Reader:
     def _add_file(self, project: Project, path: str) -> None:
         with project.reading(path):
             found = requirements.follow(self._files, path, project.directory)
-            self._wanted[project.directory] |= found.names
+            self._wanted[project] |= found.names
             project.uses |= found.paths
             project.reads |= found.includes
 
-    def _match_names(self) -> None:
+    def _match_names(self, lists: list[Project]) -> None:
         """A name means every project that bears it: whether CI installs that or a release, we cannot tell."""
         by_name: dict[str, set[str]] = defaultdict(set)
         for folder, project in self.projects.items():
@@ -120,9 +136,10 @@ class _Reader:
         }
         nameless = {folder for folder in unreadable if not self.projects[folder].name and not self._nested(folder)}
 
-        for folder, project in self.projects.items():
+        for project in (*self.projects.values(), *lists):
+            folder = project.directory
             with project.reading(_manifest(folder)):
-                for name in sorted(self._wanted.get(folder, ())):
+                for name in sorted(self._wanted.get(project, ())):
                     project.uses |= by_name.get(name, nameless)
                     for base in (folder, project.workspace):
                         if base is not None:
@@ -138,7 +155,7 @@ class _Reader:
     def _share_tools(self, root: Project) -> None:
         """Members share the root's environment. But a root that merely ships its members does not tie them together."""
         tools = pyproject.declared({**self._manifests[root.directory], "project": {}}).requirements.names
-        products = self._wanted[root.directory] - tools
+        products = self._wanted[root] - tools
         shipped = {
             folder
             for folder, member in self.projects.items()

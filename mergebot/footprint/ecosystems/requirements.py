@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from mergebot.footprint.ecosystems.documents import Unreadable, decode, load
-from mergebot.footprint.ecosystems.folders import basename, parent, resolve
+from mergebot.footprint.ecosystems.folders import basename, parent, resolve, upwards
 from mergebot.footprint.model import Files
 
 MANIFESTS = ("*.txt", "*.in")
@@ -75,6 +75,11 @@ def _parse(content: bytes) -> Requirements:
 
 def is_requirements_file(path: str) -> bool:
     return "requirements" in basename(path) or "requirements" in path.split("/")
+
+
+def home(path: str) -> str:
+    """The folder that a requirements file seems to be for: its own, or the one around `requirements/`."""
+    return parent(next((folder for folder in upwards(parent(path)) if basename(folder) == "requirements"), path))
 
 
 def follow(files: Files, start: str, project: str) -> Requirements:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
 from mergebot.footprint.ecosystems.documents import (
     Table,
@@ -48,12 +48,18 @@ class Configs:
         for path in sorted(self._known):
             self._owned[next((folder for folder in upwards(path) if folder in projects), None)].append(path)
 
+    def strays(self, projects: Mapping[str, Project]) -> list[Project]:
+        """One for each config that lies in no project's folder and beneath none but a root."""
+        owners = (folder for folder in self._owned if folder is None or projects[folder].is_root)
+        paths = (path for folder in owners for path in self._owned[folder] if parent(path) != folder)
+        return [Project.of_file("npm", parent(path), path) for path in paths]
+
     def apply(self, project: Project) -> set[str]:
         """Add the paths that a project's configs lead to, and return the packages that they extend by name."""
         names: set[str] = set()
         if project.is_root:  # its config lists every member, and binds only those that extend it
             return names
-        for path in self._owned.get(project.directory, ()):
+        for path in self._owned.get(project.directory, ()) if project.attached else [project.manifest]:
             with project.reading(path):
                 chain = self._chain(path, project, names)
                 for target in _targets(chain, parent(path)):

@@ -4,10 +4,11 @@ import json
 import posixpath
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from mergebot.footprint.locks.graph import WHOLE_FILE, Graph, Key
-from mergebot.footprint.locks.shapes import Table, require_version, string, table, tables, without
+from mergebot.footprint.locks.shapes import Table, array, require_version, string, table, tables, without
 from mergebot.footprint.model import Lock
 
 _LOCAL_SOURCES = ("editable", "virtual", "directory")
@@ -34,10 +35,17 @@ def read(text: str) -> Lock:
     # A root that is no project keeps its requirements in the manifest. They give ranges, so every fork fits.
     manifest = table(document.get("manifest"))
     required = {string(need.get("name")) for need in _listed(manifest, "requirements")}
+    members = set(map(string, array(manifest.get("members"))))
+    roots = [(key, package) for key, package in packages if key in by_folder.get(".", ())]
+    tools = [found for _, root in roots for need in _tools(root, members) for found in _resolve(need, by_name)]
     return graph.finish(
         # Each member has an entry of its own, so a new one need not disturb the others.
-        settings=[without(document, "package", "manifest"), without(manifest, "members")],
-        root=[*by_folder.get(".", ()), *(key for name in required for key in by_name.get(name, [WHOLE_FILE]))],
+        settings=[
+            without(document, "package", "manifest"),
+            without(manifest, "members"),
+            sorted(roots, key=itemgetter(0)),
+        ],
+        root=[*tools, *(key for name in required for key in by_name.get(name, [WHOLE_FILE]))],
         locate=lambda folder, _: by_folder.get(posixpath.normpath(folder), ()),
     )
 
@@ -54,6 +62,13 @@ def _listed(owner: Table, main: str) -> Iterator[Table]:
     for kind in _GROUPS:
         for group in table(owner.get(kind)).values():
             yield from tables(group)
+
+
+def _tools(root: Table, members: Container[str]) -> Iterator[Table]:
+    """All that the root depends on, less the members that it merely ships."""
+    groups = without(root, "dependencies", "optional-dependencies")
+    yield from _listed(groups, "dependencies")
+    yield from (need for need in _listed(root, "dependencies") if string(need.get("name")) not in members)
 
 
 def _resolve(need: Table, by_name: Mapping[str, Sequence[Key]]) -> list[Key]:

@@ -1,0 +1,42 @@
+"""Whose digests a lock file's entries are in, besides those of the members that resolve to them."""
+
+from tests.footprint.support import crate, project
+from tests.footprint.test_inputs import EACH, npm_lock
+
+
+def cargo_lock(clap="1", serde="1"):
+    local = {"cli": ["clap"], "a": ["serde"], "b": []}
+    entries = [f'name = "{name}"\nversion = "1"\ndependencies = {needs}' for name, needs in local.items()]
+    published = {"clap": clap, "serde": serde}
+    entries += (f'name = "{name}"\nversion = "{version}"\nsource = "registry"' for name, version in published.items())
+    return "\n[[package]]\n".join(["version = 4", *entries])
+
+
+CRATES = {
+    "Cargo.toml": crate("cli", '[workspace]\nmembers = ["a", "b"]'),
+    "Cargo.lock": cargo_lock(),
+    "a/Cargo.toml": crate("a"),
+    "b/Cargo.toml": crate("b"),
+    "py/pyproject.toml": project("py"),
+}
+
+
+def test_a_root_crates_entries_are_in_every_slice(repo):
+    assert repo.affected(CRATES, EACH, {"Cargo.lock": cargo_lock(clap="2")}) == {"a", "b", "py"}
+
+
+def test_a_package_outside_a_workspace_reads_only_the_slices_that_it_reaches(repo):
+    edit = {"Cargo.lock": cargo_lock(serde="2")}
+    assert repo.affected(CRATES, EACH, edit) == {"a"}
+    assert repo.affected(CRATES, EACH + "packages: {py: {needs: a}}", edit) == {"a", "py"}
+    assert repo.affected(CRATES, EACH + "  audit: {inputs: docs/**}", edit) == {"a", "audit"}
+
+
+def test_a_lock_file_of_no_known_workspace_counts_whole(repo):
+    files = {"package.json": "{", "package-lock.json": npm_lock("1"), "py/pyproject.toml": project("py")}
+    assert repo.affected(files, EACH, {"package-lock.json": npm_lock("2")}) == {"py"}
+
+
+def test_a_package_that_is_locked_but_no_member_has_its_slice(repo):
+    files = CRATES | {"Cargo.toml": crate("cli", '[workspace]\nmembers = ["b"]\nexclude = ["a"]')}
+    assert repo.affected(files, EACH, {"Cargo.lock": cargo_lock(serde="2")}) == {"a"}
