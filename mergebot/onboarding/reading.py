@@ -4,12 +4,14 @@ import json
 import os
 import posixpath
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from mergebot.config import Config
 from mergebot.footprint import Surveyor
+from mergebot.git.bulk import read_objects
 from mergebot.git.repository import Git
 from mergebot.onboarding.proposal import Project
 from mergebot.onboarding.source import parse
@@ -37,7 +39,7 @@ def read_project(root: Path, git: Git) -> Project:
         warning = "Nothing is committed yet, so no packages were looked for."
         return Project(workflows, _scripts(root, []), None, [], {}, {}, [], [warning])
     tree = git.commit("HEAD").tree
-    layout = Surveyor(git.read_object).layout(tree, Config())
+    layout = Surveyor(git.read_object, partial(read_objects, git)).layout(tree, Config())
     paths = git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree).split("\0")
     return Project(
         workflows=workflows,
