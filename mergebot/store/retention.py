@@ -89,7 +89,8 @@ def _prune_effects_of_entries(database: Engine, before: float) -> None:
 
 
 def _ended(before: float) -> list[ColumnElement[bool]]:
-    return [col(EffectRow.state).in_([EffectState.DONE, EffectState.REFUSED]), col(EffectRow.sent_at) < before]
+    answered = col(EffectRow.state).in_([EffectState.DONE, EffectState.REFUSED])
+    return [answered, col(EffectRow.watch_until) == 0, col(EffectRow.sent_at) < before]
 
 
 def _spent_builds(database: Engine, before: float) -> Iterator[BuildRow]:
