@@ -76,7 +76,7 @@ class _Episode:
         sandbox.faults.choose, sandbox.webhooks.choose_fault = self._choose_fault, self._mischief.webhook
         for _ in range(dice.randint(1, 3)):
             timeline.after(dice.uniform(0, 60), self._people.propose)
-        for upset in (self._people.push_by_hand, sandbox.expire_tokens, lambda: sandbox.rate_limit(60)):
+        for upset in (self._people.push_by_hand, sandbox.expire_tokens, self._limit_rate):
             if dice.random() < 2 * self._mischief.rate:
                 timeline.after(dice.uniform(20, 200), upset)
 
@@ -91,6 +91,10 @@ class _Episode:
             drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
         judge = Judge(sandbox, self._people, self._database, self._races, self._settings.in_flight_seconds)
         return judge.rule(self._seed, self._way, crashes=self._crashes.count, drained=drained and self._is_idle())
+
+    def _limit_rate(self) -> None:
+        self._sandbox.rate_limit(60)
+        self._timeline.after(61, lambda: None)  # until then, a sweep that finds nothing is no sign of rest
 
     def _choose_fault(self, write: Attempted) -> Injection | None:
         injection = self._mischief.write(write)

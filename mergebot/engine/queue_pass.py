@@ -54,7 +54,9 @@ class QueuePass:
         self._landings = Landings(self._context, self._entries, self._builds)
 
     def run(self) -> None:
-        branch = self._context.repo.branch(self._queue.base)
+        repo = self._context.repo
+        # Asking an empty repository for a branch would cost a 404 on every sweep, and those spend quota.
+        branch = repo.branch(self._queue.base) if self._queue.tip or not repo.is_empty() else None
         if branch is None:
             self._abandon()
         else:

@@ -51,6 +51,9 @@ class Repo:
 
     # The base
 
+    def is_empty(self) -> bool:
+        return not wire.parse(list[wire.Named], self._http.get(f"{self._root}/branches", {"per_page": 1}))
+
     def branch(self, name: str) -> Branch | None:
         found = self._find(Branch, f"/branches/{_quoted(name)}")
         return found if found and found.name == name else None  # a renamed branch redirects

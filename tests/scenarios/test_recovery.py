@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 
+import httpx
 import pytest
 from sqlalchemy import event
 from sqlmodel import Session
@@ -121,6 +122,18 @@ def test_an_idle_repository_costs_no_quota_and_no_mirror(world):
 
     assert [request for request in world.sandbox.requests[before:] if request.counted] == []
     assert not (world.settings.data_dir / "mirrors").exists()
+
+
+def test_an_empty_repository_costs_no_quota_either(world):
+    admin = {"Authorization": f"Bearer {world.sandbox.token}"}
+    httpx.post(f"{world.sandbox.api_url}/orgs/acme/repos", json={"name": "blank"}, headers=admin).raise_for_status()
+    world.sweep()
+    before = len(world.sandbox.requests)
+
+    world.sweep()
+
+    asked = [request for request in world.sandbox.requests[before:] if "/blank" in request.path]
+    assert {request.status for request in asked} == {304}
 
 
 def test_an_enterprise_server_has_its_api_under_a_prefix(tmp_path):
