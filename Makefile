@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: install test lint format demo
+.PHONY: install test test-services lint format demo
 
 install: $(UV)
 	$(UV) sync --locked --quiet
 
 test: lint
 	$(BIN)/pytest --numprocesses auto
+
+# Needs PostgreSQL and Redis installed. The tests start their own, and a skip counts as a failure.
+test-services: install
+	MERGEBOT_TEST_RUNTIME=celery $(BIN)/python -m pytest -p tests.services --numprocesses auto \
+		tests/processes tests/store tests/scenarios
 
 lint: install
 	$(BIN)/ruff check .

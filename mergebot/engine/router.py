@@ -4,12 +4,9 @@ One transaction at a time does this, under the routing lock. That keeps deliveri
 sweeps nothing to deadlock over. None of them waits for a row that a pass may have locked.
 """
 
-import logging
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 
-from sqlalchemy import Connection, Engine, Executable, insert
-from sqlalchemy.exc import DataError
+from sqlalchemy import Engine, Executable, insert
 from sqlmodel import Session, col, delete, or_, select, update
 
 from mergebot.github import App, Event, read_event
@@ -17,8 +14,6 @@ from mergebot.store.postgres import Lock, take
 from mergebot.store.queues import ensure, ensure_queue, hint, hint_label, upsert
 from mergebot.store.tables import HintRow, QueueRow, RepositoryRow, SightingRow, Topic
 from webhooks import Delivery
-
-log = logging.getLogger(__name__)
 
 _BATCH = 50
 _BUSY = col(QueueRow.idle).is_(False)
@@ -34,23 +29,14 @@ def route(database: Engine, app_id: int) -> int:
             return 0
         deliveries = session.exec(unrouted).all()
         for delivery in deliveries:
-            if event := read_event(delivery.body):
-                _apply(session.connection(), _consequences(database.dialect.name, delivery.event, event, app_id))
+            event = read_event(delivery.body)
+            for statement in _consequences(database.dialect.name, delivery.event, event, app_id) if event else ():
+                session.connection().execute(statement)
         if deliveries:
             routed = col(Delivery.id).in_([delivery.id for delivery in deliveries])
             session.connection().execute(update(Delivery).where(routed).values(routed=True))
         session.commit()
     return len(deliveries)
-
-
-def _apply(connection: Connection, statements: Iterable[Executable]) -> None:
-    """PostgreSQL refuses a number too wide for its column. One such delivery must not block all that follow."""
-    try:
-        with connection.begin_nested() if connection.dialect.name == "postgresql" else nullcontext():
-            for statement in statements:
-                connection.execute(statement)
-    except DataError as error:
-        log.warning("a delivery was passed over: %s", error.orig)
 
 
 def _consequences(dialect: str, name: str, event: Event, app_id: int) -> Iterator[Executable]:

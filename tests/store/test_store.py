@@ -4,13 +4,23 @@ from alembic.migration import MigrationContext
 from sqlmodel import Session, SQLModel, select
 
 import webhooks  # noqa: F401 (its table is part of the schema)
-from mergebot.store import LeaseLost, StoreError, lease, open_database
+from mergebot.store import LeaseLost, StoreError, chores, lease, open_database
 from mergebot.store.tables import QueueRow, TranscriptRow
+from tests import services
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=services.needed)])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path}/test.db"
+    else:
+        with services.shared_postgres().database() as url:
+            yield url
 
 
 @pytest.fixture
-def database(tmp_path):
-    database = open_database(f"sqlite:///{tmp_path}/test.db")
+def database(url):
+    database = open_database(url)
     with Session(database) as session:
         session.add(QueueRow(id=1, repository=1, base="main"))
         session.commit()
@@ -23,12 +33,12 @@ def test_the_migrations_make_the_schema_that_the_tables_describe(database):
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 
 
-def test_a_database_from_a_newer_release_is_refused(database):
+def test_a_database_from_a_newer_release_is_refused(database, url):
     with database.begin() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'future'")
 
     with pytest.raises(StoreError, match="newer mergebot"):
-        open_database(str(database.url))
+        open_database(url)
 
 
 def test_a_queue_has_one_writer_and_a_superseded_one_records_nothing(database):
@@ -41,3 +51,16 @@ def test_a_queue_has_one_writer_and_a_superseded_one_records_nothing(database):
             successor.save(successor.line("note", "in time"))
 
             assert successor.all(select(TranscriptRow.text)) == ["in time"]
+
+
+def test_text_with_a_nul_can_be_stored_and_looked_up(database):
+    with lease(database, 1, "bot", clock=lambda: 0) as journal:
+        journal.save(journal.line("note", "a\0b"), journal.line("note", "ab"))
+
+        assert len(journal.all(select(TranscriptRow).where(TranscriptRow.text == "a\0b"))) == 1
+
+
+def test_each_turn_at_a_chore_goes_to_one_asker(database):
+    turns = [chores.claim(database, "sweep", every=30, now=now) for now in (100, 100, 129, 130, 131)]
+
+    assert turns == [True, False, False, True, False]

@@ -1,0 +1,133 @@
+"""Many pull requests through real workers, one of which is killed every so often. The sandbox's ledger is the judge.
+
+Needs Linux, PostgreSQL and Redis. Run it from the repository's root: python -m benchmarks.soak
+"""
+
+import re
+import tempfile
+import time
+from collections import Counter, deque
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+import click
+import psycopg
+
+from tests.processes.fleet import Fleet, Process
+from tests.processes.shop import Shop
+from tests.services import Postgres, Redis
+
+DEPTH = 3  # pull requests kept in each queue, so that a kill always finds it with work to do
+PATIENCE = 120  # with nothing landing for this long, the rest count as lost
+MOVING_AGAIN_WITHIN = 30
+
+
+def megabytes(process: Process) -> float:
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+class Soak:
+    def __init__(self, shop: Shop, fleet: Fleet, database_url: str, backlog: dict[str, list[str]]) -> None:
+        self.shop, self.fleet, self.database_url, self.backlog = shop, fleet, database_url, backlog
+        self.total = sum(map(len, backlog.values()))
+        self.server, self.veteran = fleet.serve(), fleet.worker().ready()
+        self.mortals = deque(fleet.worker().ready() for _ in range(2))
+        self.kills: list[float] = []
+        self.cut_short = 0
+        self.started = time.time()
+
+    def run(self, kill_every: float) -> None:
+        click.echo("landed  seconds  serve MB  worker MB")
+        next_sample, next_kill = 0.0, self.started + kill_every
+        while True:
+            landed, now = self.shop.landed(), time.time()
+            over = len(landed) == self.total or now > max(landed.values(), default=self.started) + PATIENCE
+            if len(landed) >= next_sample or over:
+                next_sample += self.total / 10
+                memory = f"{megabytes(self.server):9.1f} {megabytes(self.veteran):10.1f}"
+                click.echo(f"{len(landed):6} {now - self.started:8.0f} {memory}")
+            if over:
+                return
+            if now >= next_kill:
+                next_kill += kill_every
+                self._replace_a_worker()
+            self._top_up(Counter(repository for repository, _ in self.shop.labelled.keys() - landed.keys()))
+            time.sleep(0.25)
+
+    def _top_up(self, queued: Counter[str]) -> None:
+        for repository, branches in self.backlog.items():
+            if branches and queued[repository] < DEPTH:
+                self.shop.enqueue(branches.pop(), repository)
+
+    def _replace_a_worker(self) -> None:
+        victim = self.mortals.popleft()
+        victim.kill_9()
+        self.kills.append(time.time())
+        self.mortals.append(self.fleet.worker())
+        with psycopg.connect(self.database_url) as database:
+            held = database.execute("SELECT id FROM queue WHERE holder = %s AND lease_until > 0", [victim.holder])
+            self.cut_short += held.rowcount
+
+    def standstills(self) -> list[tuple[float, float]]:
+        """Each stretch in which a queue had work, and the bot wrote nothing to its repository."""
+        writes, landed, stretches = self.shop.writes(), self.shop.landed(), []
+        for repository in self.backlog:
+            stays = [
+                (since, landed.get(pull, time.time()))
+                for pull, since in self.shop.labelled.items()
+                if pull[0] == repository
+            ]
+            moves = [self.started, *(write.at for write in writes if write.repo == repository), time.time()]
+            for start, end in pairwise(moves):
+                waiting = [max(since, start) for since, until in stays if since < end and until > start + 0.1]
+                stretches += [(min(waiting), end)] if waiting else []
+        return stretches
+
+    def report(self) -> bool:
+        stretches, wrongs, landed = self.standstills(), self.shop.wrongs(), len(self.shop.landed())
+        wrongs["lost"] = self.total - landed
+        after_kills = [end - kill for kill in self.kills for start, end in stretches if start <= kill < end]
+        longest = max(end - start for start, end in stretches)
+        logs = "".join(process.log for process in self.fleet.processes)
+        counted = sum(request.counted for request in self.shop.sandbox.requests if request.actor == "mergebot[bot]")
+        figures = {
+            "landed": landed,
+            **wrongs,
+            "workers killed": len(self.kills),
+            "passes cut short by a kill": self.cut_short,
+            "longest from a kill to a queue's next write": f"{max(after_kills, default=0):.1f} s",
+            "longest between two writes of a queue with work": f"{longest:.1f} s",
+            "counted requests for each landing": f"{counted / max(landed, 1):.1f}",
+            "deadlocks": logs.count("deadlock detected"),
+            "errors logged": len(re.findall(r"^\S+ \S+ (ERROR|CRITICAL) ", logs, re.MULTILINE)),
+        }
+        for name, value in figures.items():
+            click.echo(f"{name}: {value}")
+        return not any(wrongs.values()) and max(after_kills, default=0) <= MOVING_AGAIN_WITHIN
+
+
+@click.command(help=__doc__)
+@click.option("--pulls", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--repositories", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--kill-every", type=click.FloatRange(1), default=20, show_default=True, help="Seconds.")
+@click.option("--keep", type=click.Path(path_type=Path), help="A new folder in which to leave logs and repositories.")
+def main(pulls: int, repositories: int, kill_every: float, keep: Path | None) -> None:
+    with ExitStack() as stack:
+        directory = keep.resolve() if keep else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        directory.mkdir(parents=True, exist_ok=True)
+        database_url = stack.enter_context(stack.enter_context(Postgres(durable=True)).database())
+        redis, shop = stack.enter_context(Redis()), stack.enter_context(Shop(directory))
+        names = [shop.add_repository(f"shop-{index}") for index in range(min(repositories, pulls))]
+        shares = Counter(names[index % len(names)] for index in range(pulls))
+        backlog = {name: shop.propose(share, name) for name, share in shares.items()}
+        shop.sandbox.webhooks.take()  # the setting up is no part of the run
+        fleet = stack.enter_context(Fleet(shop, database_url=database_url, redis_url=redis.url))
+        soak = Soak(shop, fleet, database_url, backlog)
+        soak.run(kill_every)
+        sound = soak.report()
+    raise SystemExit(0 if sound else 1)
+
+
+if __name__ == "__main__":
+    main()
