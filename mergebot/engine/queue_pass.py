@@ -14,6 +14,7 @@ from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.landings import Landings
+from mergebot.engine.outcomes import Outcomes
 from mergebot.engine.reports import report
 from mergebot.git import BaseConfig
 from mergebot.github import Unavailable
@@ -52,6 +53,7 @@ class QueuePass:
     def _load(self) -> None:
         self._entries, self._builds = Entries(self._context), Builds(self._context)
         self._landings = Landings(self._context, self._entries, self._builds)
+        self._outcomes = Outcomes(self._context, self._entries)
 
     def run(self) -> None:
         repo = self._context.repo
@@ -73,13 +75,13 @@ class QueuePass:
         memo = self._open_mirror()
         if self._hints.everything and effects.watch(self._context):
             self._load()
-        self._landings.conclude()  # first, so that our own landing is not taken for someone else's
+        self._outcomes.conclude()  # first, so that our own landing is not taken for someone else's
         base = self._base(memo, branch)
         self._observe(base, newcomers, unlabelled)
         for _ in range(_MOST_ROUNDS):
             if not self._act(self._plan(base), base):
                 break
-            self._landings.conclude()
+            self._outcomes.conclude()
             base = self._base(memo, branch, moved=True)
         else:
             self._context.wake(self._context.clock())
@@ -154,10 +156,10 @@ class QueuePass:
             return True  # nobody is blamed for what happened on a base that has since moved
         for eject in steps.eject:
             self._entries.end(self._entries.active[eject.change.number], EntryState.EJECTED, eject.reason, eject.url)
+        if self._outcomes.in_flight:
+            return False  # the base may be about to move, and builds made now could be wasted
         if any(self._landings.land(land.change, base) for land in steps.land):
             return True
-        if self._landings.in_flight:
-            return False  # the base may be about to move, and builds made now could be wasted
         for retire in steps.retire:
             self._builds.retire(retire.serial)
         for start in steps.start:
@@ -186,7 +188,7 @@ class QueuePass:
             if not entry.settled:
                 with self._context.isolated(f"#{entry.number}"):
                     report(self._context, entry, uncertain)
-        self._landings.publish()
+        self._outcomes.publish()
 
     def _finish(self) -> None:
         context, queue = self._context, self._queue
@@ -196,7 +198,7 @@ class QueuePass:
         queue.idle = not (
             any(not entry.settled for entry in self._entries.rows)
             or self._builds.rows
-            or self._landings.unfinished()
+            or self._outcomes.unfinished()
             or effects.watched(context)
         )
         queue.wake_at, queue.failures = context.next_wake, 0

@@ -1,0 +1,121 @@
+"""Finding out what each attempt to land has done, and publishing its certificate."""
+
+import logging
+
+from sqlmodel import col, select
+
+from mergebot.engine import effects
+from mergebot.engine.context import Context
+from mergebot.engine.effects.effect import MOVED
+from mergebot.engine.entries import Entries
+from mergebot.planning import refusals
+from mergebot.planning.certificate import Certificate
+from mergebot.planning.model import Method
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, EntryState, LandingRow, LandingState
+
+log = logging.getLogger(__name__)
+
+
+def attempts(context: Context, entry: EntryRow) -> list[LandingRow]:
+    return context.journal.all(select(LandingRow).where(LandingRow.entry == entry.id).order_by(col(LandingRow.at)))
+
+
+class Outcomes:
+    def __init__(self, context: Context, entries: Entries) -> None:
+        self._context, self._journal, self._entries = context, context.journal, entries
+        self._ours = select(LandingRow).where(LandingRow.queue == context.queue.id).order_by(col(LandingRow.at))
+        self.in_flight = False  # no other landing may begin
+
+    def unfinished(self) -> list[LandingRow]:
+        return self._journal.all(self._ours.where(col(LandingRow.state).in_([LandingState.OPEN, LandingState.LANDED])))
+
+    def conclude(self) -> None:
+        """Find out what became of every open landing."""
+        self.in_flight = False
+        # Newest first, or an earlier attempt at the same change would claim the commit for its own, older tree.
+        for landing in reversed(self._journal.all(self._ours.where(LandingRow.state == LandingState.OPEN))):
+            entry = self._entries.by_id(landing.entry)
+            record = self._outcome(landing) if entry.state != EntryState.LANDED else None
+            if record is None or record.state == EffectState.INTENDED:
+                self._fail(landing, entry)
+            elif record.state == EffectState.DONE:
+                self._verify(landing, entry, record.detail)
+            elif record.state == EffectState.REFUSED:
+                self._fail(landing, entry, "" if record.detail == MOVED else record.detail)
+            elif self._context.clock() < record.sent_at + self._context.in_flight:
+                self.in_flight = True  # look again after twice as long each time
+                self._context.wake(
+                    min(2 * self._context.clock() - record.sent_at + 1, record.sent_at + self._context.in_flight)
+                )
+            elif self._context.clock() >= record.watch_until:
+                self._fail(landing, entry)
+
+    def _outcome(self, landing: LandingRow) -> EffectRow | None:
+        """The landing's effect after a read-back, or None if it has not happened and now never can."""
+        record = effects.recall(self._context, landing.key)
+        if record is None or record.state != EffectState.UNKNOWN or not landing.by_push:
+            return record
+        fence = effects.FenceLanding(key=f"{landing.key}/fence", number=record.number, notes=record.intent["notes"])
+        fenced = effects.perform(self._context, fence).state
+        record = effects.recall(self._context, landing.key)
+        if record and record.state == EffectState.UNKNOWN and fenced == EffectState.DONE:
+            effects.rule_out(self._context, record, MOVED)
+            return None
+        return record
+
+    def _fail(self, landing: LandingRow, entry: EntryRow, refusal: str = "") -> None:
+        """A refused push is tried through the merge API. That API's refusals are final, or soon become so."""
+        earlier = attempts(self._context, entry)
+        refused = [one.refusal for one in earlier if one.refusal and not one.by_push]
+        landing.state, landing.refusal = LandingState.FAILED, refusal
+        if refusal and not landing.by_push and entry.active and refusals.retry_delay([*refused, refusal]) is None:
+            self._entries.end(entry, EntryState.EJECTED, refusals.explain(refusal), "", landing)
+        else:
+            self._journal.save(landing)
+
+    def _verify(self, landing: LandingRow, entry: EntryRow, commit: str) -> None:
+        """Check that what landed is what was proven. Only the merge API can make it otherwise."""
+        context, certificate = self._context, Certificate.model_validate(landing.certificate)
+        if landing.by_push:
+            landing.state = LandingState.PUBLISHED
+            self._entries.end(entry, EntryState.LANDED, f"Landed as {commit}.", "", landing)
+            return
+        missing = context.mirror.fetch_commits([commit, certificate.parent])
+        if missing and context.clock() < landing.at + context.in_flight:
+            self.in_flight = True  # GitHub has named a commit that its git servers do not show yet
+            context.wake(context.clock() + 1)
+            return
+        if missing or context.mirror.commit(commit).tree != certificate.tree:
+            self._sound_alarm(landing, entry, commit)
+            return
+        inner = (
+            context.mirror.first_parents(certificate.parent, commit)[:-1] if certificate.method is Method.REBASE else []
+        )
+        certificate = certificate.model_copy(update={"commit": commit, "intermediate": tuple(one.sha for one in inner)})
+        landing.state, landing.certificate = LandingState.LANDED, certificate.model_dump(mode="json")
+        self._entries.end(entry, EntryState.LANDED, f"Landed as {commit}.", "", landing)
+
+    def _sound_alarm(self, landing: LandingRow, entry: EntryRow, commit: str) -> None:
+        queue = self._context.queue
+        queue.paused = (
+            f"#{entry.number} landed as {commit}, whose tree is not the one that was tested: the base moved while "
+            "GitHub was merging. Check the branch, then run `mergebot resume`."
+        )
+        log.error("%s, %s: %s", self._context.repo.facts.full_name, queue.base, queue.paused)
+        landing.state = LandingState.FAILED
+        paused = self._journal.line("paused", queue.paused, entry.number, landing.key)
+        self._entries.end(entry, EntryState.LANDED, f"The queue is paused. {queue.paused}", "", landing, queue, paused)
+
+    def publish(self) -> None:
+        """Push the certificates of landings made through the merge API."""
+        for landing in self._journal.all(self._ours.where(LandingRow.state == LandingState.LANDED)):
+            certificate = Certificate.model_validate(landing.certificate)
+            effect = effects.PublishCertificate(
+                key=f"{landing.key}/certificate",
+                number=certificate.pull_request,
+                commit=certificate.commit,
+                certificate=certificate.as_note(),
+            )
+            if effects.ended(effects.perform(self._context, effect)):
+                landing.state = LandingState.PUBLISHED
+                self._journal.save(landing)
