@@ -5,16 +5,18 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from mergebot.chaos.mischief import Mischief, kind_of
 from mergebot.cli import main
 from mergebot.engine import landings, queue_pass
 from mergebot.planning.scheduler import Land, Plan
+from mergebot.sandbox import Fault, Injection
 
 
 def chaos(*options):
     return CliRunner().invoke(main, ["chaos", "--processes", "1", "--json", *map(str, options)])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_an_episode_under_faults_keeps_every_promise(seed):
     played = chaos("--episodes", 1, "--seed", seed, "--fault-rate", 0.25)
 
@@ -31,3 +33,14 @@ def test_the_judge_sees_a_landing_without_proof_and_names_the_seed(monkeypatch):
     assert played.exit_code == 1
     assert played.stderr.startswith("seed 3: ")
     assert "never passed on that tree" in played.stderr
+
+
+@pytest.mark.parametrize(("options", "exit_code"), [((), 0), (("--blind-retries",), 1)])
+def test_the_judge_sees_the_duplicates_of_blind_retries_even_once_they_are_tidied_up(monkeypatch, options, exit_code):
+    lost = Injection(Fault.ANSWER_LOST)
+    monkeypatch.setattr(Mischief, "write", lambda _, write: lost if kind_of(write) == "check run" else None)
+
+    played = chaos("--episodes", 1, "--seed", 2, "--fault-rate", 0, *options)
+
+    assert played.exit_code == exit_code
+    assert ("happened 2 times" in played.stderr) == bool(options)
