@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
+# The tests start many processes, and compiling the imports again is most of each one's start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install test test-services lint format demo
 
 install: $(UV)

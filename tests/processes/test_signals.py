@@ -36,14 +36,17 @@ def test_a_lone_server_killed_while_it_lands_goes_on_where_it_was(shop):
 
 
 @services.needed
-def test_a_killed_workers_queue_moves_again_within_30_seconds(shop, fleet):
-    victim = fleet.worker()
+def test_a_killed_workers_queue_moves_again_within_30_seconds(shop, fleet, database_url):
+    def kill_the_holder():
+        [holder] = rows(database_url, "SELECT holder FROM queue")
+        by_holder[holder].kill_9()
+
+    workers = [fleet.worker(), fleet.worker()]
     fleet.serve()
-    killed = shop.at_the_next_push_to(BUILDS, victim.kill_9)
+    by_holder = {worker.ready().holder: worker for worker in workers}
+    killed = shop.at_the_next_push_to(BUILDS, kill_the_holder)
     shop.enqueue()
     assert killed.wait(60)
-
-    fleet.worker()
 
     shop.see_everything_land_once(within=30)
 
