@@ -1,5 +1,6 @@
 """`mergebot serve`"""
 
+import gc
 import logging
 import socket
 from collections.abc import Callable, Iterator
@@ -33,6 +34,7 @@ def serve(host: str, port: int) -> None:
         with _listen(host, port) as listener, _engine(settings) as (bot, wake):
             server = uvicorn.Server(uvicorn.Config(create_app(bot, wake), log_level="warning"))
             logging.getLogger(__name__).info("listening on %s port %d", host, listener.getsockname()[1])
+            gc.freeze()  # or each full collection would stall webhooks while it walks all that was imported
             server.run([listener])
 
 

@@ -37,7 +37,7 @@ class Bot:
         self._memos_lock = threading.Lock()
 
     def route(self) -> None:
-        while router.route(self.database, self.app.id):
+        while router.route(self.database, self.app.id) == router.BATCH:
             pass
 
     def sweep(self) -> None:

@@ -45,18 +45,21 @@ class Entries:
         self.rows.append(self._journal.one(select(EntryRow).where(EntryRow.id == entry_id)))
         return self.rows[-1]
 
-    def review(self, number: int, base: Base) -> PullRequest | None:
-        """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued."""
+    def review(self, number: int, base: Base, *, head_checks: bool = True) -> PullRequest | None:
+        """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued.
+
+        Without `head_checks`, a queued one's checks are taken to be green still. Landing always reads them.
+        """
         context = self._context
         with context.isolated(f"#{number}"):
-            return self._review(number, base)
+            return self._review(number, base, head_checks)
         entry = self.active.get(number)
         if entry and context.clock() > max(entry.read_at, entry.labelled_at) + _UNREADABLE_FOR:
             self._set_state(entry, "GitHub keeps failing to answer for this pull request.")
         self._look_again(number, base.config.label, context.clock() + RETRY_SECONDS)
         return None
 
-    def _review(self, number: int, base: Base) -> PullRequest | None:
+    def _review(self, number: int, base: Base, head_checks: bool) -> PullRequest | None:
         repo, entry = self._context.repo, self.active.get(number)
         pull = repo.pull(number)
         if pull is None or not pull.open:
@@ -79,7 +82,11 @@ class Entries:
             self._authorise(entry, pull, label)
         if entry is None or not entry.active:
             return None
-        self._set_state(entry, self._label_obstacle(entry, pull, label) or self._obstacle(pull, base))
+        self._set_state(
+            entry,
+            self._label_obstacle(entry, pull, label)
+            or self._obstacle(pull, base, head_checks or entry.state != EntryState.QUEUED),
+        )
         if entry.state != EntryState.QUEUED:
             return None
         own_runs.gather(self._context, pull, events, base)
@@ -157,13 +164,13 @@ class Entries:
         self._look_again(entry.number, entry.label, self._context.clock() + _LAG)
         return "GitHub has yet to confirm that the label is on this commit."
 
-    def _obstacle(self, pull: PullRequest, base: Base) -> str:
+    def _obstacle(self, pull: PullRequest, base: Base, head_checks: bool) -> str:
         repo = self._context.repo
         if self._context.mirror.fetch_commits([pull.head]):
             return "Its head cannot be fetched from GitHub."
         if blocked := base.obstacle(pull.head):
             return blocked
-        jobs = pull_request_jobs(base.config, base.rules.required_checks)
+        jobs = pull_request_jobs(base.config, base.rules.required_checks) if head_checks else []
         report = Report.of_head(repo.checks(pull.head) if jobs else CommitChecks())
         return " ".join(obstacles(pull, base.rules, repo.reviews(pull.number, base.rules), jobs, report))
 

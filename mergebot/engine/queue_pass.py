@@ -72,6 +72,8 @@ class QueuePass:
         if self._queue.idle:  # from here on, webhooks about this repository wake this queue
             self._queue.idle = False
             self._journal.save(self._queue)
+        if newcomers or any(entry.state == EntryState.WAITING for entry in self._entries.rows):
+            self._context.repo.refresh()
         memo = self._open_mirror()
         if self._hints.everything and effects.watch(self._context):
             self._load()
@@ -126,13 +128,15 @@ class QueuePass:
     def _observe(self, base: Base, newcomers: list[int], unlabelled: set[int]) -> None:
         hints, now, active = self._hints, self._context.clock(), self._entries.active
         named = unlabelled | {hint.number for hint in hints.about(Topic.PULL_REQUEST)}
-        if hints.everything:
-            named.update(sorted(active, key=lambda number: active[number].read_at)[:_REREAD_ON_A_SWEEP])
         if hints.about(Topic.BASE):  # its config or rules may be what they were waiting for
             named.update(number for number, entry in active.items() if entry.state == EntryState.WAITING)
         stale = [number for number, entry in active.items() if number in named or entry.head in hints.commits]
         for number in dict.fromkeys([*stale, *newcomers]):
             self._entries.review(number, base)
+        if hints.everything:
+            unnamed = [entry for number, entry in active.items() if number not in stale and number not in newcomers]
+            for entry in sorted(unnamed, key=lambda entry: entry.read_at)[:_REREAD_ON_A_SWEEP]:
+                self._entries.review(entry.number, base, head_checks=False)
         for build in self._builds.open:
             if hints.everything or build.commit in hints.commits or (build.deadline and build.deadline <= now):
                 self._builds.observe(build, base.timeouts)
@@ -182,7 +186,8 @@ class QueuePass:
 
     def _tidy(self) -> None:
         with self._context.isolated("retired builds"):
-            self._builds.clear_away(self._hints.commits, everything=self._hints.everything)
+            stirring = self._hints.commits | {hint.name for hint in self._hints.about(Topic.NEW_RUN)}
+            self._builds.clear_away(stirring, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
         for entry in self._entries.rows:
             if not entry.settled:

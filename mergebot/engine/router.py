@@ -4,18 +4,21 @@ One transaction at a time does this, under the routing lock. That keeps deliveri
 sweeps nothing to deadlock over. None of them waits for a row that a pass may have locked.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from typing import NamedTuple
 
-from sqlalchemy import Engine, Executable, insert
-from sqlmodel import Session, col, delete, or_, select, update
+from sqlalchemy import Connection, Engine, insert
+from sqlmodel import col, delete, or_, select, update
 
 from mergebot.github import App, Event, read_event
+from mergebot.github.wire import PullRequest
 from mergebot.store.postgres import Lock, take
-from mergebot.store.queues import ensure, ensure_queue, hint, hint_label, upsert
+from mergebot.store.queues import ensure, ensure_queue, hint, upsert
 from mergebot.store.tables import HintRow, QueueRow, RepositoryRow, SightingRow, Topic
 from webhooks import Delivery
 
-_BATCH = 50
+BATCH = 100
+_BUNCH = 3.0
 _BUSY = col(QueueRow.idle).is_(False)
 _ABOUT_PULL_REQUESTS = frozenset({"pull_request", "pull_request_review", "pull_request_review_thread"})
 _ABOUT_RULES = frozenset({"branch_protection_rule", "repository_ruleset", "repository"})
@@ -23,51 +26,95 @@ _ABOUT_RULES = frozenset({"branch_protection_rule", "repository_ruleset", "repos
 
 def route(database: Engine, app_id: int) -> int:
     """Route a batch of deliveries. Returns how many there were, or 0 if someone else is at it."""
-    unrouted = select(Delivery).where(col(Delivery.routed).is_(False)).order_by(col(Delivery.id)).limit(_BATCH)
-    with Session(database) as session:
-        if not take(session.connection(), Lock.ROUTING, wait=False):
+    unrouted = select(Delivery.id, Delivery.event, Delivery.body, Delivery.received_at).where(
+        col(Delivery.routed).is_(False)
+    )
+    with database.begin() as connection:
+        if not take(connection, Lock.ROUTING, wait=False):
             return 0
-        deliveries = session.exec(unrouted).all()
-        for delivery in deliveries:
-            event = read_event(delivery.body)
-            for statement in _consequences(database.dialect.name, delivery.event, event, app_id) if event else ():
-                session.connection().execute(statement)
+        deliveries = connection.execute(unrouted.order_by(col(Delivery.id)).limit(BATCH)).all()
+        news = _News()
+        for _, name, body, received_at in deliveries:
+            if (event := read_event(body)) and event.check_run_app != app_id:
+                news.add(name, event, received_at)
         if deliveries:
+            news.store(connection)
             routed = col(Delivery.id).in_([delivery.id for delivery in deliveries])
-            session.connection().execute(update(Delivery).where(routed).values(routed=True))
-        session.commit()
+            connection.execute(update(Delivery).where(routed).values(routed=True))
     return len(deliveries)
 
 
-def _consequences(dialect: str, name: str, event: Event, app_id: int) -> Iterator[Executable]:
-    if event.repository is None or event.installation is None or event.check_run_app == app_id:
-        return
-    # Payloads can be old, so they introduce a repository but never rename one. The sweep does that.
-    known = {"installation": event.installation, "full_name": event.full_name, "default_branch": event.default_branch}
-    row = {"id": event.repository, "installed": True, **known}
-    yield ensure(dialect, RepositoryRow, row, col(RepositoryRow.id) == event.repository)
-    here = col(QueueRow.repository) == event.repository
-    if name in _ABOUT_PULL_REQUESTS and (pull := event.pull_request):
-        yield hint(Topic.PULL_REQUEST, here, _BUSY, number=pull.number)
-        if name == "pull_request" and event.action in ("opened", "reopened", "synchronize", "labeled"):
-            labelled = event.action == "labeled"
-            yield insert(SightingRow).values(
-                repository=event.repository,
-                number=pull.number,
-                head=pull.head,
-                base=pull.base,
-                at=pull.updated_at,
-                pushed=event.action == "synchronize",
-                label=event.label.casefold() if labelled else "",
-                actor=event.sender,
-            )
-            yield from hint_label(dialect, event.repository, pull.base, pull.number, event.label) if labelled else ()
-    elif name == "push":
-        yield hint(Topic.BASE, here, _BUSY, col(QueueRow.base) == event.ref.removeprefix("refs/heads/"))
-    elif name in _ABOUT_RULES:
-        yield hint(Topic.EVERYTHING, here, _BUSY)
-    elif event.commit:
-        yield hint(Topic.COMMIT, here, _BUSY, name=event.commit)
+class _Hint(NamedTuple):
+    repository: int
+    topic: Topic
+    number: int = 0
+    name: str = ""
+    base: str | None = None  # None for every base
+    due_at: float = 0.0
+
+
+class _News:
+    """What a batch of events comes to. A burst says the same things many times, and each is stored once."""
+
+    def __init__(self) -> None:
+        self._repositories: dict[int, dict[str, object]] = {}
+        self._hints: dict[_Hint, None] = {}
+        self._sightings: list[dict[str, object]] = []
+
+    def add(self, name: str, event: Event, at: float) -> None:
+        repository = event.repository
+        if repository is None or event.installation is None:
+            return
+        self._repositories[repository] = {
+            "id": repository,
+            "installed": True,
+            "installation": event.installation,
+            "full_name": event.full_name,
+            "default_branch": event.default_branch,
+        }
+        if name in _ABOUT_PULL_REQUESTS and (pull := event.pull_request):
+            self._hints[_Hint(repository, Topic.PULL_REQUEST, pull.number)] = None
+            if name == "pull_request" and event.action in ("opened", "reopened", "synchronize", "labeled"):
+                self._add_sighting(repository, event, pull)
+        elif name == "push":
+            self._hints[_Hint(repository, Topic.BASE, base=event.ref.removeprefix("refs/heads/"))] = None
+        elif name in _ABOUT_RULES:
+            self._hints[_Hint(repository, Topic.EVERYTHING)] = None
+        elif event.commit and event.tells_a_result:
+            # Jobs tend to pass in bunches, and the end of their run is told at once. One read can serve them all.
+            due_at = at // _BUNCH * _BUNCH + 2 * _BUNCH if event.is_a_passing_job else 0.0
+            self._hints[_Hint(repository, Topic.COMMIT, name=event.commit, due_at=due_at)] = None
+        elif event.workflow_run_commit and event.action == "requested":
+            self._hints[_Hint(repository, Topic.NEW_RUN, name=event.workflow_run_commit)] = None
+
+    def _add_sighting(self, repository: int, event: Event, pull: PullRequest) -> None:
+        label = event.label.casefold() if event.action == "labeled" else ""
+        seen = {"number": pull.number, "head": pull.head, "base": pull.base, "at": pull.updated_at}
+        how = {"pushed": event.action == "synchronize", "label": label, "actor": event.sender}
+        self._sightings.append({"repository": repository, **seen, **how})
+        if label:
+            self._hints[_Hint(repository, Topic.LABEL, pull.number, label, pull.base)] = None
+
+    def store(self, connection: Connection) -> None:
+        dialect = connection.dialect.name
+        # Payloads can be old, so they introduce a repository but never rename one. The sweep does that.
+        for repository, row in self._repositories.items():
+            connection.execute(ensure(dialect, RepositoryRow, row, col(RepositoryRow.id) == repository))
+        for repository, base in {(one.repository, one.base or "") for one in self._hints if one.topic is Topic.LABEL}:
+            connection.execute(ensure_queue(dialect, repository, base))
+        queues = defaultdict(list)
+        theirs = select(QueueRow.id, QueueRow.repository, QueueRow.base, QueueRow.idle)
+        for queue in connection.execute(theirs.where(col(QueueRow.repository).in_(self._repositories))):
+            queues[queue.repository].append(queue)
+        hints = [
+            {"queue": queue.id, "topic": one.topic, "number": one.number, "name": one.name, "due_at": one.due_at}
+            for one in self._hints
+            for queue in queues[one.repository]
+            if one.base in (None, queue.base) and (one.topic is Topic.LABEL or not queue.idle)
+        ]
+        for table, rows in ((SightingRow, self._sightings), (HintRow, hints)):
+            if rows:
+                connection.execute(insert(table), rows)
 
 
 def sweep(database: Engine, app: App, installation: int) -> None:

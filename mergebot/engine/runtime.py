@@ -22,6 +22,8 @@ from mergebot.store.postgres import end_stalled_transactions
 
 log = logging.getLogger(__name__)
 
+_BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
+
 
 class Turns:
     """Shares threads between installations. None may have them all, so a newcomer need not wait for a giant."""
@@ -100,6 +102,7 @@ class Runtime:
             if self._stopping.is_set():
                 return
             _survive(self.dispatch)
+            self._stopping.wait(_BREATH)
             self._woken.wait(self._tick)
 
     def _keep_sweeping(self) -> None:

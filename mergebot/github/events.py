@@ -25,6 +25,19 @@ class Event(BaseModel):
     check_run_commit: wire.Sha | None = wire.at("check_run", "head_sha", default=None)
     check_run_app: int | None = wire.at("check_run", "app", "id", default=None)
     workflow_run_commit: wire.Sha | None = wire.at("workflow_run", "head_sha", default=None)
+    check_run_status: wire.Text = wire.at("check_run", "status", default="")
+    check_run_conclusion: wire.Text = wire.at("check_run", "conclusion", default="")
+    check_run_source: wire.Text = wire.at("check_run", "app", "slug", default="")
+    status_state: wire.Text = wire.at("state", default="")
+
+    @property
+    def is_a_passing_job(self) -> bool:
+        return (self.check_run_source, self.check_run_conclusion) == ("github-actions", "success")
+
+    @property
+    def tells_a_result(self) -> bool:
+        """That CI has merely begun is not worth a read: a build's deadline will look before it blames anyone."""
+        return "completed" in (self.action, self.check_run_status) or self.status_state not in ("", "pending")
 
     @property
     def commit(self) -> str | None:

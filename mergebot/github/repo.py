@@ -16,6 +16,7 @@ from mergebot.planning.model import Method
 
 T = TypeVar("T")
 
+_SETTINGS_LAST = 15 * 60.0
 _REVIEW_STATE = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -43,10 +44,17 @@ class _Merged(BaseModel):
 class Repo:
     def __init__(self, http: Http, repository_id: int, full_name: str, *, app_id: int, login: str) -> None:
         self._http, self.app_id, self.login = http, app_id, login
-        # A renamed repository's old name redirects, until somebody else takes it.
-        self.facts = wire.parse(wire.Repository, http.get(f"/repos/{full_name}")).fact()
-        if self.facts.id != repository_id:
-            raise Refused(404, f"{full_name} is now another repository")
+        self._id, self._path = repository_id, f"/repos/{full_name}"
+        self._learn(http.get(self._path, good_for=_SETTINGS_LAST))
+
+    def refresh(self) -> None:
+        """Read the repository's settings again. Every push changes that answer, so each pass would pay for it."""
+        self._learn(self._http.get(self._path))
+
+    def _learn(self, answer: bytes) -> None:
+        self.facts = wire.parse(wire.Repository, answer).fact()
+        if self.facts.id != self._id:  # a renamed repository's old name redirects, until somebody else takes it
+            raise Refused(404, f"{self._path} is now another repository")
         self._root = f"/repos/{self.facts.full_name}"
 
     # The base
@@ -123,7 +131,8 @@ class Repo:
         check_runs = [run.fact() for run in self._check_runs(commit, {"filter": "latest"}) if run.app_id != self.app_id]
         pages = self._http.pages(f"{self._root}/commits/{commit}/status")
         statuses = [status.fact() for page in pages for status in wire.parse(wire.Statuses, page).statuses]
-        return CommitChecks((*check_runs, *statuses), tuple(self.workflow_runs(commit)))
+        all_running = check_runs and all(run.conclusion is None for run in check_runs)  # then runs can add nothing
+        return CommitChecks((*check_runs, *statuses), () if all_running else tuple(self.workflow_runs(commit)))
 
     def workflow_runs(self, commit: str) -> list[WorkflowRun]:
         pages = self._http.pages(f"{self._root}/actions/runs", {"head_sha": commit})

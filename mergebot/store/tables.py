@@ -58,7 +58,8 @@ class Topic(StrEnum):
     BASE = "base"
     PULL_REQUEST = "pull_request"
     LABEL = "label"
-    COMMIT = "commit"
+    COMMIT = "commit"  # a check on it has ended
+    NEW_RUN = "new_run"  # of interest only if it has to be cancelled
 
 
 class HintRow(SQLModel, table=True):

@@ -16,6 +16,7 @@ def build(world, change):
 def test_a_check_run_counts_as_a_status_does(world, change, build):
     world.ci.job(world.ci.start_run(build), build, "unit", "success")
     world.settle()
+    world.wait(seconds=6)  # for any jobs that pass with it
 
     assert change.merged
 
@@ -44,6 +45,7 @@ def test_a_summary_check_may_appear_only_when_a_long_run_ends(world, change, bui
     world.wait(minutes=90)
     world.ci.job(run, build, "unit", "success")
     world.settle()
+    world.wait(seconds=6)  # for any jobs that pass with it
 
     assert change.merged
 
@@ -107,5 +109,6 @@ def test_a_run_for_a_pull_request_opened_from_the_build_proves_nothing(world, ch
 
     world.sandbox.actions.set_job(run, "unit", "success")
     world.settle()
+    world.wait(seconds=6)  # for any jobs that pass with it
 
     assert change.status == "Queued"

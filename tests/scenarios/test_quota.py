@@ -11,6 +11,6 @@ def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_co
 
     bill = quota.land(world)
 
-    assert bill.counted <= 41, bill.requests
+    assert bill.counted <= 30, bill.requests
     assert 0 < bill.writes <= 6, bill.requests
     assert quota.idle(world, minutes=5).requests == {}
