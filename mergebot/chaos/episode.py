@@ -17,7 +17,7 @@ from mergebot.chaos.timeline import Timeline
 from mergebot.engine import Bot
 from mergebot.engine.effects.protocol import WATCH_SECONDS
 from mergebot.github import GitHubError
-from mergebot.sandbox import Attempted, Injection, Sandbox
+from mergebot.sandbox import Attempted, Fault, Injection, Sandbox
 from mergebot.settings import Settings
 from mergebot.store import open_database, operations
 from mergebot.store.queues import upsert
@@ -94,10 +94,16 @@ class _Episode:
 
     def _limit_rate(self) -> None:
         self._sandbox.rate_limit(60)
-        self._timeline.after(61, lambda: None)  # until then, a sweep that finds nothing is no sign of rest
+        self._stay_awake(60)
+
+    def _stay_awake(self, seconds: float) -> None:
+        """While GitHub hides things from the bot, a sweep that finds nothing is no sign of rest."""
+        self._timeline.after(seconds + 1, lambda: None)
 
     def _choose_fault(self, write: Attempted) -> Injection | None:
         injection = self._mischief.write(write)
+        if injection and injection.fault is Fault.STALE_READS:
+            self._stay_awake(injection.seconds)
         if kind_of(write) in ("push landing", "merge API") and self._dice.random() < self._mischief.rate / 2:
             self._races.add(write.serial)
             self._people.push_by_hand()

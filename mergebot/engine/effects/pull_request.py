@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from sqlmodel import col, update
+from sqlmodel import col, select, update
 
 from mergebot.engine.context import Context
 from mergebot.engine.effects.effect import Repeat, Request
@@ -143,7 +143,11 @@ class RemoveLabel(Request):
 
     def review(self, context: Context, record: EffectRow) -> None:
         label = last_label(context.repo.issue_events(self.number), self.label, context.repo.login)
-        if label and label.event.id > self.label_event and label.removed_by_bot:
+        if label is None or label.event.id <= self.label_event or not label.removed_by_bot:
+            return
+        # It may have come late, and taken away a newer label before the bot had seen that one.
+        newer = {"repository": context.queue.repository, "number": self.number, "label_event": label.event.id}
+        if not context.journal.all(select(EntryRow).filter_by(**newer)):
             hint = HintRow(queue=context.queue.id, topic=Topic.LABEL, number=self.number, name=self.label.casefold())
             context.journal.save(hint)
 
