@@ -21,6 +21,11 @@ from tests.services import Postgres, Redis
 DEPTH = 3  # pull requests kept in each queue, so that a kill always finds it with work to do
 PATIENCE = 120  # with nothing landing for this long, the rest count as lost
 MOVING_AGAIN_WITHIN = 30
+IN_FLIGHT = 5
+HELD_BY = """
+    SELECT full_name FROM queue JOIN repository ON repository.id = queue.repository
+    WHERE holder = %s AND lease_until > 0
+"""
 
 
 def megabytes(process: Process) -> float:
@@ -34,7 +39,7 @@ class Soak:
         self.server, self.veteran = fleet.serve(), fleet.worker().ready()
         self.mortals = deque(fleet.worker().ready() for _ in range(2))
         self.kills: list[float] = []
-        self.cut_short = 0
+        self.cut_short: list[tuple[str, float]] = []  # whose pass, and when
         self.started = time.time()
 
     def run(self, kill_every: float) -> None:
@@ -66,8 +71,13 @@ class Soak:
         self.kills.append(time.time())
         self.mortals.append(self.fleet.worker())
         with psycopg.connect(self.database_url) as database:
-            held = database.execute("SELECT id FROM queue WHERE holder = %s AND lease_until > 0", [victim.holder])
-            self.cut_short += held.rowcount
+            held = database.execute(HELD_BY, [victim.holder])
+            self.cut_short += [(repository, self.kills[-1]) for (repository,) in held]
+
+    def next_write(self, repository: str, after: float) -> float:
+        """A write that the victim had already sent does not count."""
+        later = (write.at for write in self.shop.writes() if write.repo == repository and write.at > after + IN_FLIGHT)
+        return next(later, after)  # there is none if the pass had nothing left to do
 
     def standstills(self) -> list[tuple[float, float]]:
         """Each stretch in which a queue had work, and the bot wrote nothing to its repository."""
@@ -89,14 +99,16 @@ class Soak:
         wrongs["lost"] = self.total - landed
         after_kills = [end - kill for kill in self.kills for start, end in stretches if start <= kill < end]
         longest = max(end - start for start, end in stretches)
+        taken_over = [self.next_write(repository, kill) - kill for repository, kill in self.cut_short]
         logs = "".join(process.log for process in self.fleet.processes)
         counted = sum(request.counted for request in self.shop.sandbox.requests if request.actor == "mergebot[bot]")
         figures = {
             "landed": landed,
             **wrongs,
             "workers killed": len(self.kills),
-            "passes cut short by a kill": self.cut_short,
-            "longest from a kill to a queue's next write": f"{max(after_kills, default=0):.1f} s",
+            "passes cut short by a kill": len(self.cut_short),
+            "longest from a kill to the next write of a queue that it cut short": f"{max(taken_over, default=0):.1f} s",
+            "longest from a kill to any queue's next write": f"{max(after_kills, default=0):.1f} s",
             "longest between two writes of a queue with work": f"{longest:.1f} s",
             "counted requests for each landing": f"{counted / max(landed, 1):.1f}",
             "deadlocks": logs.count("deadlock detected"),

@@ -52,7 +52,7 @@ class Bot:
                 log.warning("installation %d was not swept: %s", installation, error)
 
     def due(self) -> list[int]:
-        """The queues that have something to do now, longest left alone first."""
+        """The queues that have something to do now: those whose pass was cut short, then the longest left alone."""
         return list(self.due_with_installations())
 
     def due_with_installations(self) -> dict[int, int]:
@@ -64,8 +64,9 @@ class Bot:
             .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
             .where(or_(QueueRow.lease_until <= now, QueueRow.holder == self.holder))
         )
+        released = col(QueueRow.lease_until) == 0
         with Session(self.database) as session:
-            due = session.exec(query.order_by(col(QueueRow.not_before), col(QueueRow.id))).all()
+            due = session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id))).all()
         limited = chores.held_back(self.database, now) if due else set()
         return {queue: installation for queue, installation in due if installation not in limited}
 

@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from sqlmodel import Session
+from sqlmodel import Session, update
 
 from mergebot.engine import Bot
 from mergebot.engine.runtime import Runtime, Turns
@@ -51,6 +51,17 @@ def test_a_giant_whose_passes_hang_leaves_a_thread_for_a_latecomer(new_bot):
     finally:
         released.set()
         runtime.close()
+
+
+def test_a_queue_whose_worker_died_does_not_go_to_the_back_of_the_line(new_bot):
+    bot = new_bot("bot")
+    add_due_queues(bot, GIANT, [100, 101, 102])
+    with bot.database.begin() as connection:
+        a_minute_ago = time.time() - 60
+        died = {"holder": "dead", "not_before": a_minute_ago, "lease_until": a_minute_ago + 15}
+        connection.execute(update(QueueRow).filter_by(id=101).values(died))
+
+    assert bot.due() == [101, 100, 102]
 
 
 def test_installations_take_turns_at_a_single_thread():
