@@ -17,7 +17,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from mergebot.store.tables import QueueRow, TranscriptRow
 
-LEASE_SECONDS = 15.0
+LEASE_SECONDS = 8.0  # short, since it is all the delay that a killed worker causes, and fencing makes any length safe
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
