@@ -26,8 +26,8 @@ def test_the_demo_plays_to_its_end():
     status, output = mergebot("demo")
 
     assert status == 0, output
-    assert output.count("is merged") == 6
-    assert output.count("has lost its label") == 2
+    assert output.count("is merged") == 9
+    assert output.count("has lost its label") == 3
     assert "kill -9" in output
     assert "\x1b" not in output
 
