@@ -47,7 +47,6 @@ class _Page:
     etag: str
     content: bytes
     next_url: str | None
-    at: float
 
 
 @dataclass
@@ -83,9 +82,14 @@ class Http:
         with self._github:
             yield
 
-    def get(self, path: str, params: Params | None = None, *, good_for: float = 0) -> bytes:
-        """With `good_for`, an answer no older than that is not asked for again."""
-        return self._page(str(httpx.URL(path, params=params)), good_for).content
+    def get(self, path: str, params: Params | None = None) -> bytes:
+        return self._page(str(httpx.URL(path, params=params))).content
+
+    def remembered(self, path: str) -> bytes | None:
+        """The last answer, however old."""
+        with self._memory.lock:
+            known = self._memory.pages.get((self._account, str(httpx.URL(path))))
+        return known.content if known else None
 
     def pages(self, path: str, params: Params | None = None) -> Iterator[bytes]:
         url: str | None = str(httpx.URL(path, params={**(params or {}), "per_page": 100}))
@@ -108,18 +112,16 @@ class Http:
             raise Unavailable(f"GraphQL: {errors[0].get('message')}")
         return response.json()["data"]
 
-    def _page(self, url: str, good_for: float = 0) -> _Page:
+    def _page(self, url: str) -> _Page:
         key = (self._account, url)
         with self._memory.lock:
             known = self._memory.pages.get(key)
-        if known and good_for and self._clock() < known.at + good_for:
-            return known
         response = self._request("GET", url, headers={"If-None-Match": known.etag} if known else {})
         next_url = response.links.get("next", {}).get("url")
         if known and response.status_code == httpx.codes.NOT_MODIFIED:
-            page = _Page(known.etag, known.content, next_url or known.next_url, self._clock())
+            page = _Page(known.etag, known.content, next_url or known.next_url)
         else:
-            page = _Page(response.headers.get("etag", ""), response.content, next_url, self._clock())
+            page = _Page(response.headers.get("etag", ""), response.content, next_url)
         if page.etag:
             with self._memory.lock:
                 self._memory.pages[key] = page

@@ -16,7 +16,6 @@ from mergebot.planning.model import Method
 
 T = TypeVar("T")
 
-_SETTINGS_LAST = 15 * 60.0
 _REVIEW_STATE = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -45,7 +44,11 @@ class Repo:
     def __init__(self, http: Http, repository_id: int, full_name: str, *, app_id: int, login: str) -> None:
         self._http, self.app_id, self.login = http, app_id, login
         self._id, self._path = repository_id, f"/repos/{full_name}"
-        self._learn(http.get(self._path, good_for=_SETTINGS_LAST))
+        known = http.remembered(self._path)
+        if known and wire.parse(wire.Identified, known).id == repository_id:
+            self._learn(known)
+        else:
+            self.refresh()
 
     def refresh(self) -> None:
         """Read the repository's settings again. Every push changes that answer, so each pass would pay for it."""
