@@ -1,13 +1,13 @@
 """GitHub Actions without the runners: workflow runs whose jobs a test, or `ci`, moves along."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from mergebot.sandbox import artifacts, checks, events
 from mergebot.sandbox.accounts import Actor
 from mergebot.sandbox.errors import ApiError, SandboxError
 from mergebot.sandbox.hub import Hub, NewHead
-from mergebot.sandbox.model import FAILING, PASSING, CheckRun, Json, WorkflowRun, worst_conclusion
+from mergebot.sandbox.model import FAILING, PASSING, CheckRun, JobKey, Json, WorkflowRun, worst_conclusion
 from mergebot.sandbox.shapes import checks as shapes
 
 _MAX_RERUNS = 50  # [docs]
@@ -35,11 +35,20 @@ class Actions:
             ).id
 
     def set_job(
-        self, run_id: int, name: str, conclusion: str | None = None, *, needs: Iterable[str] = (), error: str = ""
+        self,
+        run_id: int,
+        name: str,
+        conclusion: str | None = None,
+        *,
+        needs: Iterable[str] = (),
+        error: str = "",
+        leg: Hashable = "",
+        steps: Sequence[tuple[str, str | None]] = (),
     ) -> int:
         """Start a job of the current attempt or, given a conclusion, finish it. Returns its check run's id.
 
         An `error` becomes an annotation, which is how Actions tells of a lost runner [seen by several].
+        `leg` tells apart jobs that share a name. `steps` has each step's name and conclusion.
         """
         with self._hub.lock:
             run = self._unfinished(run_id, conclusion)
@@ -48,14 +57,16 @@ class Actions:
                 run.status = "in_progress"
                 self._announce(run, "in_progress")
             output = {"annotations": [{"annotation_level": "failure", "message": error}]} if error else None
-            return self._put_job(run, name, {"status": "in_progress", "conclusion": conclusion, "output": output}).id
+            job = self._put_job(run, (name, leg), {"status": "in_progress", "conclusion": conclusion, "output": output})
+            job.steps = tuple(steps) or job.steps
+            return job.id
 
     def finish_run(self, run_id: int, conclusion: str | None = None) -> None:
         """Unfinished jobs take the conclusion given, or are cancelled. The run's defaults to its jobs' worst."""
         with self._hub.lock:
             run = self._unfinished(run_id, conclusion)
-            for name in [*(job.name for job in run.jobs() if job.conclusion is None), *run.unshown]:
-                self._put_job(run, name, {"conclusion": conclusion or "cancelled"})
+            for key in [*(job.key for job in run.jobs() if job.conclusion is None), *run.unshown]:
+                self._put_job(run, key, {"conclusion": conclusion or "cancelled"})
             run.status, run.conclusion = "completed", conclusion or worst_conclusion(run.jobs())
             self._hub.record(self._bot, run.repo, "run_finish", run_id=run.id, conclusion=run.conclusion)
             checks.announce_suite(self._hub, self._bot, run.repo, run.suite)
@@ -72,7 +83,7 @@ class Actions:
             if self._hub.clock() > run.suite.created_at + _RERUN_WITHIN:
                 raise ApiError(403, "Unable to retry this workflow run because it was created over a month ago")
             previous = run.suite.latest()
-            again = run.failed_and_dependants() if failed_only else {job.name for job in previous}  # [spec]
+            again = run.failed_and_dependants() if failed_only else {job.key for job in previous}  # [spec]
             run.attempt, run.status, run.conclusion = run.attempt + 1, "queued", None
             run.started_at = self._hub.clock()
             detail = {"run_id": run.id, "sha": run.suite.sha, "attempt": run.attempt, "failed_only": failed_only}
@@ -80,12 +91,13 @@ class Actions:
             switches = self._hub.switches
             for job in previous:
                 copied = {"conclusion": job.conclusion, "started_at": job.started_at, "completed_at": job.completed_at}
-                if job.name in again and switches.rerun_shows_at_once:
-                    self._put_job(run, job.name, {})
-                elif job.name in again:
-                    run.unshown.append(job.name)
+                if job.key in again and switches.rerun_shows_at_once:
+                    self._put_job(run, job.key, {})
+                elif job.key in again:
+                    run.unshown.append(job.key)
                 elif switches.rerun_copies_passes:
-                    self._put_job(run, job.name, copied)
+                    steps = job.steps
+                    self._put_job(run, job.key, copied).steps = steps
             self._announce(run, "requested")
 
     def upload_artifact(
@@ -124,7 +136,7 @@ class Actions:
         hub.runs[run.id] = run
         hub.record(self._bot, run.repo, "run", run_id=run.id, sha=head.sha, workflow=workflow, branch=suite.branch)
         for name in jobs:
-            self._put_job(run, name, {})
+            self._put_job(run, (name, ""), {})
         self._announce(run, "requested")
         return run
 
@@ -140,16 +152,17 @@ class Actions:
             raise SandboxError(f"Workflow run {run_id} has already ended as {run.conclusion}.")
         return run
 
-    def _put_job(self, run: WorkflowRun, name: str, fields: Json) -> CheckRun:
-        run.unshown = [other for other in run.unshown if other != name]
+    def _put_job(self, run: WorkflowRun, key: JobKey, fields: Json) -> CheckRun:
+        run.unshown = [other for other in run.unshown if other != key]
         for old in [] if self._hub.switches.rerun_renews_ids else run.suite.check_runs:
-            if old.name == name and old.attempt < run.attempt:
+            if old.key == key and old.attempt < run.attempt:
                 old.attempt, old.started_at, old.annotations = run.attempt, self._hub.clock(), []
-                old.status, old.conclusion, old.completed_at = "queued", None, None
-        if job := next((job for job in run.jobs() if job.name == name), None):
+                old.status, old.conclusion, old.completed_at, old.steps = "queued", None, None, ()
+        if job := next((job for job in run.jobs() if job.key == key), None):
             checks.edit_check_run(self._hub, self._bot, run.repo, job, fields)
             return job
-        return checks.add_check_run(self._hub, self._bot, run.repo, run.suite, fields | {"name": name})
+        name, leg = key
+        return checks.add_check_run(self._hub, self._bot, run.repo, run.suite, fields | {"name": name}, leg)
 
     def _announce(self, run: WorkflowRun, action: str) -> None:
         run.suite.updated_at = self._hub.clock()

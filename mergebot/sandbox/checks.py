@@ -1,5 +1,7 @@
 """Commit statuses and check runs."""
 
+from collections.abc import Hashable
+
 from mergebot.sandbox import events
 from mergebot.sandbox.accounts import Actor, App
 from mergebot.sandbox.errors import SandboxError, invalid
@@ -44,9 +46,9 @@ def suite_of(hub: Hub, repo: Repo, app: App, sha: str) -> Suite:
     return next(existing, None) or add_suite(hub, repo, app, sha, None)
 
 
-def add_check_run(hub: Hub, actor: Actor, repo: Repo, suite: Suite, fields: Json) -> CheckRun:
+def add_check_run(hub: Hub, actor: Actor, repo: Repo, suite: Suite, fields: Json, leg: Hashable = "") -> CheckRun:
     """Always a new check run: neither name nor `external_id` is unique [spec]."""
-    check = CheckRun(hub.next_id(), suite, fields["name"], hub.clock())
+    check = CheckRun(hub.next_id(), suite, fields["name"], hub.clock(), leg=leg)
     if suite.run:
         check.attempt, check.details_url = suite.run.attempt, shapes.check_page_url(hub, repo, check)
     suite.check_runs.append(check)

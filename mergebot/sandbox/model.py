@@ -1,5 +1,6 @@
 """What a repository holds. Times are seconds on the sandbox's clock."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from mergebot.sandbox.bare import BareRepository, Commit, Objects
 from mergebot.sandbox.settings import Protection, Ruleset, Settings, Switches
 
 Json = dict[str, Any]
+JobKey = tuple[str, Hashable]  # a check's name, and which of the matrix legs that share it
 
 # A skipped or neutral check satisfies a branch rule [docs].
 PASSING = ("success", "neutral", "skipped")
@@ -152,6 +154,12 @@ class CheckRun:
     annotations: list[Json] = field(default_factory=list)
     actions: list[Json] = field(default_factory=list)
     attempt: int = 1
+    leg: Hashable = ""
+    steps: tuple[tuple[str, str | None], ...] = ()  # each one's name and conclusion
+
+    @property
+    def key(self) -> JobKey:
+        return self.name, self.leg
 
 
 @dataclass(eq=False)
@@ -166,8 +174,11 @@ class Suite:
     run: "WorkflowRun | None" = None
 
     def latest(self) -> list[CheckRun]:
-        """The newest check run of each name: `filter=latest` stops at the suite [seen by wait-on-check-action]."""
-        return list({check.name: check for check in self.check_runs}.values())
+        """The newest check run of each name: `filter=latest` stops at the suite [seen by wait-on-check-action].
+
+        Matrix legs that share a name are all there [seen by ebuild, ai-agents].
+        """
+        return list({check.key: check for check in self.check_runs}.values())
 
     @property
     def status(self) -> str:
@@ -199,16 +210,21 @@ class WorkflowRun:
     status: str = "queued"
     conclusion: str | None = None
     needs: dict[str, set[str]] = field(default_factory=dict)  # by job name
-    unshown: list[str] = field(default_factory=list)  # jobs to run again, whose old results linger until they start
+    unshown: list[JobKey] = field(default_factory=list)  # jobs to run again, whose old results linger until they start
+
+    @property
+    def path(self) -> str:
+        return self.workflow if self.event == "dynamic" else f".github/workflows/{self.workflow}"
 
     def jobs(self) -> list[CheckRun]:
         return [job for job in self.suite.check_runs if job.attempt == self.attempt]
 
-    def failed_and_dependants(self) -> set[str]:
-        names = {job.name for job in self.jobs() if job.conclusion not in PASSING}
-        while more := {name for name, needed in self.needs.items() if needed & names} - names:
-            names |= more
-        return names
+    def failed_and_dependants(self) -> set[JobKey]:
+        failed = {job.key for job in self.jobs() if job.conclusion not in PASSING}
+        names, dependants = {name for name, _ in failed}, set[str]()
+        while more := {name for name, needed in self.needs.items() if needed & (names | dependants)} - dependants:
+            dependants |= more
+        return failed | {job.key for job in self.suite.latest() if job.name in dependants}
 
 
 @dataclass(frozen=True)

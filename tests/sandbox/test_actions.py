@@ -29,6 +29,22 @@ def test_a_rerun_of_failed_jobs_keeps_the_run_and_copies_what_passed(shop):
     assert shop.admin(f"GET actions/runs/{run}/jobs?filter=all")["total_count"] == 4
 
 
+def test_legs_that_share_a_name_stay_apart_and_keep_their_steps_through_a_rerun(shop):
+    actions = shop.sandbox.actions
+    run = actions.start_run("acme/shop", shop.root)
+    actions.set_job(run, "test", "failure", leg=1, steps=[("Run make", "failure")])
+    actions.set_job(run, "test", "success", leg=2, steps=[("Run make", "skipped")])
+    actions.finish_run(run)
+    listed = shop.admin("GET commits/main/check-runs")["check_runs"]
+    assert sorted(check["conclusion"] for check in listed) == ["failure", "success"]
+
+    actions.rerun(run, failed_only=True)
+
+    jobs = shop.admin(f"GET actions/runs/{run}/jobs")["jobs"]
+    steps = {job["conclusion"]: [(step["name"], step["conclusion"]) for step in job["steps"]] for job in jobs}
+    assert steps == {None: [], "success": [("Run make", "skipped")]}
+
+
 def test_the_latest_check_runs_are_told_apart_only_within_a_suite(shop):
     bot = shop.bot()
     shop.sandbox.actions.set_job(shop.sandbox.actions.start_run("acme/shop", shop.root), "test")

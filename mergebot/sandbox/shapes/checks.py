@@ -71,7 +71,7 @@ def workflow_run(hub: Hub, run: WorkflowRun) -> Json:
         **_outcome(hub, run.repo, run.suite),
         "name": PurePosixPath(run.workflow).stem,
         "display_title": run.repo.objects.commit(run.suite.sha).subject,
-        "path": f".github/workflows/{run.workflow}",
+        "path": run.path,
         "event": run.event,
         "head_branch": run.suite.branch,
         "head_repository": repository(hub, run.head_repo),
@@ -104,7 +104,7 @@ def job(hub: Hub, run: WorkflowRun, found: CheckRun) -> Json:
         "workflow_name": PurePosixPath(run.workflow).stem,
         "head_branch": run.suite.branch,
         "labels": [],
-        "steps": [],
+        "steps": [_step(found, number, *step) for number, step in enumerate(found.steps, 1)],
         **dict.fromkeys(("runner_id", "runner_name", "runner_group_id", "runner_group_name")),
     }
 
@@ -135,6 +135,17 @@ def artifact(hub: Hub, found: Artifact) -> Json:
 def check_page_url(hub: Hub, repo: Repo, found: CheckRun) -> str:
     path = f"actions/runs/{found.suite.run.id}/job" if found.suite.run else "runs"
     return f"{web_url(hub, repo)}/{path}/{found.id}"
+
+
+def _step(job: CheckRun, number: int, name: str, conclusion: str | None) -> Json:
+    return {
+        "name": name,
+        "number": number,
+        "status": "completed" if conclusion else "in_progress",
+        "conclusion": conclusion,
+        "started_at": timestamp(job.started_at),
+        "completed_at": timestamp(job.completed_at or job.started_at) if conclusion else None,
+    }
 
 
 def _progress(hub: Hub, repo: Repo, found: CheckRun) -> Json:
