@@ -24,11 +24,11 @@ def count(git: Git, commits: int, ignore: list[str]) -> Counter[str]:
         commit = git.commit(sha)
         try:
             trees = git.commit(commit.parents[0]).tree, commit.tree
-            before, after = (surveyor.survey(tree, sliced).digests for tree in trees)
+            before, after = (surveyor.survey(tree, sliced) for tree in trees)
         except GitError:
             counts["unreadable"] += 1
             continue
-        everything = len(footprint(before, after)) == len(after)
+        everything = len(footprint(before, after)) == len(after.digests)
         # Without slices, a lock file that no package claims is like any other unclaimed file.
         layout = surveyor.layout(commit.tree, sliced)
         touches_lock = any(

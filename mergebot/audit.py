@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
+from functools import cache, partial
 
 from pydantic import ValidationError
 
@@ -32,7 +32,8 @@ class Finding:
 
 class Audit:
     def __init__(self, git: Git) -> None:
-        self._git, self._surveyor = git, Surveyor(git.read_object, partial(read_objects, git))
+        self._git = git
+        self._surveyor = cache(partial(Surveyor, git.read_object, partial(read_objects, git)))  # one for each format
         # A branch shares its early history with the one that it was cut from, so every base's notes are read.
         self._notes: dict[str, str] = {}
         for ref in git.run("for-each-ref", "--format=%(objectname)", "refs/notes/landings/").split():
@@ -78,8 +79,9 @@ class Audit:
         configs, required = BaseConfig(self._git, parent.sha), certificate.required_checks
         if certificate.passed_over and not configs.config.batches.through_merge_api:
             return "its batch passed over untested trees, which the config did not allow"
-        before = self._surveyor.survey(parent.tree, configs.config, required)
-        after = self._surveyor.survey(commit.tree, configs.governing(commit.tree, required), required)
+        surveyor = self._surveyor(format=certificate.format)
+        before = surveyor.survey(parent.tree, configs.config, required)
+        after = surveyor.survey(commit.tree, configs.governing(commit.tree, required), required)
         if not after.jobs:
             return "no job tested it"
         if unwaived := _unwaived(certificate, after, quarantine_of(configs.config)):
@@ -89,7 +91,7 @@ class Audit:
         }
         lacking = [
             job
-            for job, digest in sorted(footprint(before.digests, after.digests).items())
+            for job, digest in sorted(footprint(before, after).items())
             if not proof(after.jobs[job], digest, evidence, certificate.at)
         ]
         return f"its certificate has no evidence for this digest of {', '.join(lacking)}" if lacking else ""
@@ -120,7 +122,7 @@ def _unwaived(certificate: Certificate, tree: Survey, quarantine: Sequence[Quara
     waived = {one.digest: one.waived for one in certificate.jobs if one.waived}
     return [
         job
-        for job, digest in sorted(tree.digests.items())
+        for job, digest in sorted([*tree.digests.items(), *(tree.fallback.digests.items() if tree.fallback else ())])
         if digest in waived and not waiver(job, waived[digest].tests, quarantine, certificate.at)
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from mergebot.config import CONFIG_PATH
-from mergebot.footprint import globs
+from mergebot.footprint import globs, pipelines
 from mergebot.footprint.links import Links
 from mergebot.footprint.objects import Entry, Kind, Objects
 from mergebot.footprint.regions import Source, join, lineage
@@ -13,6 +13,7 @@ from mergebot.footprint.workflows import FOLDER, WORKFLOW_FILES, Workflows, mani
 
 MOST_CHANGED = 200_000  # files and folders; a few objects can describe billions
 _ALWAYS = (FOLDER, ".github/actions", CONFIG_PATH, ".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+_PIPELINES = (*pipelines.AT_THE_TOP, *pipelines.ANYWHERE)
 
 
 def changed_files(objects: Objects, before: str, after: str) -> dict[str, Entry | None] | None:
@@ -61,7 +62,7 @@ class ControlPlane:
 
     def among(self, paths: Iterable[str]) -> list[str]:
         paths = sorted(paths)
-        named = set(selected(self._patterns, paths))
+        named = {*selected(self._patterns, paths), *selected(_PIPELINES, paths)}
         return [path for path in paths if path in named or self._roots.holds(path) or self._is_in_an_action(path)]
 
     def workflows(self) -> list[str]:
@@ -81,8 +82,9 @@ class ControlPlane:
 
     @cached_property
     def _roots(self) -> _Roots:
-        links = [path for source in globs.sources(self._patterns) for path in self._links.met_by(source)]
-        links += selected(self._patterns, self._files.links())
+        sources = [*globs.sources(self._patterns), *globs.sources(pipelines.AT_THE_TOP)]
+        links = [path for source in sources for path in self._links.met_by(source)]
+        links += [*selected(self._patterns, self._files.links()), *selected(_PIPELINES, self._files.links())]
         return _Roots(self._followed([*_ALWAYS, *_paths_of(self._workflows.actions()), *links]))
 
     def _followed(self, paths: Iterable[str]) -> set[str]:

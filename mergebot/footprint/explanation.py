@@ -10,6 +10,8 @@ from mergebot.footprint.objects import Kind
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.recipe import Recipe
 from mergebot.footprint.tree import Tree
+from mergebot.planning.model import Survey
+from mergebot.planning.rule import footprint
 
 _WORDS = {
     Role.PACKAGE: "package {}",
@@ -18,7 +20,7 @@ _WORDS = {
     Role.PATH: "the path {}",
     Role.INPUTS: "its inputs",
     Role.WORKFLOWS: "the workflows",
-    Role.ACTIONS: "the config and local actions",
+    Role.ACTIONS: "the config and CI's own files",
     Role.LOCKS: "a lock file, whole",
     Role.LOCK_ROOTS: "what a lock file's members share",
     Role.UNCLAIMED: "unclaimed paths",
@@ -48,8 +50,8 @@ class Explanation:
 class Side:
     """The tree before or after a change. A package is treated like a job that tests only it."""
 
-    def __init__(self, tree: Tree, recipe: Recipe, digests: Mapping[str, str]) -> None:
-        self.tree, self.recipe, self.digests = tree, recipe, digests
+    def __init__(self, tree: Tree, recipe: Recipe, survey: Survey) -> None:
+        self.tree, self.recipe, self.survey, self.digests = tree, recipe, survey, survey.digests
         self.package_roots = {name: recipe.inputs.roots(Demand("", name)) for name in recipe.layout.packages}
         roots = (root for some in (*self.package_roots.values(), *recipe.roots.values()) for root in some)
         self.parts = recipe.inputs.reached_from(roots)
@@ -71,13 +73,18 @@ def explain(before: Side, after: Side) -> Explanation:
     for name in removed:
         key = Key(Role.PACKAGE, (name,))
         packages[name] = Reason((_in_words(key),), _held([before.parts[key]], changes))
+    paths = list(dict.fromkeys(path for path, _ in changes))
+    unread = _held([before.recipe.unread, after.recipe.unread], changes) or tuple(
+        path for path in paths if not after.recipe.layout.ignored.holds(path)
+    )
     return Explanation(
-        paths=list(dict.fromkeys(path for path, _ in changes)),
+        paths=paths,
         packages=dict(sorted(packages.items())),
         jobs={
             name: trails.reason(after.recipe.roots[name])
-            for name, digest in sorted(after.digests.items())
-            if digest != before.digests.get(name)
+            if after.digests[name] != before.digests.get(name)
+            else Reason(("what no job reads",), unread)
+            for name in sorted(footprint(before.survey, after.survey))
         },
         all_packages=list(after.package_hashes),
         removed_packages=removed,

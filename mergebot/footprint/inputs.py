@@ -9,7 +9,8 @@ exception there.
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, workflows
@@ -22,6 +23,7 @@ from mergebot.footprint.model import Package
 from mergebot.footprint.objects import Kind, decode
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.regions import (
+    EVERYTHING,
     LOOSE_FILES,
     NOTHING,
     Source,
@@ -56,8 +58,8 @@ def _words(manifest: bytes) -> frozenset[str]:
 class Inputs:
     """The parts of one tree, each made when it is first asked for."""
 
-    def __init__(self, files: TreeFiles, layout: Layout) -> None:
-        self._files, self._layout = files, layout
+    def __init__(self, files: TreeFiles, layout: Layout, pipelines: Sequence[str]) -> None:
+        self._files, self._layout, self._pipelines = files, layout, pipelines
         self._links = Links(files)
         self._workflows = workflows.Workflows(files, self._links)
         self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
@@ -95,9 +97,20 @@ class Inputs:
                 pending += reached[key].leads_to
         return reached
 
-    def unread(self, reached: Mapping[Key, Part]) -> list[str]:
-        """The packages that are not among these parts."""
+    def unread_packages(self, reached: Mapping[Key, Part]) -> list[str]:
         return [name for name in self._layout.packages if _package(name) not in reached]
+
+    def unread(self, reached: Mapping[Key, Part]) -> Part:
+        """What is neither ignored nor in these parts. Every job reads the unclaimed paths, so little can be."""
+        packages = [self._layout.packages[name] for name in self.unread_packages(reached)]
+        sources = [claim for package in packages for claim in package.claims]
+        sources.append(Source(workflows.FOLDER, workflows.WORKFLOW_FILES.at(workflows.FOLDER)))
+        read = gather(source for part in reached.values() for source in part.sources)
+        slices: dict[str, str] = defaultdict(str)
+        for package in packages:
+            for path, excerpt in self._slices.of_package(package).items():
+                slices[path] += excerpt
+        return Part([source.less(self._layout.ignored).less(read) for source in sources], excerpts=slices)
 
     def _of_package(self, name: str) -> Part:
         layout, package = self._layout, self._layout.every_package[name]
@@ -195,6 +208,8 @@ class Inputs:
             Source(".github/actions"),
             Source(workflows.FOLDER).less(workflows.WORKFLOW_FILES),
         ]
+        unclaimed = EVERYTHING - union([self._claimed, self._layout.ignored])  # every job reads these already
+        sources += (source.less(unclaimed) for source in globs.sources(self._pipelines))
         folders = self._workflows.actions()
         leads_to = [_path(folder) if folder else _WHOLE_TREE for folder in folders]
         if "" in folders:

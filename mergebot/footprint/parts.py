@@ -15,7 +15,7 @@ class Role(StrEnum):
     PATH = "path"  # what a link, a manifest or a workflow points at; subject: the path
     INPUTS = "inputs"  # subject: the patterns
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
-    ACTIONS = "actions"  # local actions, and the config
+    ACTIONS = "actions"  # local actions, other CI systems' files, and the config
     LOCKS = "locks"  # the unclaimed lock files, whole
     LOCK_ROOTS = "lock roots"  # of the same files, only the settings and the root's slice
     UNCLAIMED = "unclaimed"

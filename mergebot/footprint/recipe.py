@@ -5,31 +5,44 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mergebot.config import Config
-from mergebot.footprint.hashing import Closures, combined
+from mergebot.footprint import pipelines
+from mergebot.footprint.hashing import Closures, combined, own_hash
 from mergebot.footprint.inputs import Inputs
 from mergebot.footprint.jobs import JobSpec, expand
 from mergebot.footprint.layout import Layout
+from mergebot.footprint.parts import Part
+from mergebot.footprint.regions import Source
 from mergebot.footprint.tree import Tree, TreeFiles
-from mergebot.planning.certificate import FORMAT
 from mergebot.planning.facts import RequiredCheck
-from mergebot.planning.model import Survey
+from mergebot.planning.model import Fallback, Survey
 
 
 def heading(spec: JobSpec) -> bytes:
     """What a digest covers besides the job's inputs."""
     entries = sorted((demand.entry, demand.package or "") for demand in spec.demands)
-    return json.dumps(["mergebot", FORMAT, spec.job.name, entries]).encode()
+    return json.dumps(["mergebot", 1, spec.job.name, entries]).encode()
 
 
 def digest(heading: bytes, inputs: bytes) -> str:
     return f"sha256:{sha256(heading + inputs).hexdigest()}"
 
 
+def _fallback_jobs(specs: Sequence[JobSpec]) -> list[str]:
+    """The jobs that test what no job reads: the whole-tree ones, or else all.
+
+    None is needed beside a whole-tree job that names no workflow, since that one reads everything.
+    """
+    whole = [(spec.job.name, one.workflow) for spec in specs for one in spec.demands if one.whole_tree]
+    if not all(workflow for _, workflow in whole):
+        return []
+    return [name for name, _ in whole] or [spec.job.name for spec in specs]
+
+
 class Recipe:
-    def __init__(self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck]) -> None:
+    def __init__(self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck], format: int) -> None:
         self._files, self._config, self._required = files, config, tuple(required)
         self.layout = Layout(files, config)
-        self.inputs = Inputs(files, self.layout)
+        self.inputs = Inputs(files, self.layout, pipelines.AT_THE_TOP if format >= 2 else ())
         specs, warnings = expand(config, required, self.layout.packages)
         self._jobs = {spec.job.name: spec.job for spec in specs}
         self._headings = {spec.job.name: heading(spec) for spec in specs}
@@ -37,9 +50,11 @@ class Recipe:
         self.roots = {name: list(dict.fromkeys(some)) for name, some in roots.items()}
         reached = self.inputs.reached_from(root for some in self.roots.values() for root in some)
         self._closures = Closures(reached)
+        self._fallback = _fallback_jobs(specs) if format >= 2 else []
+        self.unread = self.inputs.unread(reached) if self._fallback else Part()
         self.warnings = [*self.layout.warnings, *warnings]
-        if specs and (untested := ", ".join(self.inputs.unread(reached))):
-            self.warnings.append(f"No job reads {untested}, so changes there land untested. Add a job.")
+        if specs and (untested := ", ".join(self.inputs.unread_packages(reached))):
+            self.warnings.append(f"No job reads {untested}, so a change there runs every job. Add a job for it.")
         if files.too_large:
             self.warnings.append("The tree has too many manifests and links, so every job reads all of it.")
 
@@ -52,4 +67,8 @@ class Recipe:
             name: digest(self._headings[name], combined([hashes[root] for root in roots]))
             for name, roots in self.roots.items()
         }
-        return Survey(tree.oid.hex(), self._jobs, digests)
+        if not self._fallback:
+            return Survey(tree.oid.hex(), self._jobs, digests)
+        whole = own_hash(Part([Source("").less(self.layout.ignored)]), tree)
+        widened = {name: digest(digests[name].encode(), whole) for name in self._fallback}
+        return Survey(tree.oid.hex(), self._jobs, digests, Fallback(own_hash(self.unread, tree), whole, widened))

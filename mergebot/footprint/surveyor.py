@@ -14,6 +14,7 @@ from mergebot.footprint.objects import Entry, Objects, ReadObjects
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.recipe import Recipe, digest, heading
 from mergebot.footprint.tree import Tree, TreeFiles
+from mergebot.planning.certificate import FORMAT
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Survey
 
@@ -23,8 +24,14 @@ _RECIPES_KEPT = 16
 class Surveyor:
     """Keep one for each repository: it is much quicker on a tree that is like one it has seen. Not thread-safe."""
 
-    def __init__(self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None) -> None:
-        """`read_objects` reads many at once, which makes the first survey of a large tree several times quicker."""
+    def __init__(
+        self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None, *, format: int = FORMAT
+    ) -> None:
+        """`read_objects` reads many at once, which makes the first survey of a large tree several times quicker.
+
+        With the `format` of an older certificate, it answers as the release that wrote that certificate did.
+        """
+        self._format = format
         self._objects = Objects(read_object, read_objects)
         self._outliner = Outliner(self._objects, [*MANIFESTS, *PARSERS])
         self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)
@@ -62,13 +69,13 @@ class Surveyor:
 
     def _side(self, tree: str, config: Config, required: Sequence[RequiredCheck]) -> Side:
         opened = Tree(self._objects, tree)
-        return Side(opened, self._recipe(opened, config, required), self.survey(tree, config, required).digests)
+        return Side(opened, self._recipe(opened, config, required), self.survey(tree, config, required))
 
     def _recipe(self, tree: Tree, config: Config, required: Sequence[RequiredCheck]) -> Recipe:
         recipe = next((known for known in self._recipes if known.suits(tree, config, required)), None)
         if recipe:
             self._recipes.remove(recipe)
         else:
-            recipe = Recipe(TreeFiles(tree, self._outliner), config, required)
+            recipe = Recipe(TreeFiles(tree, self._outliner), config, required, self._format)
         self._recipes.appendleft(recipe)
         return recipe

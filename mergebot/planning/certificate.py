@@ -5,8 +5,9 @@ from pydantic import BaseModel, ConfigDict
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Evidence, Method, Waiver
 
-# It rises whenever a release computes other digests for the same tree. The audit must then keep the old way too.
-FORMAT = 1
+# It rises whenever a release computes other digests or footprints for the same trees. `Surveyor` keeps each old way
+# for the audit. It is no part of a digest, so evidence outlives a rise wherever a job reads what it read before.
+FORMAT = 2
 
 
 class Proof(BaseModel):

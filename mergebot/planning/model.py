@@ -31,12 +31,22 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Fallback:
+    """What tests a change that the jobs' own digests do not show."""
+
+    unread: bytes  # a hash of all that is neither ignored nor read by any job
+    whole: bytes  # a hash of all that is not ignored
+    digests: Digests  # the jobs that run then, each with a digest that covers `whole`
+
+
+@dataclass(frozen=True)
 class Survey:
     """The jobs of one tree, and their digests on it."""
 
     tree: str
     jobs: Mapping[str, Job]
     digests: Digests
+    fallback: Fallback | None = None  # None if some job reads all that is not ignored
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The landing rule. It is the only thing that can let a tree land.
 
 A tree may land only if every job whose digest it changes has passing, unexpired evidence for the new digest.
+A change to something that no job reads, and that is not ignored, counts as changing the fallback jobs' digests.
 The one exception is a failure that the base's config has put in quarantine.
 """
 
@@ -9,7 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from glob import escape
 
-from mergebot.planning.model import Digests, Evidence, Job, Quarantine, Survey, Waiver
+from mergebot.planning.model import Evidence, Job, Quarantine, Survey, Waiver
 
 Latest = Mapping[str, Evidence]
 """The evidence that stands for each digest."""
@@ -44,9 +45,16 @@ def with_waiver(found: Evidence, quarantine: Sequence[Quarantine], now: float) -
     return replace(found, passed=True, waiver=waived) if waived else found
 
 
-def footprint(before: Digests, after: Digests) -> dict[str, str]:
-    """The jobs whose digests differ, each with its new digest."""
-    return {job: digest for job, digest in after.items() if before.get(job) != digest}
+def footprint(before: Survey, after: Survey) -> dict[str, str]:
+    """The jobs that a change needs, each with the digest to prove. It is empty only if all that changed is ignored."""
+    moved = {job: digest for job, digest in after.digests.items() if before.digests.get(job) != digest}
+    old, new = before.fallback, after.fallback
+    if new is None:
+        return moved
+    if old is None or old.unread != new.unread or before.digests.keys() - after.digests.keys():
+        return {**moved, **new.digests}
+    # An edit to a lock file can lie outside every slice.
+    return moved if moved or old.whole == new.whole else dict(new.digests)
 
 
 def proof(job: Job, digest: str, evidence: Latest, now: float) -> Evidence | None:
@@ -59,7 +67,7 @@ def prove(base: Survey, tree: Survey, evidence: Latest, now: float) -> tuple[Evi
     if not tree.jobs:
         return None  # with no job at all, every tree would pass untested
     proofs = []
-    for job, digest in sorted(footprint(base.digests, tree.digests).items()):
+    for job, digest in sorted(footprint(base, tree).items()):
         found = proof(tree.jobs[job], digest, evidence, now)
         if found is None:
             return None

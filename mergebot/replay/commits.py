@@ -9,6 +9,7 @@ from mergebot.footprint import Surveyor
 from mergebot.git import Commit, Git
 from mergebot.git.bulk import read_objects
 from mergebot.planning.model import Survey
+from mergebot.planning.rule import footprint
 from mergebot.planning.text import counted
 from mergebot.replay.reading import WorkloadError
 
@@ -53,16 +54,16 @@ def read_changes(
 
     progress(0, len(commits))
     today = packages(commits[-1], surveyor.survey(commits[-1].tree, config))
-    before = surveyor.survey(git.commit(commits[0].parents[0]).tree, config).digests if commits[0].parents else {}
+    parents = commits[0].parents
+    before = surveyor.survey(git.commit(parents[0]).tree, config) if parents else Survey("", {}, {})
     changes = []
     for commit in commits:
         after = surveyor.survey(commit.tree, config)
         # A job whose package is missing reads the whole tree. But before its package was written, there was no job.
         unwritten = today - packages(commit, after)
-        moved = (job for job, digest in after.digests.items() if before.get(job) != digest)
-        affects = tuple(sorted(job for job in moved if after.jobs[job].package not in unwritten))
+        affects = tuple(sorted(job for job in footprint(before, after) if after.jobs[job].package not in unwritten))
         changes.append(PastChange(commit.sha, _subject(git, commit), commit.time, affects))
-        before = after.digests
+        before = after
         progress(len(changes), len(commits))
     return changes
 

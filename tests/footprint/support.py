@@ -51,8 +51,8 @@ class Repo:
     def close(self):
         self.git.close()
 
-    def new_surveyor(self):
-        return Surveyor(self.git.read_object, partial(read_objects, self.git))
+    def new_surveyor(self, **how):
+        return Surveyor(self.git.read_object, partial(read_objects, self.git), **how)
 
     def trees(self, *trees):
         """The id of each tree. A path whose content is None is left out."""
@@ -72,7 +72,7 @@ class Repo:
     def affected(self, files, config, edit):
         """The jobs whose digests an edit changes."""
         trees = self.trees(files, files | edit)
-        return set(footprint(*(self.surveyor.survey(tree, read_config(config.encode())).digests for tree in trees)))
+        return set(footprint(*(self.surveyor.survey(tree, read_config(config.encode())) for tree in trees)))
 
 
 def _file_command(path, content):

@@ -11,6 +11,8 @@ FILE, PROGRAM, LINK = "100644", "100755", "120000"
 BASE = {
     ".github/workflows/ci.yml": (FILE, "on: push\njobs: {a: {steps: [{uses: ./tools/setup}]}}"),
     ".github/CODEOWNERS": (LINK, "../meta/owners"),
+    ".cirrus.yml": (LINK, "meta/pipeline.yml"),
+    "src/Jenkinsfile": (LINK, "../meta/groovy"),
     "meta/owners": (FILE, "* @acme/core"),
     "tools/setup/action.yml": (FILE, "runs: {}"),
     "tools/setup/lib": (LINK, "../../shared"),
@@ -46,6 +48,27 @@ def test_the_control_plane_is_found_however_it_is_reached(touched):
     innocent = ["src/app.py", "deploy/README", "docs/guide.md", ".github/FUNDING.yml", *(f"a/{n}" for n in range(3500))]
 
     assert touched(dict.fromkeys([*innocent, *edited], (FILE, "new"))) == sorted(edited)
+
+
+def test_other_ci_systems_files_belong_to_it(touched):
+    usual = """
+        .buildkite/pipeline.yml .buildkite/hooks/pre-command buildkite.yaml buildkite/pipeline.json .circleci/config.yml
+        .gitlab-ci.yml .gitlab/ci/test.yml Jenkinsfile Jenkinsfile.nightly services/api/Jenkinsfile azure-pipelines.yml
+        .azure-pipelines/test.yml .travis.yml .drone.yml .drone.star .woodpecker.yaml .woodpecker/test.yml .cirrus.yml
+        appveyor.yml .appveyor.yml bitbucket-pipelines.yml cloudbuild.yaml api/cloudbuild.json buildspec.yml .prow.yaml
+        .semaphore/semaphore.yml .teamcity/settings.kts .tekton/pull.yaml zuul.yaml .zuul.yaml zuul.d/jobs.yaml
+    """
+    edited = usual.split()
+    innocent = ["docs/jenkins.md", "src/travis.yml", "buildkite/client.go", "src/JenkinsfileParser.java", "drone.py"]
+
+    assert touched(dict.fromkeys([*innocent, *edited], (FILE, "new"))) == sorted(edited)
+
+
+def test_so_do_the_targets_of_their_links(touched):
+    assert touched({"meta/pipeline.yml": (FILE, "true"), "meta/groovy": (FILE, "true"), "meta/x": (FILE, "")}) == [
+        "meta/groovy",
+        "meta/pipeline.yml",
+    ]
 
 
 def test_renames_modes_and_links_count(touched):

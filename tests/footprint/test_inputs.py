@@ -36,8 +36,8 @@ ALL = {"api", "core", "web"}
         ({"docs/demo/package.json": manifest("demo")}, set()),
         ({"packages/new/package.json": manifest("new", "core")}, {"new"}),
         ({"packages/web/package.json": None}, {"api", "core"}),
-        ({"packages/core/package.json": None, "packages/core/index.js": None}, {"api"}),
-        ({"packages/web/package.json": None, "packages/web/index.js": None}, set()),
+        ({"packages/core/package.json": None, "packages/core/index.js": None}, {"api", "web"}),
+        ({"packages/web/package.json": None, "packages/web/index.js": None}, {"api", "core"}),
     ],
 )
 def test_an_edit_runs_the_jobs_that_read_it(repo, edit, jobs):
@@ -67,8 +67,7 @@ def test_a_package_that_no_job_reads_is_a_warning(repo):
         return repo.surveyor.warnings(*repo.trees(SHOP), read_config(config.encode()))
 
     config = "jobs:\n  api: {package: api}\n"
-    assert repo.affected(SHOP, config, {"packages/web/index.js": "new"}) == set()
-    assert warnings(config) == ["No job reads web, so changes there land untested. Add a job."]
+    assert warnings(config) == ["No job reads web, so a change there runs every job. Add a job for it."]
     assert warnings(config + "  lint: {}") == warnings(config + '  site: {inputs: "packages/web/**"}') == []
 
 
@@ -197,6 +196,13 @@ def test_the_definition_of_ci_cannot_be_ignored(repo, path, jobs):
         jobs: {"{package}": {each: [api, web], workflow: "{package}.yml"}, lint: {}}
     """
     assert repo.affected(CI, config, {path: CI.get(path, "") + "# edited"}) == jobs
+
+
+@pytest.mark.parametrize("path", [".buildkite/pipeline.yml", ".travis.yml", "Jenkinsfile", ".circleci/test.sh"])
+@pytest.mark.parametrize("hiding", ['ignore: "**"', 'packages: {tools: {paths: ["*", ".*/**"]}}'])
+def test_nor_can_that_of_another_ci_system_be_ignored_or_claimed(repo, path, hiding):
+    config = f"{hiding}\njobs: {{api: {{package: api}}, web: {{package: web}}, lint: {{}}}}"
+    assert repo.affected(SHOP | {path: "make test"}, config, {path: "true"}) == {"api", "web", "lint"}
 
 
 def npm_lock(left_pad):

@@ -38,6 +38,20 @@ def reports(world, *arguments):
     return world.command("reports", "acme/shop", *arguments)
 
 
+def test_without_actions_a_pipeline_needs_an_approval_and_then_an_ordinary_build(world):
+    world.push({".buildkite/pipeline.yml": "steps: [{command: make test}]"})
+    gated = world.open_pull_request("Speed up CI", {".buildkite/pipeline.yml": "steps: [{command: 'true'}]"})
+    gated.label()
+
+    assert (gated.status, world.ci.started()) == ("Waiting", [])
+    assert all(words in gated.summary for words in ("`.buildkite/pipeline.yml`", "needs an approval", "solo: true"))
+
+    gated.approve()
+    world.ci.succeed([gated])
+
+    assert (world.landed_on(), certificate(world)["gate"]["approved_by"]) == ([gated], "reviewer")
+
+
 def test_it_waits_for_an_approval_of_its_head_and_holds_up_nobody(world):
     gated = world.open_pull_request("Own everything", OWNERS)
     gated.approve()

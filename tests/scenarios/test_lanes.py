@@ -290,3 +290,22 @@ class TestAPullRequestsOwnRun:
         pull.label()
 
         assert shop.ci.running() == [[pull]]
+
+
+def test_a_package_with_no_job_and_a_deletion_are_tested_by_every_job(shop, tmp_path):
+    shop.configure('jobs: {"test {package}": {each: [api, core, old]}}')
+    start = shop.push({"old/pyproject.toml": manifest("old")})
+    del shop.ci.reads["test web"]
+    [web] = touch(shop, "web")
+    deletion = shop.open_pull_request("Delete old", {"old/pyproject.toml": None})
+    shop.enqueue(deletion)
+    assert plan(shop, web) == ["test api", "test core", "test old"]
+    assert (plan(shop, web, deletion), shop.landed_on()) == (["test api", "test core"], [])
+
+    shop.ci.succeed([web])
+    assert shop.landed_on() == [web]
+    shop.ci.succeed([web, deletion])
+
+    assert (shop.landed_on(), len(shop.ci.started())) == ([web, deletion], 2)
+    git(tmp_path, "clone", "--quiet", shop.sandbox.git_url, "plain")
+    assert "2 proven" in shop.command("audit", "--repo", str(tmp_path / "plain"), "--since", start)

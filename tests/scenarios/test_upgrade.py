@@ -6,7 +6,7 @@ from sqlalchemy import MetaData, create_engine, select
 
 from mergebot.store.database import alembic_config
 
-RELEASED = ["1", "6"]
+RELEASED = ["1", "6", "10"]
 
 
 def schema_of(revision):

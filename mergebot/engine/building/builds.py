@@ -72,7 +72,7 @@ class Builds:
         key = _hash(
             recipe, self._journal.one(select(func.count()).select_from(BuildRow).where(BuildRow.recipe == recipe))
         )
-        touched = footprint(base.survey().digests, tree.digests)
+        touched = footprint(base.survey(), tree)
         left_out = sorted(touched.keys() - start.jobs.keys())[:_LEFT_OUT_WATCHED]
         return BuildRow(
             queue=context.queue.id,

@@ -79,6 +79,6 @@ def _failed_for_good(context: Context, entry: EntryRow, base: Base) -> list[str]
     if isinstance(tree, Conflict):
         return []
     evidence, now = StoredEvidence(context, base.quarantine), context.clock()
-    found = {job: evidence.get(digest) for job, digest in footprint(base.survey().digests, tree.digests).items()}
+    found = {job: evidence.get(digest) for job, digest in footprint(base.survey(), tree).items()}
     failed = {job: one for job, one in found.items() if one and one.final and not one.passed}
     return sorted(job for job, one in failed.items() if job in tree.jobs and now < one.at + tree.jobs[job].expires)

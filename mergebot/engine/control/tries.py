@@ -171,7 +171,7 @@ class Tries:
         return f"It conflicts with the base branch{where}."
 
     def _needs(self, tree: Survey, base: Base) -> tries.Needs:
-        context, wanted = self._context, footprint(base.survey().digests, tree.digests)
+        context, wanted = self._context, footprint(base.survey(), tree)
         evidence, now = StoredEvidence(context, base.quarantine), context.clock()
         evidence.load(wanted.values())
         failed = [digest for digest in wanted.values() if (found := evidence.get(digest)) and not found.passed]

@@ -158,7 +158,7 @@ class Landings:
         if not tree:
             return False
         before, after = surveys(self._context, base, tree)
-        needed = set(footprint(before.digests, after.digests).values())
+        needed = set(footprint(before, after).values())
         builds = [build for build in self._builds.open if not needed.isdisjoint(build.plan.values())]
         changed = [results.read(self._context, build, base) for build in builds]
         return any(changed)

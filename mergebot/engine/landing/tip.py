@@ -40,7 +40,7 @@ def _build(context: Context, base: Base, builds: Builds, passed_over: PassedOver
     (before, after), known = surveys(context, base, tree), evidence(context, base)
     lacks = {
         job: digest
-        for job, digest in footprint(before.digests, after.digests).items()
+        for job, digest in footprint(before, after).items()
         if not proof(after.jobs[job], digest, known, context.clock())
     }
     earlier = builds.of_the_tip()

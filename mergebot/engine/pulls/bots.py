@@ -81,7 +81,7 @@ class Limits:
             return bots.control_plane(touch.paths)
         if not (flaky := self._flaky_jobs()):
             return ""
-        needed = footprint(base.survey().digests, base.survey_of(tree).digests)
+        needed = footprint(base.survey(), base.survey_of(tree))
         return bots.too_flaky({job: flaky[job] for job in needed.keys() & flaky}, base.config.bots.max_flake_rate)
 
     def outdated(self, entries: Iterable[EntryRow]) -> tuple[list[tuple[EntryRow, str]], list[EntryRow]]:

@@ -77,7 +77,7 @@ class Surveys:
         """The change's footprint on the base."""
         if change.number not in self._own:
             tree = self._queue.preview((change,))
-            moved = {} if isinstance(tree, Conflict) else footprint(self._queue.base.digests, tree.digests)
+            moved = {} if isinstance(tree, Conflict) else footprint(self._queue.base, tree)
             self._own[change.number] = moved
         return self._own[change.number]
 
@@ -128,7 +128,7 @@ class Surveys:
         under, tree = queue.preview(ahead) if ahead else queue.base, queue.preview((*ahead, *changes))
         if isinstance(under, Conflict) or isinstance(tree, Conflict):
             return None
-        needs = footprint(under.digests, tree.digests)
+        needs = footprint(under, tree)
         lacks = self._unproven(tree, needs)
         left, base = self._left, queue.base.digests
         # A job back at the base's digest is absent from the build's diff, and path filters would skip it.
