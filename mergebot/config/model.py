@@ -299,7 +299,7 @@ class Config(Section):
     timeouts: TimeoutsConfig = TimeoutsConfig()
     """How long a build waits for CI."""
     gate: GateConfig = GateConfig()
-    """What a change to workflows, local actions, this file or CODEOWNERS needs."""
+    """What a change to CI's own files, this file or CODEOWNERS needs."""
     bots: BotsConfig = BotsConfig()
     """Which bots may queue their own pull requests, and when."""
     ignore: Globs = ()

@@ -23,5 +23,5 @@ def test_digests_stay_as_they_were_released(repo):
     """
     digests = repo.survey(files, config).digests | repo.survey(files, "jobs: [plain]").digests
     assert {job: digest.removeprefix("sha256:")[:16] for job, digest in digests.items()} == RECORDED, (
-        "The same tree has new digests. Raise FORMAT in mergebot/planning/certificate.py, then record them here."
+        "The same tree has new digests. Raise FORMAT in mergebot/planning/certificate.py, and keep these for the audit."
     )

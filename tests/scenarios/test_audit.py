@@ -1,6 +1,7 @@
 """Anyone with a clone can check that every landing was proven."""
 
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -69,3 +70,15 @@ def test_a_certificate_that_does_not_fit_is_found_out(world, audit, tmp_path, fo
     [named, _] = audit("--no-fetch").output.splitlines()
     assert named.startswith(second)
     assert reason in named
+
+
+@pytest.mark.parametrize(("claimed", "verdict"), [(1, "proven"), (2, "unproven")])
+def test_certificates_are_judged_by_the_rules_of_their_format(tmp_path, claimed, verdict):
+    """The history is a released bot's own. Three of its four landings had no test, which format 1 allowed."""
+    history = Path(__file__).with_name("format-1.fast-export").read_bytes()
+    git(tmp_path, "init", "--quiet", "--bare", "--template=")
+    git(tmp_path, "fast-import", "--quiet", stdin=history.replace(b'"format": 1', b'"format": %d' % claimed))
+
+    found = json.loads(CliRunner().invoke(main, ["audit", "main", "--repo", str(tmp_path), "--json"]).output)
+
+    assert [commit["verdict"] for commit in found["commits"]] == [verdict] * 4

@@ -308,4 +308,4 @@ def test_a_package_with_no_job_and_a_deletion_are_tested_by_every_job(shop, tmp_
 
     assert (shop.landed_on(), len(shop.ci.started())) == ([web, deletion], 2)
     git(tmp_path, "clone", "--quiet", shop.sandbox.git_url, "plain")
-    assert "2 proven" in shop.command("audit", "--repo", str(tmp_path / "plain"), "--since", start)
+    assert "2 proven" in shop.command("audit", "--repo", str(tmp_path / "plain"), "--since", start).output
