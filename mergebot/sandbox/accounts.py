@@ -27,6 +27,8 @@ class App:
     installation_id: int
     permissions: dict[str, str]
     public_key: bytes | None = None
+    has_logo: bool = True
+    private: bool = False
     refused_until: float = 0
     refused_as_secondary: bool = False
     refusal_says_how_long: bool = True  # a secondary limit need not [docs]

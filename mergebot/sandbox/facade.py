@@ -133,10 +133,13 @@ class Sandbox:
         """From now on, signing in asks nothing and gives this user."""
         self._hub.sign_in.browsing_as = self._hub.accounts[login.lower()]
 
-    def add_app(self, slug: str, permissions: dict[str, str]) -> tuple[int, str]:
+    def add_app(
+        self, slug: str, permissions: dict[str, str], *, logo: bool = True, private: bool = False
+    ) -> tuple[int, str]:
         """Install another App, and return its id and a token that never expires."""
         with self._hub.lock:
             app = self._hub.add_app(slug, permissions)
+            app.has_logo, app.private = logo, private
             return app.id, self._hub.issue_token(Actor(app.bot, app))
 
     def set_app_permissions(self, permissions: dict[str, str]) -> None:

@@ -25,8 +25,8 @@ MERGE_METHODS = ("merge", "squash", "rebase")
 # - Jobs are named `job (a, b)` and `caller / job`. Only `init`, `doctor` and advice guess names. Evidence goes by
 #   those reported.
 # - A fork's code gets secrets once it is on a branch here. The bot assumes so: hence the label and the gate.
-# - On Enterprise Server too, the picture of an App's commit status names the App's id. If not, a check that is pinned
-#   to that App never passes, so nothing lands.
+# - On Enterprise Server too, the logo on an App's commit status names the App's id. If not, the App is found by the
+#   status's creator.
 # - A download link takes no `Authorization`. None is sent.
 # - The filter for failed deliveries misses timeouts. All deliveries are listed.
 # - A manifest's code works once; its events need a hook. It is used once, and the manifest names a hook.

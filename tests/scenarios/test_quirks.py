@@ -33,8 +33,11 @@ def test_a_required_check_that_was_green_for_a_landing_does_not_stay_so(world):
     assert change.status == "Landed"
 
 
-def test_a_check_that_is_pinned_to_an_app_may_be_that_apps_commit_status(world):
-    app, token = world.sandbox.add_app("builder", {"statuses": "write"})
+@pytest.mark.parametrize(("logo", "private"), [(True, True), (False, False), (False, True)])
+def test_a_check_that_is_pinned_to_an_app_may_be_that_apps_commit_status(world, logo, private):
+    permissions = {"statuses": "write", "checks": "write"}
+    app, token = world.sandbox.add_app("builder", permissions, logo=logo, private=private)
+    world._tokens["impostor"] = world.sandbox.add_app("impostor", permissions, logo=logo, private=private)[1]
     pinned = {"required_status_checks": [{"context": "unit", "integration_id": app}]}
     world.add_ruleset({"type": "required_status_checks", "parameters": pinned})
     world._tokens["builder"] = token
@@ -42,8 +45,15 @@ def test_a_check_that_is_pinned_to_an_app_may_be_that_apps_commit_status(world):
     world.ci.post(change.head, "unit", "success")
     world.settle()
     assert change.status == "Waiting"
+    world.api("POST", f"/statuses/{change.head}", {"context": "unit", "state": "success"}, by="impostor")
+    world.settle()
+    assert change.status == "Waiting"
 
     for commit in (lambda: change.head, lambda: world.ci.build_of([change])):
+        if private and not logo:  # only its suite gives its id away
+            world.api(
+                "POST", "/check-runs", {"name": "log", "head_sha": commit(), "conclusion": "neutral"}, by="builder"
+            )
         world.api("POST", f"/statuses/{commit()}", {"context": "unit", "state": "success"}, by="builder")
         world.ci.note(commit(), "unit", "success")
         world.settle()

@@ -43,7 +43,9 @@ class Branches(Reach):
         return {pull.base for pull in wire.parse(list[wire.ListedPull], latest) if pull.labels}
 
     def rules(self, name: str, branch: Branch) -> Rules:
-        return read_rules(self._http, self._root, quoted(name), branch, self.app_id)
+        rules = read_rules(self._http, self._root, quoted(name), branch, self.app_id)
+        self._pinned |= {check.name.casefold() for check in rules.required_checks if check.app_id}
+        return rules
 
     def restraints(self, name: str, *, classic: bool = True) -> list[Restraint]:
         return read_restraints(self._http, self.facts.full_name, name, self.app_id, classic=classic)

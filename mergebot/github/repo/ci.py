@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from mergebot.github import wire
 from mergebot.github.errors import Refused, TooMany, Unavailable
 from mergebot.github.http import Params
-from mergebot.github.repo.reach import GONE, Reach
+from mergebot.github.repo.posters import Posters
+from mergebot.github.repo.reach import GONE
 from mergebot.planning import limits
 from mergebot.planning.facts import (
     OWN_CHECK,
@@ -16,7 +17,7 @@ from mergebot.planning.facts import (
 )
 
 
-class Ci(Reach):
+class Ci(Posters):
     def checks(self, commit: str, *, idle_runs: bool = True) -> CommitChecks:
         """Without `idle_runs`, a commit that has no check yet is not asked for its workflow runs."""
         # Runs come last: a re-run that begins meanwhile then shows, and sets aside the checks that it replaces.
@@ -27,6 +28,7 @@ class Ci(Reach):
             statuses += (status.fact() for status in listed.statuses)
             _refuse_past(limits.CHECKS, len(check_runs) + max(listed.total_count, len(statuses)), "checks")
         _refuse_if_shifted(check_runs, statuses)
+        statuses = self._with_posters(commit, statuses)
         all_running = check_runs and all(run.conclusion is None for run in check_runs)  # then runs can add nothing
         if all_running or not (check_runs or statuses or idle_runs):
             return CommitChecks((*check_runs, *statuses), ())

@@ -18,6 +18,7 @@ class Reach:
         self._http, self.app_id, self.login = http, app_id, login
         self._id, self._path = repository_id, f"/repos/{full_name}"
         self._runs_ended: set[str] = set()
+        self._pinned: set[str] = set()  # the checks that the rules read so far want from one App, case-folded
         known = http.remembered(self._path)
         last = wire.parse(wire.Repository, known) if known else None
         if known and last and (last.id, last.full_name) == (repository_id, full_name):

@@ -21,6 +21,14 @@ def get_app(call: Call) -> Reply:
     return reply(accounts.integration(call.hub, call.hub.app) | {"installations_count": len(_installations(call))})
 
 
+@routes.on("GET /apps/{slug}", "token")
+def get_named_app(call: Call) -> Reply:
+    app = lookup(call.hub.apps, call.params["slug"])
+    if app.private and call.actor.app is not app:  # [seen by bors-ng]
+        raise not_found()
+    return reply(accounts.integration(call.hub, app))
+
+
 @routes.on("GET /app/installations", "jwt")
 def list_installations(call: Call) -> Reply:
     return call.page(list(_installations(call).values()), lambda one: accounts.installation(call.hub, one))

@@ -35,8 +35,9 @@ def identity(prefix: str, number: int) -> Json:
 
 def user(hub: Hub, account: Account) -> Json:
     url = f"{hub.api_url}/users/{quote(account.login)}"
-    # An App's picture is found by the App's id [seen in Octokit's example payloads].
-    picture = next((f"in/{app.id}" for app in hub.apps.values() if app.bot == account), f"u/{account.id}")
+    # An App's logo is found by the App's id. With none, it has its owner's picture [seen in Octokit's payloads].
+    apps = (app for app in hub.apps.values() if app.bot == account)
+    picture = next((f"in/{app.id}" if app.has_logo else f"u/{hub.organization.id}" for app in apps), f"u/{account.id}")
     return {
         "login": account.login,
         **identity("U", account.id),
