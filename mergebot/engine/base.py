@@ -140,7 +140,7 @@ class Base:
         try:
             return self._merged(changes)
         except Exception as error:
-            if len(changes) == 1 or not self._context.queue.failures:
+            if len(changes) == 1 or not self._context.may_blame_a_change(error):
                 raise
             self.check_the_mirror()
             together = " + ".join(f"#{change.number}" for change in changes)

@@ -37,6 +37,7 @@ class Bot:
         self.holder = holder
         self._memos: LRUCache[int, Memo] = LRUCache(32)
         self._memos_lock = threading.Lock()
+        self._renewed: set[int] = set()  # queues whose mirror was discarded since their last good pass
 
     def route(self) -> bool:
         """Returns whether more may be waiting. It stops short so that a flood cannot keep passes from starting."""
@@ -108,13 +109,15 @@ class Bot:
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation, only=known.id))
             with closing(Mirror(mirrors.path_of(self.settings.data_dir, known.id), remote)) as mirror:
                 limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
-                context = Context(queue, journal, repo, mirror, self.clock, *limits)
+                context = Context(queue, journal, repo, mirror, self.clock, *limits, queue.id in self._renewed)
                 try:
                     QueuePass(context, partial(self._memo, queue.id, mirror)).run()
                 except GitError as error:
                     if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
                         mirror.discard()
+                        self._renewed.add(queue.id)
                     raise
+                self._renewed.discard(queue.id)
 
     @contextmanager
     def _sharing_limits(self, installation: int) -> Iterator[None]:

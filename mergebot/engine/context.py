@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlmodel import func, select
 
-from mergebot.git import Identity, Mirror
+from mergebot.git import GitError, Identity, Mirror
 from mergebot.github import Refused, Repo, Unavailable
 from mergebot.planning.building.pacing import after_pushes
 from mergebot.store import Journal
@@ -26,6 +26,7 @@ class Context:
     clock: Callable[[], float]
     in_flight: float  # how long a request with no answer may still take effect
     pushes_per_minute: float
+    mirror_is_new: bool = False  # git failed, and the mirror was made anew, since the last pass that succeeded
     next_wake: float | None = None
     bots: frozenset[str] = frozenset()  # those that the base's config lists, case-folded
 
@@ -42,6 +43,10 @@ class Context:
     @property
     def identity(self) -> Identity:
         return Identity(self.repo.login, f"{self.repo.login}@users.noreply.github.com")
+
+    def may_blame_a_change(self, error: Exception) -> bool:
+        """Only once a pass has failed, and for a failure of git only once a damaged mirror is ruled out."""
+        return self.mirror_is_new if isinstance(error, GitError) else self.queue.failures > 0
 
     def wake(self, at: float) -> None:
         """Ask for another pass, no later than this."""

@@ -8,7 +8,7 @@ from mergebot.planning.wording.credits import Person, Written
 
 def written(git: Git, head: str, *since: str) -> Iterator[Written]:
     """Oldest first, one at a time. Whoever only merged the base in wrote none of it, so merges are left out."""
-    for sha in git.run("rev-list", "--reverse", "--topo-order", "--no-merges", head, "--not", *since).split():
+    for sha in git.walk(head, since, "--topo-order", "--no-merges"):
         front, _, message = git.read_object(sha).partition(b"\n\n")
         headers = dict(line.partition(b" ")[::2] for line in reversed(front.split(b"\n")))
         encoding = headers.get(b"encoding", b"utf-8").decode(errors="replace")

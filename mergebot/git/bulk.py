@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from mergebot.git.repository import Git, failure
+from mergebot.git.repository import Git, GitError, checked, verified
 
 
 def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    """The id and content of each of these objects that exists."""
-    done = git.attempt("cat-file", "--batch=%(objectname) %(objectsize)", "--buffer", stdin="\n".join(oids).encode())
-    if done.returncode:
-        raise failure(done)
+    """The id and content of each of these objects, all of which must exist."""
+    done = checked(git.attempt("cat-file", "--batch", "--buffer", stdin="\n".join(oids).encode()))
     output, position = done.stdout, 0
     while position < len(output):
         start = output.index(b"\n", position) + 1
-        oid, size = output[position:start].split()
-        position = start
-        if size.isdigit():
-            position += int(size) + 1
-            yield oid.decode(), output[start : position - 1]
+        oid, kind, *size = output[position:start].decode().split()
+        if not size:
+            raise GitError(f"object {oid} is missing")
+        position = start + int(size[0]) + 1
+        yield oid, verified(oid, kind, output[start : position - 1])

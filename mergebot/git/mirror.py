@@ -1,6 +1,7 @@
 """A bare copy of one repository on GitHub. It is a cache, and may vanish at any moment."""
 
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from enum import Enum, auto
 from pathlib import Path
 from urllib.parse import quote
 
-from mergebot.git.repository import Git, GitError, Identity, failure
+from mergebot.git.repository import Git, GitError, Identity, configured, failure
 
 _PUSH_TIMEOUT = 120.0
 _WORTH_A_PROCESS = 100  # objects to look up
@@ -21,6 +22,13 @@ _NO_ENTRY = re.compile(rb"Authentication failed|could not read Username|returned
 _NO_SUCH_COMMIT = re.compile(rb"not our ref|unadvertised object")
 _REMOTE_FAULT = re.compile(
     rb"unable to access|RPC failed|early EOF|hung up|remote:|remote ref|not found|expected flush"
+)
+_DAMAGE = re.compile(
+    rb"^(error|fatal): (object file .* is empty|(loose|packed) object .* is corrupt|corrupt loose|inflate:|packfile "
+    rb"|bad (tree )?object|missing \w+ object|hash mismatch|(pack has \d+ )?unresolved delta"
+    rb"|(unable to|could not|failed to) (read|unpack|parse) (\w+ ){0,2}[0-9a-f]{40})"
+    rb"|\(missing necessary objects\)$",
+    re.IGNORECASE | re.MULTILINE,
 )
 _TURNED_AWAY = re.compile(r"(returned error:|HTTP) (403|413)")
 _NOT_PERMITTED = re.compile(r"without `workflows` permission|(returned error:|HTTP) 403")
@@ -83,6 +91,9 @@ class Mirror(Git):
     def __init__(self, git_dir: Path, remote: Remote) -> None:
         super().__init__(git_dir)
         self._remote = remote
+
+    def environment(self) -> dict[str, str]:
+        return super().environment() | {"HOME": os.devnull}  # or curl would sign in with the account's .netrc
 
     def open(self) -> str:
         """Make sure that the mirror exists, and return a name that changes whenever it is made anew."""
@@ -154,8 +165,9 @@ class Mirror(Git):
         return absent if len(absent) == 1 else {lost for commit in absent for lost in self.fetch_commits([commit])}
 
     def _absent(self, commits: Sequence[str]) -> set[str]:
+        """A fetch that is under way, or was cut short, leaves a commit without its tree. Another completes it."""
         if len(commits) < _WORTH_A_PROCESS:
-            return {commit for commit in commits if not self.find(f"{commit}^{{tree}}")}
+            return {commit for commit in commits if not self._read(f"{commit}^{{tree}}")}
         names = "".join(f"{commit}^{{tree}}\n" for commit in commits).encode()
         kinds = self.run("cat-file", "--batch-check=%(objecttype)", "--buffer", stdin=names).splitlines()
         return {commit for commit, kind in zip(commits, kinds, strict=True) if kind != "tree"}
@@ -211,6 +223,10 @@ class Mirror(Git):
             done = self.attempt(
                 *args, stdin=stdin, env=self._settings(renew, writes=args[0] == "push"), timeout=timeout
             )
+            if _DAMAGE.search(done.stderr + done.stdout):
+                # A push that fails only counts as unknown, so nobody else would have the mirror made anew.
+                (self.git_dir / "generation").unlink(missing_ok=True)
+                raise failure(done)
             if not (done.returncode and _NO_ENTRY.search(done.stderr)):
                 return done
         raise Denied(f"git {args[0]}: GitHub refused the installation's token")
@@ -228,10 +244,7 @@ class Mirror(Git):
         if writes:
             # When a connection that it has reused dies, curl sends the request again, and git never knows.
             settings += [("http.version", "HTTP/1.1"), (header, "Connection: close")]
-        environment = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_ALLOW_PROTOCOL": "http:https"}
-        for index, (name, value) in enumerate(settings):
-            environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
-        return environment
+        return configured(*settings) | {"GIT_ALLOW_PROTOCOL": "http:https"}
 
     @staticmethod
     def _namespace(base: str) -> str:

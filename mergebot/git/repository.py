@@ -1,16 +1,38 @@
-"""Objects, history and merges, with no work tree. Nothing here runs a repository's code."""
+"""Objects, history and merges, with no work tree. Nothing here runs a repository's code.
 
+Git often answers "missing", "no" or "conflict" for what it could not read. Here that is always a `GitError`.
+"""
+
+import hashlib
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from mergebot.planning.model import Conflict
 
 _TIMEOUT = 30 * 60.0  # a first fetch may be large; a stalled transfer is cut off much sooner
+_COMPLAINT = re.compile(rb"^(error:|fatal:|warning: ignoring broken ref)", re.MULTILINE)
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_HASHES = {40: "sha1", 64: "sha256"}
+
+# What git needs to start and to reach a server. A user's partial clone may need their credentials too.
+_INHERITED = re.compile(
+    r"PATH|LD_LIBRARY_PATH|TMPDIR|HOME|SSH_AUTH_SOCK|(?i:(https?|all|no)_proxy)"
+    r"|GIT_(PROXY_)?SSL_\w+|SSL_CERT_(FILE|DIR)|CURL_CA_BUNDLE"
+)
+_SETTINGS = (
+    ("core.attributesFile", os.devnull),  # git reads these two from the home folder even with no config there
+    ("core.excludesFile", os.devnull),
+    ("core.hooksPath", os.devnull),
+    ("core.useReplaceRefs", "false"),
+    ("core.commitGraph", "false"),  # a copy of the history that git trusts without checking it
+)
 
 
 class GitError(Exception):
@@ -51,15 +73,14 @@ class Git:
 
     def environment(self) -> dict[str, str]:
         """The user's git settings could change what a merge gives, and the bot's own secrets are none of git's."""
-        kept = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("GIT_", "MERGEBOT_")) or name.startswith("GIT_SSL_")
-        }
-        return kept | {
+        return {
+            **{name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
+            **configured(),
             "GIT_DIR": str(self.git_dir),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_GRAFT_FILE": f"{os.devnull}/none",
             "GIT_NO_REPLACE_OBJECTS": "1",
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
@@ -75,22 +96,29 @@ class Git:
             raise GitError(f"git {args[0]}: {error}") from error
 
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        done = self.attempt(*args, stdin=stdin, env=env)
-        if done.returncode:
-            raise failure(done)
-        return done.stdout.decode(errors="replace").strip()
+        return checked(self.attempt(*args, stdin=stdin, env=env)).stdout.decode(errors="replace").strip()
 
     def find(self, name: str) -> tuple[str, str, bytes] | None:
-        """The id, type and content of an object, or None if there is none of that name."""
+        """The id, type and content of an object, or None if there is none of that name. For a path, use `read_file`."""
+        try:
+            found = self._read(name)
+        except GitError:
+            self.close()
+            raise
+        start, peeled, _ = name.partition("^{")
+        if found is None and peeled and self._exists(start):
+            raise GitError(f"the repository is damaged: {start} leads to an object that is missing")
+        return found
+
+    def _exists(self, name: str) -> bool:
+        if _OBJECT_ID.fullmatch(name):
+            return self.find(name) is not None
+        return self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", name).returncode == 0
+
+    def _read(self, name: str) -> tuple[str, str, bytes] | None:
         with self._reading:
             try:
-                self._reader = self._reader or subprocess.Popen(
-                    ["git", "cat-file", "--batch"],
-                    env=self.environment(),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                )
+                self._reader = self._reader or _start_reader(self.environment())
                 return _ask(self._reader, name)
             except OSError as error:
                 raise GitError(f"git cat-file: {error}") from error
@@ -102,10 +130,19 @@ class Git:
         return found[2]
 
     def read_file(self, commit: str, path: str) -> bytes | None:
-        found = self.find(f"{commit}:{path}")
+        """None only if the trees on the way to it can be read, and list no such file."""
+        found = self.find(f"{commit}^{{tree}}")
         if found is None:
-            self.read_object(f"{commit}^{{tree}}")  # a lost repository must not pass for a missing file
-        return found[2] if found and found[1] == "blob" else None
+            raise GitError(f"{commit} is not in this repository")
+        row = re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % (len(found[0]) // 2), re.DOTALL)
+        content, names = found[2], path.encode(errors="surrogateescape").split(b"/")
+        for depth, name in enumerate(names, 1):
+            kinds = (0o10, 0o12) if depth == len(names) else (0o04,)  # a file or a link, or else a folder
+            oids = [oid for mode, one, oid in row.findall(content) if one == name and int(mode, 8) >> 12 in kinds]
+            if not oids:
+                return None
+            content = self.read_object(oids[0].hex())
+        return content
 
     def read_note(self, notes: str, commit: str) -> bytes | None:
         """Git files a note under the commit's id, split into as many folders as it sees fit."""
@@ -124,22 +161,24 @@ class Git:
         return Commit(found[0], headers[0][1].decode(), parents, int(stamp[0]) if stamp and stamp[0].isdigit() else 0)
 
     def is_ancestor(self, commit: str, of: str) -> bool:
-        done = self.attempt("merge-base", "--is-ancestor", commit, of)
-        if done.returncode not in (0, 1):
-            raise failure(done)
-        return done.returncode == 0
+        return checked(self.attempt("merge-base", "--is-ancestor", commit, of), 1).returncode == 0
 
-    def merge_bases(self, one: str, other: str) -> list[str]:
+    def contains(self, tip: str, commit: str) -> bool:
+        """As `is_ancestor`, for a commit that may never have been fetched. Only a whole history shows it absent."""
+        return self.is_ancestor(commit, of=tip) if self.find(commit) else commit in self.run("rev-list", tip).split()
+
+    def merge_bases(self, one: str, *others: str) -> list[str]:
         """The last commits that they share. There are several if each has merged the same third branch."""
-        done = self.attempt("merge-base", "--all", one, other)
-        if done.returncode not in (0, 1):
-            raise failure(done)
-        return done.stdout.decode().split()
+        return checked(self.attempt("merge-base", "--all", one, *others), 1).stdout.decode().split()
+
+    def walk(self, tip: str, since: Sequence[str], *options: str) -> list[str]:
+        """The lines of `rev-list` for the commits that `tip` has and `since` lack, oldest first."""
+        self.merge_bases(tip, *since)  # raises for a gap in the history of `since`, where rev-list would just stop
+        return self.run("rev-list", "--reverse", *options, tip, "--not", *since).splitlines()
 
     def first_parents(self, since: str, tip: str, most: int = -1) -> list[Commit]:
         """The commits that the branch has pointed at since `since`, oldest first."""
-        listed = self.run("rev-list", "--first-parent", "--reverse", f"--max-count={most}", tip, f"^{since}")
-        return [self.commit(sha) for sha in listed.split()]
+        return [self.commit(sha) for sha in self.walk(tip, [since], "--first-parent", f"--max-count={most}")]
 
     def write_commit(
         self, tree: str, parents: Sequence[str], message: str = "scratch", *, by: Identity = _SCRATCH, at: float = 0
@@ -152,22 +191,27 @@ class Git:
 
     def merge(self, ours: str, theirs: str) -> str | Conflict:
         """The tree of a three-way merge of two commits."""
-        done = self.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-        tree, *paths = done.stdout.decode(errors="replace").rstrip("\0").split("\0")
+        done = self.attempt("merge-tree", "--write-tree", "--name-only", "--messages", "-z", ours, theirs)
+        if b"unrelated histories" in done.stderr and not self.merge_bases(ours, theirs):
+            return Conflict(())
+        outcome, _, messages = checked(done, 1).stdout.partition(b"\0\0")
+        tree, *paths = outcome.decode(errors="replace").rstrip("\0").split("\0")
+        if not tree:  # a bad ref exits with 1, as a conflict does
+            raise failure(done)
+        # Git does not check the files that it merges line by line against their ids. Reading them does.
+        if merged := re.findall(rb"([^\0]+)\0Auto-merging\0", messages):
+            for side, path in product((ours, theirs, *self.merge_bases(ours, theirs)), merged):
+                self.read_file(side, path.decode(errors="surrogateescape"))
         if done.returncode == 0:
             return tree
-        if done.returncode == 1 and tree:  # a bad ref exits with 1 as well, but prints no tree
-            # A file that a folder displaces is listed under a name that has its side's commit added.
-            paths = [path.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for path in paths]
-            return Conflict(tuple(dict.fromkeys(paths)) or ("a renamed directory",))
-        if b"unrelated histories" in done.stderr:
-            return Conflict(())
-        raise failure(done)
+        # A file that a folder displaces is listed under a name that has its side's commit added.
+        paths = [path.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for path in paths]
+        return Conflict(tuple(dict.fromkeys(paths)) or ("a renamed directory",))
 
     def rebase(self, head: str, onto: str) -> str | Conflict:
         """The tree left by replaying the commits of `head`, merges aside, one by one."""
         tree = self.commit(onto).tree
-        for sha in self.run("rev-list", "--reverse", "--topo-order", "--no-merges", head, f"^{onto}").split():
+        for sha in self.walk(head, [onto], "--topo-order", "--no-merges"):
             parents = self.commit(sha).parents
             if not parents:
                 return Conflict(())
@@ -183,17 +227,48 @@ def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
     return GitError(f"git {done.args[1]}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
 
 
+def checked(done: subprocess.CompletedProcess[bytes], *answers: int) -> subprocess.CompletedProcess[bytes]:
+    """`answers` are the exit codes, besides 0, that mean no failure. No code counts if git has complained."""
+    if done.returncode not in (0, *answers) or _COMPLAINT.search(done.stderr):
+        raise failure(done)
+    return done
+
+
+def configured(*more: tuple[str, str]) -> dict[str, str]:
+    """The variables that give git our settings, and these."""
+    environment = {"GIT_CONFIG_COUNT": str(len(_SETTINGS) + len(more))}
+    for index, (name, value) in enumerate((*_SETTINGS, *more)):
+        environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment
+
+
+def verified(oid: str, kind: str, content: bytes) -> bytes:
+    """Git hands out whatever is stored under an id."""
+    digest = hashlib.new(_HASHES[len(oid)], f"{kind} {len(content)}\0".encode())
+    digest.update(content)
+    if digest.hexdigest() != oid:
+        raise GitError(f"object {oid} is corrupt")
+    return content
+
+
+def _start_reader(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    reader = subprocess.Popen(["git", "cat-file", "--batch"], env=environment, stdin=pipe, stdout=pipe, stderr=pipe)
+    if reader.stderr:
+        os.set_blocking(reader.stderr.fileno(), False)
+    return reader
+
+
 def _ask(reader: subprocess.Popen[bytes], name: str) -> tuple[str, str, bytes] | None:
-    if "\n" in name or not reader.stdin or not reader.stdout:
+    if "\n" in name or not reader.stdin or not reader.stdout or not reader.stderr:
         return None
     reader.stdin.write(os.fsencode(name) + b"\n")
     reader.stdin.flush()
     header = reader.stdout.readline().decode(errors="replace").split()
-    if not header:
-        raise GitError("git cat-file ended: is this a git repository?")
-    if not header[-1].isdigit():
-        return None
-    content = reader.stdout.read(int(header[2]))
-    if reader.stdout.read(1) != b"\n":
-        raise GitError("git cat-file ended in the middle of an object")
-    return header[0], header[1], content
+    size = int(header[2]) if header and header[-1].isdigit() else None
+    content = b"" if size is None else reader.stdout.read(size)
+    ended = not header or (size is not None and reader.stdout.read(1) != b"\n")
+    said = reader.stderr.read() or b""
+    if ended or (size is None and _COMPLAINT.search(said)):
+        raise GitError(f"git cannot read {name}: {said.decode(errors='replace').strip()[-1000:] or 'cat-file ended'}")
+    return None if size is None else (header[0], header[1], verified(header[0], header[1], content))

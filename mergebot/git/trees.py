@@ -1,8 +1,6 @@
 """Editing a tree with no index."""
 
-import os
-
-from mergebot.git.repository import Git, failure
+from mergebot.git.repository import Git, checked
 
 _FOLDER = b"040000"
 _TYPES = {_FOLDER: b"tree", b"160000": b"commit"}
@@ -11,7 +9,7 @@ _TYPES = {_FOLDER: b"tree", b"160000": b"commit"}
 def with_entry(git: Git, tree: str | None, path: str, entry: tuple[bytes, bytes] | None) -> str:
     """`tree` with this mode and raw object id at `path`, or with nothing there."""
     first, _, rest = path.partition("/")
-    name, rows = os.fsencode(first), _rows(git, tree)
+    name, rows = first.encode(errors="surrogateescape"), _rows(git, tree)
     if rest:
         mode, _, oid = rows.get(name, b"  ").split(b" ")
         if entry or mode == _FOLDER:
@@ -31,7 +29,5 @@ def _row(mode: bytes, oid: bytes) -> bytes:
 def _rows(git: Git, tree: str | None) -> dict[bytes, bytes]:
     if tree is None:
         return {}
-    done = git.attempt("ls-tree", "-z", tree)
-    if done.returncode:
-        raise failure(done)
+    done = checked(git.attempt("ls-tree", "-z", tree))
     return {name: row for row, _, name in (line.partition(b"\t") for line in done.stdout.split(b"\0") if line)}

@@ -35,7 +35,7 @@ class LandByPush(Push):
         # The branch may have moved on since, so comparing tips would miss a push that succeeded.
         mirror = context.mirror
         tip = mirror.fetch_base(context.queue.base).base
-        return self.commit if mirror.find(self.commit) and mirror.is_ancestor(self.commit, of=tip) else None
+        return self.commit if mirror.contains(tip, self.commit) else None
 
 
 class FenceLanding(Push):

@@ -165,7 +165,7 @@ class Landings:
 
     def _certify(self, batch: Sequence[EntryRow], base: Base) -> Certificate | None:
         since, mirror = self._queue.last_proven, self._context.mirror
-        if since and not (mirror.find(f"{since}^{{tree}}") and mirror.is_ancestor(since, of=base.tip)):
+        if since and not mirror.contains(base.tip, since):
             return None
         tree = _tree(batch, base)
         members = [

@@ -16,7 +16,7 @@ from mergebot.store.tables import LandingState
 def prove_tip(context: Context, base: Base, builds: Builds, passed_over: PassedOver) -> bool:
     """Certify the tip, build it, or give up on it. Returns whether the matter is now closed."""
     mirror, since = context.mirror, context.queue.last_proven
-    commits = mirror.first_parents(since, base.tip) if mirror.find(f"{since}^{{tree}}") else []
+    commits = mirror.first_parents(since, base.tip) if mirror.contains(base.tip, since) else []
     members, history = passed_over.members(), [commit.sha for commit in commits]
     if not commits or commits[0].parents[:1] != (since,) or any(one.commit not in history for one in members):
         passed_over.give_up("The branch's history has been rewritten since.")

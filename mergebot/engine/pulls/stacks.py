@@ -111,9 +111,7 @@ class Ties:
                 return Denied(f"#{parent.number}, on which it is based, was rewritten after it was labelled.")
             link(self._entry, fork=self._fork(parent.head) or parent.head)
         fork = links_of(self._entry).fork
-        if not (
-            self._mirror.find(fork) and any(self._mirror.is_ancestor(fork, one) for one in (parent.head, base.tip))
-        ):
+        if not (fork and any(self._mirror.contains(one, fork) for one in (parent.head, base.tip))):
             return self._stop(stacks.rewritten(parent, fork))
         return self._retarget(parent) if parent.merged and self._pull.base != self._trunk else ""
 

@@ -42,6 +42,8 @@ def of_a_change(context: Context, change: Change, base: Base, reason: str = "") 
         base.check_the_mirror()
         if known:
             return reason  # the wording may differ each time, and each new one would cost an edit
+        if not context.may_blame_a_change(error):
+            raise
         unexpected = not isinstance(error, GitError)
         log.warning("queue %d, #%d: %s", context.queue.id, change.number, error, exc_info=unexpected)
         said = str(error) if isinstance(error, GitError) else type(error).__name__
@@ -68,7 +70,7 @@ def commit_time(context: Context, head: str) -> int:
     try:
         return 0 if context.mirror.fetch_commits([head]) else context.mirror.commit(head).time
     except GitError as error:
-        if isinstance(error, Unreachable) or not context.queue.failures:
+        if isinstance(error, Unreachable) or not context.may_blame_a_change(error):
             raise
         log.warning("queue %d: %s", context.queue.id, error)
         context.mirror.close()

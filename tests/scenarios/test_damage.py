@@ -1,0 +1,178 @@
+"""A damaged object is never an absent one, and the account's own settings never reach git."""
+
+import zlib
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from mergebot.cli import main
+from mergebot.git import BaseConfig, Git, GitError
+from mergebot.git.bulk import read_objects
+from mergebot.git.workflows import read_workflows
+from mergebot.planning.model import Conflict
+from tests.world.git import commit, git
+from tests.world.world import CONFIG
+
+WORKFLOW = ".github/workflows/ci.yml"
+LINES = "".join(f"{number}\n" for number in range(20))
+HARMS = {
+    "missing": lambda _: None,
+    "empty": lambda _: b"",
+    "cut short": lambda stored: stored[: len(stored) // 2],
+    "altered": lambda stored: zlib.compress(zlib.decompress(stored)[:-2] + b"?\n"),
+}
+
+
+def damage(repository, name, harm):
+    oid = git(repository, "rev-parse", name)
+    file = repository / "objects" / oid[:2] / oid[2:]
+    left = HARMS[harm](file.read_bytes())
+    file.unlink()
+    if left is not None:
+        file.write_bytes(left)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """root - fork - ours, and fork - middle - theirs. `clash` conflicts with `ours`."""
+    folder = tmp_path / "repository.git"
+    git(tmp_path, "init", "--quiet", "--bare", "--template=", folder)
+    made = {None: None}
+    for at, (name, parent, files) in enumerate(
+        [
+            ("root", None, {CONFIG: "jobs: {unit: {}}", WORKFLOW: "on: push"}),
+            ("fork", "root", {"list": LINES}),
+            ("ours", "fork", {"list": f"first\n{LINES}"}),
+            ("middle", "fork", {"other": "other"}),
+            ("theirs", "middle", {"list": f"{LINES}last\n"}),
+            ("clash", "fork", {"list": f"another\n{LINES}"}),
+        ]
+    ):
+        made[name] = commit(folder, made[parent], files, name, 1000 + at)
+        git(folder, "branch", name, made[name])
+    git(folder, "symbolic-ref", "HEAD", "refs/heads/ours")
+    return folder
+
+
+def questions(repository):
+    fork, config = (git(repository, "rev-parse", name) for name in ("fork", f"ours:{CONFIG}"))
+    return {
+        "config": lambda one: BaseConfig(one, "ours").config,
+        "workflows": lambda one: read_workflows(one, "ours"),
+        "bulk": lambda one: list(read_objects(one, [config])),
+        "head": lambda one: one.find("HEAD^{commit}"),
+        "ancestor": lambda one: one.is_ancestor("root", of="theirs"),
+        "contains": lambda one: one.contains("theirs", fork),
+        "bases": lambda one: one.merge_bases("ours", "theirs"),
+        "walk": lambda one: one.walk("ours", ["theirs"]),
+        "merge": lambda one: one.merge("ours", "theirs"),
+    }
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize(
+    "name", [f"ours:{CONFIG}", "ours:.github", "ours", "fork", "middle", "fork^{tree}", "fork:list", "theirs:list"]
+)
+def test_every_question_gets_the_right_answer_or_an_error(repository, name, harm):
+    asked, failed = questions(repository), []
+    with closing(Git(repository)) as whole:
+        right = {question: ask(whole) for question, ask in asked.items()}
+
+    damage(repository, name, harm)
+
+    with closing(Git(repository)) as damaged:
+        for question, ask in asked.items():
+            try:
+                assert ask(damaged) == right[question], question
+            except GitError:
+                failed.append(question)
+    assert failed or harm == "altered"  # the end of a commit's message bears on no answer
+
+
+@pytest.mark.parametrize("path", ["nothing", ".github", ".github/nothing", "list/inside", "nothing/inside"])
+def test_a_file_that_is_not_there_is_absent(repository, path):
+    with closing(Git(repository)) as whole:
+        assert whole.read_file("ours", path) is None
+
+
+@pytest.mark.parametrize("variable", ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_PARAMETERS"])
+def test_the_accounts_settings_do_not_resolve_a_conflict(repository, tmp_path, monkeypatch, variable):
+    for file in (".config/git/attributes", "git/attributes", ".gitattributes"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text("* merge=union\n")
+    for file in (".gitconfig", "git/config"):
+        (tmp_path / file).write_text("[merge]\ndefault = union\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setenv(variable, "'merge.default=union'" if variable.startswith("GIT") else str(tmp_path))
+
+    with closing(Git(repository)) as one:
+        assert one.merge("ours", "clash") == Conflict(("list",))
+
+
+def test_replacements_and_grafts_do_not_change_history(repository):
+    git(repository, "config", "core.useReplaceRefs", "true")
+    (repository / "info").mkdir()
+    (repository / "info/grafts").write_text(git(repository, "rev-parse", "middle") + "\n")
+    git(repository, "replace", "theirs", "root")
+
+    with closing(Git(repository)) as one:
+        assert one.is_ancestor("fork", of="theirs")
+
+
+def test_git_inherits_proxies_and_authorities_and_no_secrets(tmp_path, monkeypatch):
+    kept = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "no_proxy", "GIT_SSL_CAINFO", "SSL_CERT_FILE"], "set")
+    for name in [*kept, "MERGEBOT_WEBHOOK_SECRET", "PGPASSWORD", "SSH_ASKPASS", "GIT_ATTR_SOURCE", "LANGUAGE"]:
+        monkeypatch.setenv(name, "set")
+
+    assert {name: value for name, value in Git(tmp_path).environment().items() if value == "set"} == kept
+
+
+def mirror_of(world):
+    [mirror] = (world.settings.data_dir / "mirrors").glob("*.git")
+    return mirror
+
+
+@pytest.mark.parametrize("harm", ["empty", pytest.param("missing", marks=pytest.mark.slow)])
+def test_a_damaged_config_still_stops_a_change_that_fails_its_job(world, harm):
+    [broken] = world.queue("Broken")
+    damage(mirror_of(world), f"{world.tip()}:{CONFIG}", harm)
+
+    world.restart_bot()
+    assert broken.status == "Queued"
+    world.wait(seconds=5)
+    world.ci.fail([broken])
+
+    assert (world.landed_on(), broken.status) == ([], "Removed from the queue")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("part", ["", "^{tree}", ":work-0.txt"])
+@pytest.mark.parametrize("after_a_failure", [False, True])
+def test_a_change_whose_objects_are_damaged_lands_all_the_same(world, part, harm, after_a_failure):
+    [change] = world.queue("Change")
+    damage(mirror_of(world), change.head + part, harm)
+    if after_a_failure:
+        with world.bot.database.begin() as connection:
+            connection.exec_driver_sql("UPDATE queue SET failures = 1")
+
+    world.push({"meanwhile.txt": "meanwhile"})
+    for _ in range(3):
+        world.wait(minutes=1)
+    world.ci.succeed([change])
+    for _ in range(3):
+        world.wait(minutes=1)
+
+    assert (change.status, change.comments) == ("Landed", [])
+
+
+@pytest.mark.parametrize("command", [["footprint", "fork", "ours"], ["replay"]])
+def test_a_command_names_the_object_that_it_cannot_read(repository, command):
+    oid = git(repository, "rev-parse", f"ours:{CONFIG}")
+    damage(repository, oid, "empty")
+
+    done = CliRunner().invoke(main, [*command, "--repo", str(repository)])
+
+    assert (done.exit_code, oid in done.output) == (2, True), done.output
