@@ -177,6 +177,8 @@ class QueuePass:
         hints, now, active = self._hints, self._context.clock(), self._entries.active
         if hints.about(Topic.UNARCHIVED):  # first, or a review would find that they have timed out
             self._start_builds_again("CI could not report while the repository was archived")
+        if newcomers:
+            rewrites.look_up(self._context)
         named = unlabelled | {hint.number for hint in hints.about(Topic.PULL_REQUEST)}
         named |= stacks.dependants(active, of=named)
         named.update(row.number for row in self._gate.verifications.stirred(hints.commits) if not row.by_label)

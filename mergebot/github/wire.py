@@ -174,11 +174,13 @@ class IssueEvent(BaseModel):
 
 class Activity(BaseModel):
     activity_type: str
+    before: str
     after: str
+    timestamp: Time
     actor: str = at("actor", "login", default="")
 
     def fact(self) -> facts.Push:
-        return facts.Push(self.actor, self.after, created=self.activity_type == "branch_creation")
+        return facts.Push(self.actor, self.after, self.activity_type == "branch_creation", self.before, self.timestamp)
 
 
 class Review(BaseModel):

@@ -69,6 +69,8 @@ class Push:
     actor: str
     head: str
     created: bool = False  # it made the branch
+    former_head: str = ""
+    at: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -42,3 +42,10 @@ def explain(refusal: str) -> str:
             f"{reason} If the branch requires pull requests to be up to date, switch that off: the queue replaces it."
         )
     return reason
+
+
+def changes_nothing(base: str) -> str:
+    return (
+        f"Nothing would change: merging it leaves {code(base)} exactly as it is, so the commit would be empty. If it "
+        f"reverts something that was squashed or rebased, make the revert on a new branch from {code(base)}."
+    )

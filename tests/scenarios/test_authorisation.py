@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.world.git import git
+from tests.world.git import commit, git
 
 
 def test_a_label_from_someone_without_write_access_is_refused(world):
@@ -213,3 +213,24 @@ def test_a_retry_covers_no_commit_pushed_since_the_label(world):
 
     change.label()
     assert world.ci.running() == [[change]]
+
+
+@pytest.mark.known_failure("k46")
+@pytest.mark.parametrize("fork_of", [None, pytest.param("stranger", marks=pytest.mark.slow)])
+def test_a_head_that_is_dated_ahead_is_not_taken_for_a_new_push(world, monkeypatch, fork_of):
+    world.webhooks_lost = True
+    monkeypatch.setattr("tests.world.world.commit", lambda *args: commit(*args[:-1], world.now + 8 * 3600))
+    change = world.open_pull_request("From the future", fork_of=fork_of)
+
+    change.label()
+    world.sweep()
+    world.wait(seconds=10)
+    if fork_of:
+        assert "The date of its head commit is in the future" in change.comments[0]
+        change.label()
+        world.sweep()
+    world.ci.succeed([change])
+    world.sweep()
+
+    assert change.merged
+    assert len(change.comments) == bool(fork_of)

@@ -234,3 +234,33 @@ def test_a_force_push_in_the_middle_of_a_batch_is_told_of_and_the_rest_is_tested
     assert world.tip() == before
     world.ci.succeed([b, c])
     assert audit(world) == ["2 proven, 1 intermediate, 0 unproven"]
+
+
+@pytest.mark.known_failure("k45")
+def test_one_members_skip_marker_does_not_stop_the_bases_ci_for_the_rest(world):
+    world.configure("runners: 1\njobs: {unit: {}}")
+    first, code, docs = world.queue("First", "Code", "Docs [skip ci]")
+    world.ci.succeed([first])
+    world.wait(minutes=1)
+
+    world.ci.succeed([code, docs])
+
+    assert (world.landed_on(), len(world.landings())) == ([first, code, docs], 2)
+    assert git(world.origin, "log", "-1", "--format=%b", "main") == "Docs (skip ci)"
+
+
+@pytest.mark.slow
+def test_a_member_that_repeats_another_is_not_squashed_after_it(world):
+    world.configure(f"runners: 1\njobs: {{unit: {{}}}}\n{SQUASHED}")
+    [first] = world.queue("First")
+    fix, again, other = (world.open_pull_request(title, {title[0]: "1"}) for title in ("Fix", "Fix again", "Other"))
+    world.enqueue(fix, again, other)
+
+    for _ in range(4):
+        for pulls in world.ci.running():
+            world.ci.succeed(pulls)
+        world.wait(minutes=1)
+
+    assert world.landed_on() == [first, fix, other]
+    assert "Nothing would change" in again.comments[0]
+    assert audit(world)[-1].endswith(" 0 unproven")

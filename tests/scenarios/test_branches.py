@@ -221,3 +221,35 @@ def test_history_rewritten_with_the_same_tree_is_not_merged_back_for_all_its_evi
 
     assert "A force-push removed commits from `main`" in change.comments[0]
     assert git(world.origin, "rev-list", "--count", "main") == "1"
+
+
+@pytest.mark.known_failure("k43")
+@pytest.mark.parametrize("history", ["never used", "used before", "listed late", "seen half way"])
+def test_a_force_push_while_nothing_is_queued_ejects_its_carrier_once(world, history):
+    world.sandbox.switches.activity_shows_at_once = history in ("never used", "used before")
+    if history == "used before":
+        world.ci.succeed(world.queue("Earlier"))
+        world.wait(minutes=5)
+    start = world.tip()
+    mistake = world.push({"password.txt": "hunter2"})
+    carrier = world.open_pull_request("Carrier")
+    if history == "seen half way":
+        carrier.label()
+        carrier.unlabel()
+        world.push({"more.txt": "more"})
+    world.sandbox.push_at_once("acme/shop", "main", start)
+    world.sandbox.webhooks.take()  # and they are lost
+
+    carrier.label()
+    world.wait(minutes=1)
+    if history == "listed late":
+        world.ci.succeed([carrier])
+
+    [comment] = carrier.comments
+    assert f"would bring them back, starting with {mistake}" in comment
+    assert world.tip() == start
+
+    carrier.label()
+    for pulls in world.ci.running():  # none, where it has passed already
+        world.ci.succeed(pulls)
+    assert carrier.merged

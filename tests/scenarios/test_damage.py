@@ -10,6 +10,7 @@ from mergebot.cli import main
 from mergebot.git import BaseConfig, Git, GitError
 from mergebot.git.bulk import read_objects
 from mergebot.git.workflows import read_workflows
+from mergebot.github import Unavailable
 from mergebot.planning.model import Conflict
 from tests.world.git import commit, git
 from tests.world.world import CONFIG
@@ -176,3 +177,15 @@ def test_a_command_names_the_object_that_it_cannot_read(repository, command):
     done = CliRunner().invoke(main, [*command, "--repo", str(repository)])
 
     assert (done.exit_code, oid in done.output) == (2, True), done.output
+
+
+@pytest.mark.slow
+def test_a_config_that_the_api_cannot_find_yet_is_not_remembered_as_absent(world):
+    world.sweep()
+    with world.bot.database.connect() as connection:
+        [known] = connection.exec_driver_sql("SELECT installation, id FROM repository").all()
+
+    with world.bot.app.repo(*known, "acme/shop", "main") as repo:
+        assert repo.file(world.tip(), "nothing") is None
+        with pytest.raises(Unavailable):
+            repo.file("1" * 40, CONFIG)

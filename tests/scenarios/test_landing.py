@@ -185,3 +185,24 @@ def test_a_refusal_while_github_works_out_mergeability_is_waited_out(world, monk
         world.wait(seconds=12)
 
     assert (change.merged, change.comments) == (True, [])
+
+
+@pytest.mark.known_failure("k44")
+@pytest.mark.parametrize(
+    "method", ["squash", *(pytest.param(one, marks=pytest.mark.slow) for one in ("rebase", "merge"))]
+)
+def test_a_revert_on_a_squashed_branch_makes_no_empty_squash_or_rebase(world, method):
+    world.configure("method: squash\njobs: {unit: {}}")
+    feature = world.open_pull_request("Feature", {"feature.txt": "new"})
+    feature.label()
+    world.ci.succeed([feature])
+    revert, tip = world.open_pull_request("Revert", {"feature.txt": None}, parent=feature.head), world.tip()
+
+    revert.label({"merge": "merge-commit"}.get(method, f"merge-{method}"))
+    revert.label()
+
+    if method == "merge":
+        assert revert.merged
+    else:
+        assert (world.tip(), revert.status) == (tip, "Removed from the queue")
+        assert "Nothing would change" in revert.comments[0]

@@ -21,7 +21,7 @@ from mergebot.engine.context import Context
 from mergebot.engine.gate.people import approver_of
 from mergebot.engine.gate.retries import unverified_in
 from mergebot.engine.pulls import trouble
-from mergebot.engine.pulls.sightings import sight
+from mergebot.engine.pulls.sightings import recorded_pushes, sight
 from mergebot.engine.pulls.trunks import trunk_of
 from mergebot.planning import limits
 from mergebot.planning.building.pacing import builds_may_start_at
@@ -87,7 +87,9 @@ class Tries:
     def _was_seen(self, pull: PullRequest, at: float) -> bool:
         context = self._context
         sightings = [Sighting(one.head, one.at, one.pushed) for one in sight(context, pull)]
-        return tries.was_seen(pull, sightings, committed_at=trouble.commit_time(context, pull.head), at=at)
+        committed_at = trouble.commit_time(context, pull.head)
+        sightings += recorded_pushes(context, pull) if committed_at > at else []
+        return tries.was_seen(pull, sightings, committed_at=committed_at, at=at)
 
     def _build_of(self, order: OrderRow) -> BuildRow | None:
         return next(

@@ -16,7 +16,7 @@ from mergebot.engine.landing.certifying import certify, surveys
 from mergebot.engine.landing.passed_over import PassedOver
 from mergebot.engine.landing.tip import prove_tip
 from mergebot.engine.landing.wording import message_for
-from mergebot.engine.pulls import stacks
+from mergebot.engine.pulls import rewrites, stacks
 from mergebot.engine.pulls.entries import Entries
 from mergebot.engine.pulls.reviewing import Reviewer
 from mergebot.engine.telling.reports import show
@@ -26,7 +26,7 @@ from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.model import Change, Conflict, Method
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import Land
-from mergebot.planning.wording.composing import Message
+from mergebot.planning.wording.composing import Message, for_one_push
 from mergebot.store.tables import EffectState, EntryRow, EntryState, LandingRow, LandingState
 
 _REFUSAL_STANDS = 60 * 60.0  # for this long after GitHub refuses a batch's push, no other batch is pushed
@@ -102,7 +102,8 @@ class Landings:
         if len(pulls) < len(due):
             return any(entry.state != EntryState.QUEUED for entry in due)
         replan = planned != [entry.method for entry in due] or (len(due) > 1 and any(entry.gate for entry in due))
-        if replan or not stacks.may_land(due, pulls, self._queue.base) or self._results_changed(batch, base):
+        replan = replan or not stacks.may_land(due, pulls, self._queue.base) or self._results_changed(batch, base)
+        if replan or rewrites.look_up(self._context) or self._would_change_nothing(batch[0], earlier[0], base):
             return True
         certificate = self._certify(batch, base)
         if certificate is None:
@@ -151,6 +152,15 @@ class Landings:
         if self._context.mirror.is_ancestor(entry.head, of=base.tip):
             self._entries.end(entry, EntryState.WITHDRAWN, "Its commits are on the base branch already.")
         return not entry.active
+
+    def _would_change_nothing(self, entry: EntryRow, earlier: list[LandingRow], base: Base) -> bool:
+        """If its squash or rebase would be empty, this ends it. A merge commit still joins two histories."""
+        mirror, method = self._context.mirror, base.method_for(entry.method)
+        if method is Method.MERGE or base.merge(base.tip, entry.head) != mirror.commit(base.tip).tree:
+            return False
+        if mirror.fetch_base(self._queue.base).base == base.tip and not self._is_on_the_base(entry, earlier, base):
+            self._entries.end(entry, EntryState.EJECTED, refusals.changes_nothing(self._queue.base))
+        return True
 
     def _results_changed(self, batch: Sequence[EntryRow], base: Base) -> bool:
         """Read again the checks that the landing would rest on: one may be running anew."""
@@ -206,9 +216,9 @@ class Landings:
     ) -> None:
         mirror, by, now = self._context.mirror, self._context.identity, self._context.clock()
         commit, certificate = base.tip, proven
-        for count, (entry, message) in enumerate(zip(batch, messages, strict=True), 1):
+        for count, (entry, message) in enumerate(zip(batch, for_one_push(list(map(str, messages))), strict=True), 1):
             tree = proven.tree if count == len(batch) else _tree(batch[:count], base)
-            commit = mirror.write_commit(tree, [commit, entry.head], str(message), by=by, at=now)
+            commit = mirror.write_commit(tree, [commit, entry.head], message, by=by, at=now)
             certificate = certificate.with_member_at(entry.number, commit)
         inner = mirror.first_parents(proven.parent, commit)[:-1] if proven.members else []
         certificate = certificate.model_copy(update={"commit": commit, "intermediate": tuple(one.sha for one in inner)})

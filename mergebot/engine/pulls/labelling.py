@@ -8,6 +8,7 @@ from mergebot.engine.building import retries
 from mergebot.engine.context import Context
 from mergebot.engine.pulls import bots, stacks, trouble
 from mergebot.engine.pulls.entries import LAG_SECONDS, Entries, title_of
+from mergebot.engine.pulls.sightings import recorded_pushes
 from mergebot.engine.pulls.trunks import footing_when_labelled
 from mergebot.planning import limits
 from mergebot.planning.facts import IssueEvent, PullRequest
@@ -106,13 +107,15 @@ class Labellings:
         ties = stacks.Ties(context, entry, pull)
         pull, label, covered = ties.as_labelled(label)
         told = [Labelling(one.actor, one.head, one.base, one.at) for one in seen if one.label == entry.label.casefold()]
+        committed_at = 0 if entry.id else trouble.commit_time(context, pull.head)  # it bears only on admission
+        pushes = recorded_pushes(context, pull) if committed_at > label.event.at and not told else []
         verdict = authorise(
             label,
             pull,
             [*told, *ties.vouched_for()],
-            [Sighting(one.head, one.at, one.pushed) for one in seen],
+            [*(Sighting(one.head, one.at, one.pushed) for one in seen), *pushes],
             by_writer=context.repo.can_write(label.event.actor),
-            committed_at=0 if entry.id else trouble.commit_time(context, pull.head),  # it bears only on admission
+            committed_at=committed_at,
             admitted=covered if entry.id else None,
             now=context.clock(),
         )

@@ -5,7 +5,7 @@ So it is ejected, once. Whoever queues it again has been told.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from sqlmodel import select
@@ -18,7 +18,7 @@ from mergebot.store.tables import EntryRow, EntryState, TranscriptRow
 log = logging.getLogger(__name__)
 
 _REMEMBERED_FOR = 30 * 24 * 60 * 60.0  # less than the transcript, which says who has been told
-_MOST_REWRITES = 20
+_MOST_REWRITES = 100  # as many as GitHub lists at once
 _MOST_COMMITS = 100
 _TOLD = "holds removed commits"
 
@@ -50,33 +50,60 @@ def note(context: Context) -> None:
     context.journal.save(queue, context.journal.line("rewritten", text))
 
 
+def look_up(context: Context) -> bool:
+    """Ask GitHub for force-pushes that no pass saw, as none does while nothing is queued. True if there are any."""
+    queue = context.queue
+    known = [Rewrite(**one) for one in queue.rewrites]
+    since = max(context.clock() - _REMEMBERED_FOR, known[0].at if len(known) >= _MOST_REWRITES else 0)
+    unseen = [
+        push
+        for push in context.repo.pushes(queue.base, only_forced=True)
+        if push.at > since
+        and not any(one.former_tip == push.former_head and (one.removed or one.at >= push.at) for one in known)
+    ]
+    if not unseen:
+        return False
+    lost = context.mirror.fetch_commits(push.former_head for push in unseen)
+    lines = []
+    for push in reversed(unseen):
+        removed = [] if push.former_head in lost else _oldest(context, push.former_head)
+        known.append(Rewrite(push.former_head, push.at, removed))
+        lines.append(context.journal.line("rewritten", f"the base was force-pushed from {push.former_head}"))
+    queue.rewrites = [asdict(one) for one in sorted(known, key=lambda one: one.at)[-_MOST_REWRITES:]]
+    context.journal.save(queue, *lines)
+    return True
+
+
 def eject_holders(context: Context, entries: Entries) -> None:
     """Eject each queued change that would bring removed commits back, unless it has been told so before."""
-    for rewrite in (Rewrite(**one) for one in context.queue.rewrites):
-        lines = select(TranscriptRow).filter_by(queue=context.queue.id, kind=_TOLD, key=rewrite.former_tip)
-        told = {line.number for line in context.journal.all(lines)}
-        untold = [entry for entry in entries.rows if entry.state == EntryState.QUEUED and entry.number not in told]
-        if _brought_back(context, rewrite, untold):  # one walk clears them all, as it nearly always does
-            for entry in untold:
-                if commits := _brought_back(context, rewrite, [entry]):
-                    line = context.journal.line(_TOLD, commits[0], entry.number, rewrite.former_tip)
-                    entries.end(entry, EntryState.EJECTED, _reason(context.queue.base, commits[0]), "", line)
+    rewrites = [Rewrite(**one) for one in context.queue.rewrites if one["removed"]]
+    queued = [entry for entry in entries.rows if entry.state == EntryState.QUEUED]
+    if not (rewrites and queued):
+        return
+    lost = context.mirror.fetch_commits(entry.head for entry in queued)  # those cannot be built, let alone land
+    queued = [entry for entry in queued if entry.head not in lost]
+    arriving = _arriving(context, queued)  # one walk clears them all, as it nearly always does
+    for rewrite in [one for one in rewrites if not arriving.isdisjoint(one.removed)]:
+        lines = context.journal.all(select(TranscriptRow).filter_by(queue=context.queue.id, kind=_TOLD))
+        # A pass and GitHub may know one force-push by different former tips.
+        told = {line.number for line in lines if line.key == rewrite.former_tip or line.text in rewrite.removed}
+        for entry in [entry for entry in queued if entry.active and entry.number not in told]:
+            held = _arriving(context, [entry])
+            if first := next((commit for commit in rewrite.removed if commit in held), None):
+                line = context.journal.line(_TOLD, first, entry.number, rewrite.former_tip)
+                entries.end(entry, EntryState.EJECTED, _reason(context.queue.base, first), "", line)
 
 
 def _oldest(context: Context, former: str) -> list[str]:
     """The first commits that `former` has and the tip lacks, and every one at which a line of such commits begins."""
-    listed = context.mirror.run("rev-list", "--parents", "--topo-order", "--reverse", former, f"^{context.queue.tip}")
-    parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
+    listed = context.mirror.walk(former, [context.queue.tip], "--parents", "--topo-order")
+    parents = {commit: rest for commit, *rest in map(str.split, listed)}
     return [one for rank, one in enumerate(parents) if rank < _MOST_COMMITS or parents.keys().isdisjoint(parents[one])]
 
 
-def _brought_back(context: Context, rewrite: Rewrite, entries: Iterable[EntryRow]) -> list[str]:
-    heads = [entry.head for entry in entries if context.mirror.find(f"{entry.head}^{{tree}}")]
-    if not heads:
-        return []
-    walk = "\n".join([*heads, f"^{context.queue.tip}", ""]).encode()
-    arriving = set(context.mirror.run("rev-list", "--stdin", stdin=walk).split())
-    return [commit for commit in rewrite.removed if commit in arriving]
+def _arriving(context: Context, entries: Sequence[EntryRow]) -> set[str]:
+    walk = "\n".join([*(entry.head for entry in entries), f"^{context.queue.tip}", ""]).encode()
+    return set(context.mirror.run("rev-list", "--stdin", stdin=walk).split())
 
 
 def _reason(base: str, commit: str) -> str:

@@ -2,6 +2,7 @@
 
 from mergebot.engine.context import Context
 from mergebot.planning.facts import PullRequest
+from mergebot.planning.pulls.authorisation import Sighting
 from mergebot.store.queues import sightings_of
 from mergebot.store.tables import SightingRow
 
@@ -14,3 +15,9 @@ def sight(context: Context, pull: PullRequest) -> list[SightingRow]:
         seen.append(SightingRow(repository=repository, number=pull.number, head=pull.head, base=pull.base, at=now))
         context.journal.save(seen[-1])
     return seen
+
+
+def recorded_pushes(context: Context, pull: PullRequest) -> list[Sighting]:
+    """When GitHub says that the head was pushed, which a commit's date only suggests. Forks cannot be read."""
+    pushes = [] if pull.from_fork else context.repo.pushes(pull.branch)
+    return [Sighting(push.head, push.at, pushed=True) for push in pushes]

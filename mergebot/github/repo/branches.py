@@ -5,7 +5,9 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, model_validator
 
+from mergebot.config import ConfigError
 from mergebot.github import wire
+from mergebot.github.errors import Refused, Unavailable
 from mergebot.github.protection import Branch, read_rules
 from mergebot.github.repo.reach import Reach, quoted
 from mergebot.github.restraints import read_restraints
@@ -18,6 +20,7 @@ from mergebot.planning.facts import (
 
 class _Content(BaseModel):
     content: str = ""
+    encoding: str = ""
 
     @model_validator(mode="before")
     @classmethod
@@ -51,10 +54,21 @@ class Branches(Reach):
         return read_restraints(self._http, self.facts.full_name, name, self.app_id, classic=classic)
 
     def file(self, commit: str, path: str) -> bytes | None:
-        found = self._find(_Content, f"/contents/{quote(path)}", {"ref": commit}, often_missing=True)
-        return b64decode(found.content) if found else None
+        """None only if the commit has no such file. GitHub also answers 404 for a commit that it cannot find yet."""
+        try:
+            found = wire.parse(_Content, self._http.get(f"{self._root}/contents/{quote(path)}", {"ref": commit}))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            if "No commit found" in refusal.message:
+                raise Unavailable(f"GitHub's API cannot find {commit}") from refusal
+            return None
+        if found.encoding == "none":  # above 1 MB, the content is given as empty
+            raise ConfigError(f"{path}: the file is too large")
+        return b64decode(found.content)
 
-    def pushes(self, name: str) -> list[Push]:
+    def pushes(self, name: str, *, only_forced: bool = False) -> list[Push]:
         """The last hundred to this branch, newest first."""
-        found = self._find(list[wire.Activity], "/activity", {"ref": f"refs/heads/{name}", "per_page": 100})
+        kind = {"activity_type": "force_push"} if only_forced else {}
+        found = self._find(list[wire.Activity], "/activity", {"ref": f"refs/heads/{name}", "per_page": 100, **kind})
         return [activity.fact() for activity in found or []]

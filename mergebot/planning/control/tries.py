@@ -22,8 +22,8 @@ _ROUNDING = 1e-6
 
 def was_seen(pull: PullRequest, sightings: Sequence[Sighting], *, committed_at: float, at: float) -> bool:
     """Whether someone who commented at this time had this head before them. A comment names none."""
-    if pull.from_fork:
-        return seen_before_and_unmoved(pull.head, at, sightings)
+    if (seen := seen_before_and_unmoved(pull.head, at, sightings)) or pull.from_fork:
+        return seen
     # Whoever can push to a branch of this repository could have asked too, so only a sign of a later push counts.
     return committed_at <= at and not any(one.at > at and (one.pushed or one.head != pull.head) for one in sightings)
 

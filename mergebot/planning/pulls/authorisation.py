@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mergebot.planning.facts import IssueEvent, PullRequest
-from mergebot.planning.text import code
+from mergebot.planning.text import code, date_and_time
 
 GRACE = 10.0  # how long a webhook, or GitHub's own record of the head, may lag behind a label
 _SAME_MOMENT = 2.0  # a webhook's time and its issue event's are stamped apart
@@ -89,10 +89,8 @@ def authorise(
     now: float,
 ) -> Denied | Undecided | None:
     """None if the label covers the pull request as it is now. `admitted` is the head and base it covered before."""
-    if not by_writer and label.event.actor in ("", "ghost"):
-        return Denied("The label was added by an account that has since been deleted.")
     if not by_writer:
-        return Denied(f"The label was added by {code(label.event.actor)}, who has no write access.")
+        return _by_no_writer(label.event.actor)
     if denied := voided(label):
         return denied
     if admitted and admitted != (pull.head, pull.base):
@@ -107,13 +105,27 @@ def authorise(
         return Denied(_NEW_HEAD)
     if told:
         doubt = _NEW_BASE if any(one.head == pull.head for one in told) else _NEW_HEAD
-    elif not admitted and committed_at > at:  # anyone can set that date, so it only ever counts against a head
-        doubt = _NEW_HEAD
-    elif admitted or not pull.from_fork or seen_before_and_unmoved(pull.head, at, sightings):
+    elif admitted or seen_before_and_unmoved(pull.head, at, sightings):
+        return None
+    elif committed_at > at:  # anyone can set that date, so it only ever counts against a head
+        doubt = _dated_later(committed_at, now)
+    elif not pull.from_fork:
         return None  # whoever can push to a branch of this repository could have labelled it too
     else:
         doubt = "The label's webhook never arrived, so there is no telling which commit of this fork it was meant for."
     return Undecided(at + GRACE) if now < at + GRACE else Denied(doubt)
+
+
+def _by_no_writer(actor: str) -> Denied:
+    if actor in ("", "ghost"):
+        return Denied("The label was added by an account that has since been deleted.")
+    return Denied(f"The label was added by {code(actor)}, who has no write access.")
+
+
+def _dated_later(committed_at: float, now: float) -> str:
+    if committed_at > now:  # perhaps by more than a calendar can show
+        return "The date of its head commit is in the future, so there is no telling whether the label came after it."
+    return f"New commits were pushed after it was labelled, to judge by its head's date: {date_and_time(committed_at)}."
 
 
 def seen_before_and_unmoved(head: str, labelled_at: float, sightings: Sequence[Sighting]) -> bool:

@@ -1,7 +1,7 @@
 """The title and body of a merge commit or a squash, from a template or the repository's settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -16,6 +16,11 @@ _TITLES = {"MERGE_MESSAGE": "Merge pull request #{number} from {source}", "COMMI
 _BODIES = {"PR_BODY": "{body}", "PR_TITLE": "{title}", "COMMIT_MESSAGES": "{details}"}
 _TRAILER = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*+: |\(cherry picked from commit ")
 _DIVIDER = re.compile(r"^(?=---(?:\s|$)|# -++ >8 -)", re.MULTILINE)  # git looks for no trailer below one of these
+_SKIPS_ACTIONS = re.compile(r"\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true$", re.I | re.M)
+_CI = "(?:ci|actions|azp|azure ?pipelines)"
+_SKIPS_ANY_CI = re.compile(
+    rf"\[((?:skip|no)[ _-]{_CI}|{_CI}[ _-]skip)\]|\*\*\*(NO_CI)\*\*\*|^(skip-checks: *true)\b", re.I | re.M
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,13 @@ def draft(method: Method, template: str | None, pull: PullRequest, repository: R
     )
     opener = pull.author.casefold() if squash else ""
     return Draft(cut(defused(title), _MOST_TITLE), cut(text, MOST_TEXT), trailers, credits, opener, routine)
+
+
+def for_one_push(messages: Sequence[str]) -> list[str]:
+    """One marker such as `[skip ci]` stops CI for a whole push. Unless all ask for that, it becomes `(skip ci)`."""
+    if len(messages) == 1 or all(map(_SKIPS_ACTIONS.search, messages)):
+        return list(messages)
+    return [_SKIPS_ANY_CI.sub(r"(\1\2\3)", message) for message in messages]
 
 
 def _is_verbatim(description: str, body: str) -> bool:

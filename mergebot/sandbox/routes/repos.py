@@ -90,6 +90,7 @@ def list_activity(call: Call) -> Reply:
     """The newest first, and `ref` may be a branch's bare name [spec]. Only the first page is served."""
     ref = call.query.get("ref")
     found = [one for one in reversed(call.repo.activity) if ref in (None, one.ref, one.ref.removeprefix("refs/heads/"))]
+    found = [one for one in found if call.query.get("activity_type") in (None, one.kind)]  # [spec]
     if not call.hub.switches.activity_shows_at_once:  # [unconfirmed]
         found = [one for one in found if one.at + 10 <= call.hub.clock()]
     return reply([_activity(call, one) for one in found[: min(call.number("per_page", 30), 100)]])
