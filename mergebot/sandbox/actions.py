@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from mergebot.sandbox import artifacts, checks, events
 from mergebot.sandbox.accounts import Actor
@@ -106,10 +107,27 @@ class Actions:
         """Zip the files as an artifact of the run's current attempt. Returns its id."""
         archive = artifacts.pack(files)
         with self._hub.lock:
-            run = self._run(run_id)
-            artifact = artifacts.add(self._hub, run, name, archive, retention_days)
-            self._hub.record(self._bot, run.repo, "artifact", run_id=run.id, id=artifact.id, name=name)
-            return artifact.id
+            return self.add_artifact(self._run(run_id), name, archive, retention_days)
+
+    def add_artifact(
+        self,
+        run: WorkflowRun,
+        name: str,
+        archive: bytes,
+        days: float = artifacts.RETENTION_DAYS,
+        *,
+        overwrite: bool = False,
+    ) -> int:
+        for old in artifacts.of_run(self._hub, run):
+            if overwrite and old.name == name:
+                del self._hub.artifacts[old.id]
+        artifact = artifacts.add(self._hub, run, name, archive, days)
+        self._hub.record(self._bot, run.repo, "artifact", run_id=run.id, id=artifact.id, name=name)
+        return artifact.id
+
+    def queue_job(self, run: WorkflowRun, key: JobKey, needs: Iterable[str] = ()) -> None:
+        run.needs.setdefault(key[0], set()).update(needs)
+        self._put_job(run, key, {})
 
     def cancel(self, run: WorkflowRun, actor: Actor) -> None:
         if run.status == "completed":
@@ -117,7 +135,7 @@ class Actions:
         self._hub.record(actor, run.repo, "cancel", run_id=run.id, sha=run.suite.sha)
         self.finish_run(run.id, "cancelled")
 
-    def trigger(self, head: NewHead, workflow: str, jobs: tuple[str, ...] = ()) -> WorkflowRun:
+    def trigger(self, head: NewHead, workflow: str, jobs: tuple[str, ...] = (), *, name: str = "") -> WorkflowRun:
         """Queue a run, in a check suite of its own."""
         hub, workflow = self._hub, workflow.removeprefix(".github/workflows/")
         suite = checks.add_suite(hub, head.repo, hub.actions_app, head.sha, head.branch)
@@ -127,6 +145,7 @@ class Actions:
             head_repo=head.head_repo,
             suite=suite,
             workflow=workflow,
+            name=name or PurePosixPath(workflow).stem,
             workflow_id=zlib.crc32(f"{head.repo.id}/{workflow}".encode()),
             number=1 + sum((each.repo, each.workflow) == (head.repo, workflow) for each in hub.runs.values()),
             event=head.event,
@@ -135,8 +154,8 @@ class Actions:
         )
         hub.runs[run.id] = run
         hub.record(self._bot, run.repo, "run", run_id=run.id, sha=head.sha, workflow=workflow, branch=suite.branch)
-        for name in jobs:
-            self._put_job(run, (name, ""), {})
+        for job in jobs:
+            self.queue_job(run, (job, ""))
         self._announce(run, "requested")
         return run
 

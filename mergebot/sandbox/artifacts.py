@@ -5,7 +5,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 
-from mergebot.sandbox.errors import ApiError, SandboxError
+from mergebot.sandbox.errors import ApiError, SandboxError, not_found
 from mergebot.sandbox.hub import Hub
 from mergebot.sandbox.model import Artifact, WorkflowRun
 
@@ -45,6 +45,8 @@ def redeem(hub: Hub, artifact_id: int, until: int, signature: str) -> bytes:
     genuine = hmac.compare_digest(signature.encode(), _signature(hub, artifact_id, until).encode())
     if not genuine or hub.clock() > until:
         raise ApiError(403, "The link is not valid, or has expired.")
+    if artifact_id not in hub.artifacts:  # it was overwritten
+        raise not_found()
     return hub.artifacts[artifact_id].archive
 
 

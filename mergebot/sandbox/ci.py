@@ -15,8 +15,8 @@ from mergebot.sandbox.errors import SandboxError
 from mergebot.sandbox.hub import Hub, NewHead
 from mergebot.sandbox.model import CheckRun, WorkflowRun
 
-_SKIP = re.compile(r"\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true$", re.I | re.M)  # [docs]
-_WITHHELD = ("MERGEBOT_", "GITHUB_", "GH_", "GIT_")
+SKIP = re.compile(r"\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true$", re.I | re.M)  # [docs]
+WITHHELD = ("MERGEBOT_", "GITHUB_", "GH_", "GIT_")
 
 
 class Ci:
@@ -41,7 +41,7 @@ class Ci:
         self._pool.shutdown(cancel_futures=True)
 
     def _on_head(self, head: NewHead) -> None:
-        if not _SKIP.search(head.repo.objects.commit(head.sha).message):
+        if not SKIP.search(head.repo.objects.commit(head.sha).message):
             run = self._actions.trigger(head, "ci.yml", tuple(self._commands))
             self._runs.add(run)
             self._on_run(run)
@@ -118,7 +118,7 @@ def _left_in(folder: Path) -> dict[str, bytes]:
 
 
 def _environment(run: WorkflowRun, job: CheckRun, checkout: Path) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)} | {
+    return {name: value for name, value in os.environ.items() if not name.startswith(WITHHELD)} | {
         "CI": "true",
         "GITHUB_EVENT_NAME": run.event,
         "GITHUB_JOB": job.name,

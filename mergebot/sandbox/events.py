@@ -12,15 +12,21 @@ _MAX_PUSHED_COMMITS = 2048  # [spec]
 
 
 def emit(hub: Hub, actor: Actor, repo: Repo, event: str, /, **payload: Any) -> None:
+    _tell_app(hub, actor, repo, event, payload)
+    for listener in hub.event_listeners:
+        listener(actor, repo, event, _context(hub, actor, repo) | payload)
+
+
+def _context(hub: Hub, actor: Actor, repo: Repo) -> dict[str, Any]:
+    return {"repository": repos.repository(hub, repo), "sender": accounts.user(hub, actor.account)}
+
+
+def _tell_app(hub: Hub, actor: Actor, repo: Repo, event: str, payload: dict[str, Any]) -> None:
     installation = hub.installation_on(repo)
     if installation is None or installation.suspended_at is not None:  # a suspended one is told nothing [docs]
         return
     if hub.registration.hears(event) and hub.app.may(accounts.EVENTS[event], "read"):
-        context = {
-            "repository": repos.repository(hub, repo),
-            "sender": accounts.user(hub, actor.account),
-            "installation": accounts.identity("II", installation.id),
-        }
+        context = _context(hub, actor, repo) | {"installation": accounts.identity("II", installation.id)}
         hub.webhooks.emit(event, context | payload)
 
 

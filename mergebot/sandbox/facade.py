@@ -12,13 +12,15 @@ check run completes.
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from mergebot.sandbox import checks, refs
 from mergebot.sandbox.accounts import Actor
+from mergebot.sandbox.act.runner import Runner
+from mergebot.sandbox.act.runs import Runs
 from mergebot.sandbox.actions import Actions
 from mergebot.sandbox.bare import ZERO
 from mergebot.sandbox.ci import Ci
@@ -68,7 +70,8 @@ class Sandbox:
                 _write_private(self.directory / "app.pem", private_key)
             hub.add_repo(hub.organization, "shop", hub.admin)
             cleanup.callback(self._close_repositories)
-            for service in (hub.webhooks, Server(Gateway(hub, self.faults), listener)):
+            self._port, self._server = listener.getsockname()[1], Server(Gateway(hub, self.faults), listener)
+            for service in (hub.webhooks, self._server):
                 service.start()
                 cleanup.callback(service.stop)
             self._cleanup = cleanup.pop_all()
@@ -186,6 +189,15 @@ class Sandbox:
             raise SandboxError("CI needs at least one command and one runner.")
         with self._hub.lock:
             self._cleanup.callback(Ci(self._hub, dict(commands), runners).stop)
+
+    def start_act(self, actions: Mapping[str, Path | None] | None = None, runners: int = 2) -> None:
+        """From now on, run the repositories' own workflows with the `act` on PATH.
+
+        `actions` has the folder that stands in for each `OWNER/NAME`, or None for an action that shall do nothing.
+        """
+        runner = Runner(self._port, self._server.also_on, actions or {})
+        with self._hub.lock:
+            self._cleanup.callback(Runs(self._hub, runner, runners).stop)
 
     def _claim_directory(self) -> None:
         repositories = self.directory / "repositories"

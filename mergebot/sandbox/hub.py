@@ -23,6 +23,7 @@ APP_PERMISSIONS = {
     **dict.fromkeys(("actions", "checks", "contents", "issues", "pull_requests", "workflows"), "write"),
     **dict.fromkeys(("administration", "metadata", "statuses"), "read"),
 }
+_WORKFLOW_PERMISSIONS = dict.fromkeys(("actions", "checks", "contents", "issues", "pull_requests", "statuses"), "write")
 
 
 @dataclass(frozen=True)
@@ -89,12 +90,13 @@ class Hub:
         self.registration = Registration()
         self.signing_key = secrets.token_bytes(32)
         self.head_listeners: list[Callable[[NewHead], None]] = []
+        self.event_listeners: list[Callable[[Actor, Repo, str, dict[str, Any]], None]] = []
         self.run_listeners: list[Callable[[WorkflowRun], None]] = []
         self.organization = self.add_account("acme", "Organization")
         self.admin = self.add_account("acme-admin")
         self.app = self.add_app("mergebot", APP_PERMISSIONS)
         self.installations = {self.organization: Installation(self.app.installation_id, self.organization)}
-        self.actions_app = self.add_app("github-actions", {"checks": "write"}, ACTIONS_APP_ID)
+        self.actions_app = self.add_app("github-actions", _WORKFLOW_PERMISSIONS, ACTIONS_APP_ID)
         self.stand_in_app = self.add_app("sandbox-ci", {"checks": "write"})
         self.webhooks = Webhooks(webhook_url, secrets.token_hex(20), self.app.id, clock)
 

@@ -201,6 +201,7 @@ class WorkflowRun:
     head_repo: "Repo"
     suite: Suite
     workflow: str
+    name: str
     workflow_id: int
     number: int
     event: str

@@ -4,8 +4,10 @@ import asyncio
 import os
 import socket
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -84,6 +86,7 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._stopping: Future[None] = Future()
+        self._loop: Future[asyncio.AbstractEventLoop] = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self.serve([listener])), name="sandbox", daemon=True)
 
     def start(self) -> None:
@@ -93,12 +96,25 @@ class Server(uvicorn.Server):
         self._stopping.set_result(None)
         self._thread.join()
 
+    @contextmanager
+    def also_on(self, listener: socket.socket) -> Iterator[None]:
+        """Answer on one more socket, which may belong to another network namespace."""
+        loop = self._loop.result()
+        factory: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        protocol = partial(factory, config=self.config, server_state=self.server_state, app_state={})
+        server = asyncio.run_coroutine_threadsafe(loop.create_server(protocol, sock=listener), loop).result()
+        try:
+            yield
+        finally:
+            loop.call_soon_threadsafe(server.close)
+
     def _hang_up(self, client: object) -> None:
         for connection in list(self.server_state.connections):
             if connection.transport.get_extra_info("peername") == client:
                 connection.transport.abort()
 
     async def main_loop(self) -> None:
+        self._loop.set_result(asyncio.get_running_loop())
         await asyncio.wrap_future(self._stopping)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

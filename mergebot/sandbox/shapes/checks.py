@@ -1,7 +1,6 @@
 """Statuses, check runs, suites and workflow runs."""
 
 import hashlib
-from pathlib import PurePosixPath
 
 from mergebot.sandbox.hub import Hub
 from mergebot.sandbox.model import Artifact, CheckRun, Json, Repo, Status, Suite, WorkflowRun
@@ -69,7 +68,7 @@ def workflow_run(hub: Hub, run: WorkflowRun) -> Json:
     return {
         **identity("WFR", run.id),
         **_outcome(hub, run.repo, run.suite),
-        "name": PurePosixPath(run.workflow).stem,
+        "name": run.name,
         "display_title": run.repo.objects.commit(run.suite.sha).subject,
         "path": run.path,
         "event": run.event,
@@ -101,7 +100,7 @@ def job(hub: Hub, run: WorkflowRun, found: CheckRun) -> Json:
         "run_url": f"{base}/actions/runs/{run.id}",
         "check_run_url": f"{base}/check-runs/{found.id}",
         "created_at": timestamp(found.started_at),
-        "workflow_name": PurePosixPath(run.workflow).stem,
+        "workflow_name": run.name,
         "head_branch": run.suite.branch,
         "labels": [],
         "steps": [_step(found, number, *step) for number, step in enumerate(found.steps, 1)],
