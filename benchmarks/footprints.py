@@ -12,7 +12,6 @@ from mergebot.config import Config
 from mergebot.footprint import Surveyor
 from mergebot.footprint.locks import PARSERS
 from mergebot.git import Git, GitError
-from mergebot.planning.rule import footprint
 
 
 def count(git: Git, commits: int, ignore: list[str]) -> Counter[str]:
@@ -24,11 +23,11 @@ def count(git: Git, commits: int, ignore: list[str]) -> Counter[str]:
         commit = git.commit(sha)
         try:
             trees = git.commit(commit.parents[0]).tree, commit.tree
-            before, after = (surveyor.survey(tree, sliced) for tree in trees)
+            before, after = (surveyor.survey(tree, sliced).digests for tree in trees)
         except GitError:
             counts["unreadable"] += 1
             continue
-        everything = len(footprint(before, after)) == len(after.digests)
+        everything = set(after.values()).isdisjoint(before.values())
         # Without slices, a lock file that no package claims is like any other unclaimed file.
         layout = surveyor.layout(commit.tree, sliced)
         touches_lock = any(

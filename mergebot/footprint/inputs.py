@@ -10,12 +10,12 @@ exception there.
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from mergebot.config import CONFIG_PATH
-from mergebot.footprint import globs, workflows
+from mergebot.footprint import globs, pipelines, workflows
 from mergebot.footprint.contents import Contents
-from mergebot.footprint.ecosystems import MANIFESTS
+from mergebot.footprint.ecosystems import MANIFESTS, go
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
@@ -55,11 +55,22 @@ def _words(manifest: bytes) -> frozenset[str]:
     return frozenset(map(posixpath.normpath, words))
 
 
+def _overruling(files: TreeFiles, layout: Layout) -> dict[str, set[str]]:
+    workspaces = defaultdict(list)
+    for package in layout.every_package.values():
+        for one in package.manifests:
+            if one.ecosystem == "go" and one.workspace is not None:
+                workspaces[one.workspace].append(one.manifest)
+    return {path: others for members in workspaces.values() for path, others in go.overruling(files, members).items()}
+
+
 class Inputs:
     """The parts of one tree, each made when it is first asked for."""
 
-    def __init__(self, files: TreeFiles, layout: Layout, pipelines: Sequence[str]) -> None:
-        self._files, self._layout, self._pipelines = files, layout, pipelines
+    def __init__(self, files: TreeFiles, layout: Layout, format: int) -> None:
+        self._files, self._layout = files, layout
+        self._pipelines = pipelines.AT_THE_TOP if format >= 2 else ()
+        self._overruling = _overruling(files, layout) if format >= 2 else {}
         self._links = Links(files)
         self._workflows = workflows.Workflows(files, self._links)
         self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
@@ -123,6 +134,7 @@ class Inputs:
         for manifest in package.manifests:
             strays = (folder for folder in manifest.needs if not layout.in_folder(folder))
             leads_to += self._reached_by(manifest, strays)
+            sources += map(single_file, self._overruling.get(manifest.manifest, ()))
         if package.doubt or (package.manifests and not package.directory):
             leads_to.append(_WHOLE_TREE)
         return Part(sources, leads_to, self._slices.of_package(package))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mergebot.config import Config
-from mergebot.footprint import pipelines
 from mergebot.footprint.hashing import Closures, combined, own_hash
 from mergebot.footprint.inputs import Inputs
 from mergebot.footprint.jobs import JobSpec, expand
@@ -42,7 +41,7 @@ class Recipe:
     def __init__(self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck], format: int) -> None:
         self._files, self._config, self._required = files, config, tuple(required)
         self.layout = Layout(files, config)
-        self.inputs = Inputs(files, self.layout, pipelines.AT_THE_TOP if format >= 2 else ())
+        self.inputs = Inputs(files, self.layout, format)
         specs, warnings = expand(config, required, self.layout.packages)
         self._jobs = {spec.job.name: spec.job for spec in specs}
         self._headings = {spec.job.name: heading(spec) for spec in specs}

@@ -76,4 +76,4 @@ def _gaps(entries: Sequence[Entry], needs: Mapping[str, Collection[str]]) -> lis
     for name in covered:
         covered.extend(needed for needed in needs[name] if needed not in covered)
     bare = sorted(needs.keys() - set(covered))
-    return [f"No job reads {listed(bare)}, so changes there would land untested. Add a job."] if bare else []
+    return [f"No job reads {listed(bare)}, so a change there would run every job. Add a job for it."] if bare else []

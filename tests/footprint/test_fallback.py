@@ -34,7 +34,6 @@ def without(folder):
         (without("packages/app/"), BOTH),
         (without("packages/web/"), {"api"}),
         ({".github/workflows/release.yml": "# new"}, BOTH),
-        ({LOCK: npm_lock("1") + "\n"}, BOTH),
         ({"packages/app/README.md": ""}, set()),
         ({"packages/web/index.js": "new"}, {"web"}),
         ({"packages/core/index.js": "new"}, {"api"}),
@@ -48,6 +47,12 @@ def test_whole_tree_jobs_spare_the_others(repo):
     config = TWO + "  lint: {workflow: ci.yml}"
     assert repo.affected(LOCKED, config, {".github/workflows/release.yml": "# new"}) == {"lint"}
     assert repo.affected(LOCKED, config, without("packages/web/")) == {"lint"}
+
+
+def test_an_edit_outside_every_slice_runs_them_all_and_an_update_does_not(repo):
+    shop = SHOP | {LOCK: npm_lock("1")}
+    assert repo.affected(shop, TWO, {LOCK: npm_lock("1") + "\n"}) == BOTH
+    assert repo.affected(shop, TWO, {LOCK: npm_lock("2")}) == {"api"}
 
 
 def test_an_update_counts_for_the_members_that_have_no_job(repo):

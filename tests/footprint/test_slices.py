@@ -1,5 +1,8 @@
 """Whose digests a lock file's entries are in, besides those of the members that resolve to them."""
 
+import pytest
+
+from mergebot.config import read_config
 from tests.footprint.support import crate, project
 from tests.footprint.test_inputs import EACH, npm_lock
 
@@ -40,3 +43,24 @@ def test_a_lock_file_of_no_known_workspace_counts_whole(repo):
 def test_a_package_that_is_locked_but_no_member_has_its_slice(repo):
     files = CRATES | {"Cargo.toml": crate("cli", '[workspace]\nmembers = ["b"]\nexclude = ["a"]')}
     assert repo.affected(files, EACH, {"Cargo.lock": cargo_lock(serde="2")}) == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("directive", "jobs"),
+    [
+        ("require x.io/log v1.10.0", {"a", "b"}),
+        ("require x.io/log v1.9.1-0.20300101000000-abcdef", {"a", "b"}),
+        ("replace x.io/log => x.io/fork v1.0.0", {"a", "b"}),
+        ("require x.io/log v1.9.0", {"a"}),
+        ("require x.io/log v1.9.0-rc.1", {"a"}),
+        ("require x.io/other v2.0.0+incompatible", {"a"}),
+    ],
+)
+def test_a_go_workspace_builds_every_module_with_the_highest_version(repo, directive, jobs):
+    modules = {"a/go.mod": "module a\n", "b/go.mod": "module b\nrequire x.io/log v1.9.0", "c/go.mod": "module c"}
+    workspace, edit = modules | {"go.work": "use (\n./a\n./b\n./c\n)"}, {"a/go.mod": f"module a\n{directive}"}
+    assert repo.affected(workspace, EACH, edit) == jobs
+    assert repo.affected(workspace | edit, EACH, {"a/a.go": ""}) == repo.affected(modules, EACH, edit) == {"a"}
+
+    trees, released = repo.trees(workspace, workspace | edit), repo.new_surveyor(format=1)
+    assert list(released.explain(*trees, read_config(EACH.encode())).jobs) == ["a"]

@@ -107,7 +107,7 @@ def test_workflows_filtered_by_crate_become_jobs_although_their_checks_share_a_n
 def test_a_crate_that_no_workflow_tests_is_named(clone):
     clone.commit({path: text for path, text in CRATES.items() if path != "md5.yml"})
 
-    assert "No job reads `md-5`, so changes there would land untested." in clone.init()
+    assert "No job reads `md-5`, so a change there would run every job." in clone.init()
 
 
 def test_history_shows_the_files_that_make_changes_overlap(clone):

@@ -4,13 +4,17 @@ Packages: folders with a `go.mod`, outside `testdata`. `go.work` gives members.
 
 Edges: `require` of any module in the repository, and `replace` with a local path.
 
-Every member reads: the local replacements in `go.work`.
+Every member reads: the local replacements in `go.work`, and the `go.mod` of any member that overrules one of its
+versions.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+import networkx as nx
 
 from mergebot.footprint.ecosystems.documents import Unreadable, decode, find, load
 from mergebot.footprint.ecosystems.folders import Folders, parent, resolve
@@ -30,13 +34,18 @@ class _Directives:
     required: list[str] = field(default_factory=list)
     replacements: list[str] = field(default_factory=list)  # local folders
     members: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)  # by module
+    replaced: list[str] = field(default_factory=list)  # modules
 
     def add(self, words: list[str]) -> None:
+        if words[0] == "replace":
+            self.replaced += words[1:2]
         match words:
             case ["module", name]:
                 self.module = name
-            case ["require", name, _]:
+            case ["require", name, version]:
                 self.required.append(name)
+                self.versions[name] = version
             case ["replace", *_, "=>", folder]:
                 self.replacements.append(folder)
             case ["replace", *_, "=>", name, _]:
@@ -102,3 +111,42 @@ def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project
     for member in members:
         if member in modules:
             modules[member].workspace = root.directory
+
+
+def overruling(files: Files, members: Iterable[str]) -> dict[str, set[str]]:
+    """For each `go.mod` of one workspace, the others that decide which code it gets.
+
+    A workspace builds every member with the highest version that any requires, and with the replacements of all.
+    """
+    manifests: dict[str, _Directives] = {}
+    for path in sorted(members):
+        with suppress(Unreadable):  # that module is in doubt
+            manifests[path] = load(files, path, _parse)
+    highest: dict[str, tuple[str, str]] = {}
+    replacers = defaultdict(set)
+    for path, directives in manifests.items():
+        for name, version in directives.versions.items():
+            if name not in highest or _rank(version) > _rank(highest[name][0]):
+                highest[name] = version, path
+        for name in directives.replaced:
+            replacers[name].add(path)
+    # A member stands for every version of itself, however it is required or replaced.
+    local = {directives.module for directives in manifests.values()}
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(manifests)
+    for path, directives in manifests.items():
+        for name in directives.versions.keys() - local:
+            version, source = highest[name]
+            raisers = [source] if version != directives.versions[name] else []
+            graph.add_edges_from((path, other) for other in (*raisers, *replacers[name]))
+    return {path: nx.descendants(graph, path) for path in manifests}
+
+
+def _rank(version: str) -> tuple[object, ...]:
+    """In the order of semantic versions. Numbers compare by length first, since one may be too long for `int`."""
+    release, _, prerelease = version.removeprefix("v").partition("+")[0].partition("-")
+    numbers, labels = (
+        [(0, len(part), part) if part.isdigit() else (1, 0, part) for part in text.split(".")]
+        for text in (release, prerelease)
+    )
+    return numbers, not prerelease, labels
