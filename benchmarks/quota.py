@@ -28,6 +28,7 @@ class Bill:
     """Requests that count against the installation's limit. A 304 does not, nor does one made as the App itself."""
 
     requests: Counter[str] = field(default_factory=Counter)
+    queries: int = 0  # to GraphQL, which has a limit of its own
 
     @property
     def counted(self) -> int:
@@ -35,7 +36,7 @@ class Bill:
 
     @property
     def writes(self) -> int:
-        return sum(count for name, count in self.requests.items() if not name.startswith(("GET", "POST /graphql")))
+        return sum(count for name, count in self.requests.items() if not name.startswith("GET"))
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def billed(world: World) -> Iterator[Bill]:
     bill, start = Bill(), len(world.sandbox.requests)
     yield bill
     for request in world.sandbox.requests[start:]:
+        bill.queries += request.actor == BOT and request.path.endswith("/graphql")
         if request.actor == BOT and request.counted and not request.path.startswith("/app"):
             path = re.sub(r"/([0-9a-f]{40}|\d+)\b", "/*", request.path.removeprefix("/repos/acme/shop"))
             bill.requests[f"{request.method} {path or '/'}"] += 1

@@ -93,13 +93,18 @@ class _Gathered:
     requires_review: bool = False
     approvals: int = 0
     needs_review_decision: bool = False
+    code_owners: bool = False
+    last_push_approval: bool = False
     resolved_threads: bool = False
     may_push: bool = True
     closed_because: str = ""
     decision_is_hidden: bool = False  # GitHub gives none where a ruleset has `required_reviewers`
     decision_is_unenforced: bool = False  # GitHub would let the App land without it
 
-    def add_reviews(self, approvals: int, *, needs_decision: bool, waived: bool) -> None:
+    def add_reviews(self, approvals: int, *, code_owners: bool, last_push: bool, waived: bool) -> None:
+        needs_decision = code_owners or last_push
+        self.code_owners |= code_owners
+        self.last_push_approval |= last_push
         self.decision_is_unenforced |= needs_decision and waived
         self.requires_review = True
         self.approvals = max(self.approvals, approvals)
@@ -107,9 +112,13 @@ class _Gathered:
 
     def add_classic(self, classic: Classic, app_id: int) -> None:
         if reviews := classic.required_pull_request_reviews:
-            subtle = reviews.require_code_owner_reviews or reviews.require_last_push_approval
             waived = _among(app_id, reviews.waived_for)
-            self.add_reviews(reviews.required_approving_review_count, needs_decision=subtle, waived=waived)
+            self.add_reviews(
+                reviews.required_approving_review_count,
+                code_owners=reviews.require_code_owner_reviews,
+                last_push=reviews.require_last_push_approval,
+                waived=waived,
+            )
             self.may_push &= waived
         self.may_push &= not classic.signed and (classic.pushers is None or _among(app_id, classic.pushers))
         self.resolved_threads |= classic.resolved_threads
@@ -123,8 +132,12 @@ class _Gathered:
         if rule.type == "required_status_checks":
             self.checks += [check.fact() for check in given.required_status_checks]
         elif rule.type == "pull_request":
-            subtle = given.require_code_owner_review or given.require_last_push_approval
-            self.add_reviews(given.required_approving_review_count, needs_decision=subtle, waived=bypass != "never")
+            self.add_reviews(
+                given.required_approving_review_count,
+                code_owners=given.require_code_owner_review,
+                last_push=given.require_last_push_approval,
+                waived=bypass != "never",
+            )
             self.decision_is_hidden |= bool(given.required_reviewers)
             self.resolved_threads |= given.required_review_thread_resolution
             self.methods = {method for method in self.methods if method in given.allowed_merge_methods}
@@ -146,6 +159,9 @@ class _Gathered:
             requires_review=self.requires_review,
             approvals=self.approvals,
             needs_review_decision=self.needs_review_decision,
+            code_owners=self.code_owners,
+            last_push_approval=self.last_push_approval,
+            may_skip_reviews=self.decision_is_unenforced,
             resolved_threads=self.resolved_threads,
             methods=frozenset(self.methods),
             may_push=self.may_push,

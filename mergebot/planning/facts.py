@@ -156,6 +156,9 @@ class Rules:
     requires_review: bool = False  # a request for changes blocks, even if no approval is needed
     approvals: int = 0
     needs_review_decision: bool = False  # code owners and the like, which only GitHub can judge
+    code_owners: bool = False
+    last_push_approval: bool = False
+    may_skip_reviews: bool = False  # GitHub would let the App land a change that lacks those two
     resolved_threads: bool = False
     methods: frozenset[Method] = frozenset(Method)
     may_push: bool = True  # the App may move the branch itself
@@ -184,9 +187,10 @@ class Installation:
 
 @dataclass(frozen=True)
 class Reviews:
-    """Where each writer stands. `decision` and `unresolved_threads` are read only when a rule needs them."""
+    """Where each writer stands, be it a person or an App. The rest is read only when it is needed."""
 
     approved_by: frozenset[str] = frozenset()
     changes_requested_by: frozenset[str] = frozenset()
     decision: str | None = None
     unresolved_threads: int = 0
+    owners: frozenset[frozenset[str]] = frozenset()  # of each changed file that has any, as CODEOWNERS names them

@@ -145,6 +145,12 @@ class Sandbox:
             app.has_logo, app.private = logo, private
             return app.id, self._hub.issue_token(Actor(app.bot, app))
 
+    def set_asker(self, full_name: str, number: int, login: str) -> None:
+        """This user asked Copilot for that pull request."""
+        with self._hub.lock:
+            [pull] = (pull for pull in self._hub.repo(full_name).pulls() if pull.number == number)
+            pull.asked_by = self._hub.accounts[login.lower()]
+
     def set_app_permissions(self, permissions: dict[str, str]) -> None:
         """Replace all of the App's permissions. The tokens that it already holds can lose some, but gain none."""
         with self._hub.lock:

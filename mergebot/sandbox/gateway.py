@@ -97,6 +97,7 @@ class Gateway:
             cost = int(counted and actor is not None and not actor.is_jwt)
             standard = {"date": formatdate(now, usegmt=True), "x-github-api-version-selected": _API_VERSION}
             answer.headers = standard | budget.spend(now, cost) | answer.headers
+            counted &= resource == "core"  # GraphQL has a quota of its own [docs]
             self._hub.requests.append(Request(login, request.method, request.path, answer.status, counted))
 
 

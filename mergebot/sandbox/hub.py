@@ -40,7 +40,7 @@ class Write:
 
 @dataclass(frozen=True)
 class Request:
-    """A request that was answered; `counted` says whether it spent rate limit."""
+    """A request that was answered; `counted` says whether it spent the REST API's rate limit."""
 
     actor: str | None
     method: str

@@ -83,6 +83,7 @@ class Review:
     body: str
     commit: str
     at: float
+    app: App | None = None
 
 
 @dataclass(eq=False)
@@ -108,6 +109,7 @@ class Pull(Issue):
     base_ref: str
     base_sha: str  # as of the last push to the head, not the live tip [seen by EveryInc]
     last_pusher: Account
+    asked_by: Account | None = None  # who had Copilot write it
     draft: bool = False
     maintainer_can_modify: bool = False
     merged_by: Account | None = None

@@ -134,14 +134,22 @@ def results(repo: Repo, sha: str, seen_until: float = math.inf) -> list[Result]:
     return found
 
 
+def opinions(pull: Pull) -> dict[str, Review]:
+    """Each reviewer's latest review that is more than a comment."""
+    return {one.author.login.lower(): one for one in pull.reviews if one.state not in ("COMMENTED", "PENDING")}
+
+
+def by_writer(repo: Repo, review: Review) -> bool:
+    """An App has no role, but its review counts if it has write access [seen by Kodiak]."""
+    return review.app.may("contents", "write") if review.app else at_least(repo.role(review.author), "write")
+
+
 def reviews(repo: Repo, pull: Pull) -> Reviews:
-    standing: dict[str, Review] = {
-        review.author.login.lower(): review
-        for review in pull.reviews
-        if review.state not in ("COMMENTED", "PENDING")
-        and (review.author.type == "Bot" or at_least(repo.role(review.author), "write"))
+    standing = {login: review for login, review in opinions(pull).items() if by_writer(repo, review)}
+    # The approval of whoever asked Copilot for the pull request does not count [docs].
+    approvals = {
+        login: one for login, one in standing.items() if one.state == "APPROVED" and one.author != pull.asked_by
     }
-    approvals = {login: review for login, review in standing.items() if review.state == "APPROVED"}
     return Reviews(
         approvers=frozenset(approvals),
         head_approvers=frozenset(login for login, review in approvals.items() if review.commit == pull.head_sha),

@@ -157,7 +157,7 @@ def add_review(hub: Hub, actor: Actor, repo: Repo, pull: Pull, state: str, body:
     if actor.account == pull.author and state in ("APPROVED", "CHANGES_REQUESTED"):
         verb = "approve" if state == "APPROVED" else "request changes on"
         raise ApiError(422, "Unprocessable Entity", errors=[f"Review Can not {verb} your own pull request"])
-    review = Review(hub.next_id(), actor.account, state, body, commit, hub.clock())
+    review = Review(hub.next_id(), actor.account, state, body, commit, hub.clock(), actor.app)
     pull.reviews.append(review)
     hub.record(actor, repo, "review", number=pull.number, id=review.id, state=state)
     if state != "PENDING":

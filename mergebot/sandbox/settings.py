@@ -56,6 +56,7 @@ class Switches:
     repeated_merge_is_refused: bool = True
     activity_shows_at_once: bool = True
     indirect_merge_keeps_head: bool = True
+    decides_without_approvals: bool = True
 
     def flip(self, *names: str) -> None:
         """Set these, or "all", against their defaults."""

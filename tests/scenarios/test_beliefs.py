@@ -116,3 +116,23 @@ def test_a_renamed_repository_may_have_another_id(world, believed):
 
     assert (after == before, world.landed_on()) == (believed, [change])
     assert len(world.landings()) == 1
+
+
+@BOTH_WAYS
+def test_a_code_owner_is_waited_for_where_no_approval_is_required(world, believed):
+    world.sandbox.switches.decides_without_approvals = believed
+    world.push({"CODEOWNERS": f"/billing/ @{world.user('Olive')}"})
+    world.add_ruleset({"type": "pull_request", "parameters": {"require_code_owner_review": True}}, bot_may_bypass=True)
+    owned, free = world.open_pull_request("Owned", {"billing/tax": "0"}), world.open_pull_request("Free")
+    world.enqueue(owned, free)
+
+    owned.review(by=world.user("someone"))
+    assert (owned.status, free.status) == ("Waiting", "Queued")
+    query = '{repository(owner: "acme", name: "shop") {pullRequest(number: 1) {reviewDecision}}}'
+    answer = world._http.post(
+        "/graphql", json={"query": query}, headers={"Authorization": f"token {world.sandbox.token}"}
+    )
+    assert ("REVIEW_REQUIRED" in answer.text) == believed
+    owned.review(by="Olive")
+
+    assert owned.status == "Queued"

@@ -54,6 +54,43 @@ def test_a_request_for_changes_outweighs_an_approval(world):
     assert world.ci.running() == []
 
 
+@pytest.mark.parametrize("hidden", [False, True])
+def test_an_apps_review_counts_if_it_has_write_access(world, hidden):
+    teams = [{"file_patterns": ["docs/*"], "minimum_approvals": 0, "reviewer": {"id": 1, "type": "Team"}}]
+    parameters = {"required_approving_review_count": 1, "required_reviewers": teams * hidden}  # hides the decision
+    world.add_ruleset({"type": "pull_request", "parameters": parameters}, bot_may_bypass=True)
+    world._tokens["critic"] = world.sandbox.add_app("critic", {"pull_requests": "write"})[1]
+    [change] = world.queue("Change")
+
+    change.review(by="critic")
+    assert "It needs 1 more approving review" in change.summary
+    change.review(by=world.app("approver"))
+    change.review(by="critic", event="REQUEST_CHANGES")
+    assert change.status == "Queued"
+
+    world.webhooks_lost = True
+    change.review(by=world.app("scanner"), event="REQUEST_CHANGES")
+    world.webhooks_lost = False
+    world.ci.succeed([change])
+    assert (change.merged, "Changes are requested by `scanner[bot]`." in change.summary) == (False, True)
+
+    change.review(by="scanner")
+    assert change.merged
+
+
+def test_the_approval_of_whoever_asked_copilot_does_not_count(world):
+    world.add_ruleset(ONE_REVIEW, bot_may_bypass=True)
+    change = world.open_pull_request("Change", by=world.app("copilot-swe-agent"))
+    world.sandbox.set_asker("acme/shop", change.number, world.user("ada"))
+    change.label()
+
+    change.review(by="ada")
+    assert "GitHub still requires a review" in change.summary
+    change.review(by=world.user("bo"))
+
+    assert world.ci.running() == [[change]]
+
+
 def test_a_code_owner_is_waited_for(world):
     world.push({"CODEOWNERS": f"* @{world.user('owner')}\n"})
     world.protect(reviews={"required_approving_review_count": 1, "require_code_owner_reviews": True})

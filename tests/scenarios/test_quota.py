@@ -15,5 +15,6 @@ def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_co
     assert first.counted <= 30, first.requests
     assert bill.counted <= 30, bill.requests
     assert 0 < bill.writes <= 6, bill.requests
+    assert 0 < bill.queries <= 3
     world.wait(hours=1)
-    assert quota.idle(world, minutes=5).requests == {}
+    assert quota.idle(world, minutes=5) == quota.Bill()

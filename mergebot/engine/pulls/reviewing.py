@@ -1,6 +1,7 @@
 """Reading one pull request afresh, to say whether its change is ready."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from mergebot.engine import effects
 from mergebot.engine.base import Base
@@ -8,6 +9,7 @@ from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.gate.keeper import Gate
 from mergebot.engine.landing import holding
 from mergebot.engine.pulls import bots, own_runs, stacks, trouble
+from mergebot.engine.pulls.code_owners import owners_of_change
 from mergebot.engine.pulls.entries import Entries, title_of
 from mergebot.engine.pulls.head_checks import outcomes
 from mergebot.engine.pulls.labelling import Labellings
@@ -35,7 +37,8 @@ class Reviewer:
     def review(self, number: int, base: Base, *, head_checks: bool = True) -> PullRequest | None:
         """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued.
 
-        Without `head_checks`, a queued one's checks are taken to be green still. Landing always reads them.
+        Without `head_checks`, a queued one's checks are taken to be green still, and GitHub's decision on its
+        reviews to stand. Landing always reads both.
         """
         context = self._context
         with context.isolated(f"#{number}"):
@@ -110,5 +113,10 @@ class Reviewer:
             return blocked
         jobs = pull_request_jobs(base.config, base.rules.required_checks) if head_checks else []
         checks = outcomes(self._context, pull, jobs)
-        lacks = " ".join(obstacles(pull, base.rules, repo.reviews(pull.number, base.rules), checks))
+        rules, reviews = base.rules, repo.reviews(pull.number, base.rules, confirm=head_checks)
+        if pull.base != self._context.queue.base:  # GitHub decides once it has moved to the trunk, before it lands
+            rules = replace(rules, last_push_approval=False)
+        elif rules.code_owners and reviews.decision is None:
+            reviews = replace(reviews, owners=owners_of_change(self._context.mirror, base.tip, pull.head))
+        lacks = " ".join(obstacles(pull, rules, reviews, checks))
         return f"{lacks} {self._gate.obstacle(entry, pull, base)}".strip()

@@ -20,6 +20,7 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
       reviewDecision
+      latestOpinionatedReviews(first: 100) { nodes { authorCanPushToRepository author { __typename login } } }
       reviewThreads(first: 100, after: $after) { nodes { isResolved } pageInfo { hasNextPage endCursor } }
     }
   }
@@ -97,22 +98,34 @@ class Pulls(Reach):
         found = self._find(_Permission, f"/collaborators/{quoted(login)}/permission") if login else None
         return found is not None and (found.permission == "admin" or found.role_name == "maintain")
 
-    def reviews(self, number: int, rules: Rules) -> Reviews:
-        listed = self._list(list[wire.Review], f"/pulls/{number}/reviews") if rules.requires_review else []
-        opinions = {
-            review.author: review.state
+    def reviews(self, number: int, rules: Rules, *, confirm: bool = True) -> Reviews:
+        """GraphQL has no 304s. So without `confirm`, approvals that look sufficient are not put to GitHub."""
+        listed = self.all_reviews(number) if rules.requires_review else []
+        latest = {
+            review.author: review
             for review in sorted(listed, key=lambda review: review.id)
             if review.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
         }
-        writers = {author: state for author, state in opinions.items() if self.can_write(author)}
-        ask = rules.needs_review_decision or rules.resolved_threads
+        standing = [review for review in latest.values() if review.state != "DISMISSED"]
+        apps = [review for review in standing if review.by_bot]  # the permission endpoint says `none` of each
+        counted = [review for review in standing if not review.by_bot and self.can_write(review.author)]
+        suffice = len(counted) >= rules.approvals and all(review.state == "APPROVED" for review in counted)
+        ask = rules.needs_review_decision or rules.resolved_threads or (confirm and rules.requires_review and suffice)
+        decision, unresolved, may_push = self._review_state(number) if ask or apps else (None, 0, {})
+        for review in apps:
+            approves = review.state == "APPROVED"
+            # If GitHub does not say what an App may do, its objection counts and its approval does not.
+            if may_push.get(review.author, not approves) or (approves and decision == "APPROVED"):
+                counted.append(review)
         return Reviews(
-            frozenset(author for author, state in writers.items() if state == "APPROVED"),
-            frozenset(author for author, state in writers.items() if state == "CHANGES_REQUESTED"),
-            *(self._review_state(number) if ask else (None, 0)),
+            frozenset(review.author for review in counted if review.state == "APPROVED"),
+            frozenset(review.author for review in counted if review.state == "CHANGES_REQUESTED"),
+            decision,
+            unresolved,
         )
 
-    def _review_state(self, number: int) -> tuple[str | None, int]:
+    def _review_state(self, number: int) -> tuple[str | None, int, dict[str, bool]]:
+        """GitHub's decision, how many conversations are unresolved, and whether each App that reviewed may push."""
         owner, name = self.facts.full_name.split("/")
         unresolved, after = 0, None
         for _ in range(limits.LISTED // 100):
@@ -120,7 +133,12 @@ class Pulls(Reach):
             pull = data["repository"]["pullRequest"]
             unresolved += sum(not thread["isResolved"] for thread in pull["reviewThreads"]["nodes"])
             if not pull["reviewThreads"]["pageInfo"]["hasNextPage"]:
-                return pull["reviewDecision"], unresolved
+                may_push = {
+                    f"{review['author']['login']}[bot]": review["authorCanPushToRepository"]
+                    for review in pull["latestOpinionatedReviews"]["nodes"]
+                    if review["author"] and review["author"]["__typename"] == "Bot"
+                }
+                return pull["reviewDecision"], unresolved, may_push
             after = pull["reviewThreads"]["pageInfo"]["endCursor"]
         raise TooMany(limits.too_many("conversations", limits.LISTED))
 

@@ -8,6 +8,7 @@ from mergebot.planning.facts import PullRequest, Repository, Reviews, Rules
 from mergebot.planning.model import Job, Method, Outcome, Result
 from mergebot.planning.text import code, counted, listed
 
+_COPILOT = ("copilot", "copilot-swe-agent[bot]")
 _OWN_OBSTACLE = re.compile(
     r"It is a draft|Changes are requested|It needs \d+ more|GitHub still requires|It has \d+ unresolved|Required checks"
 )
@@ -16,7 +17,7 @@ _OWN_OBSTACLE = re.compile(
 def obstacles(pull: PullRequest, rules: Rules, reviews: Reviews, checks: Mapping[str, Outcome]) -> list[str]:
     """One sentence for each thing that the pull request waits for. `checks` are those that it must pass itself."""
     draft = ["It is a draft."] if pull.draft else []
-    return [*draft, *_review_obstacles(rules, reviews), *_check_obstacles(checks)]
+    return [*draft, *_review_obstacles(pull, rules, reviews), *_check_obstacles(checks)]
 
 
 def waits_for_itself(reason: str) -> bool:
@@ -24,15 +25,29 @@ def waits_for_itself(reason: str) -> bool:
     return bool(_OWN_OBSTACLE.match(reason))
 
 
-def _review_obstacles(rules: Rules, reviews: Reviews) -> Iterable[str]:
+def _review_obstacles(pull: PullRequest, rules: Rules, reviews: Reviews) -> Iterable[str]:
+    # The approval of whoever asked Copilot does not count, and only GitHub's decision knows who that was.
+    spare = int(rules.approvals > 0 and reviews.decision is None and pull.author.casefold() in _COPILOT)
     if rules.requires_review and reviews.changes_requested_by:
         yield f"Changes are requested by {listed(sorted(reviews.changes_requested_by))}."
-    elif (lacking := rules.approvals - len(reviews.approved_by)) > 0:
+    elif (lacking := rules.approvals + spare - len(reviews.approved_by)) > 0:
         yield f"It needs {counted(lacking, 'more approving review')} from someone with write access."
-    elif rules.needs_review_decision and reviews.decision not in (None, "APPROVED"):
+    elif reviews.decision == "CHANGES_REQUESTED":
+        yield "Changes are requested by a reviewer."
+    elif reviews.decision != "APPROVED" and (reviews.decision or not _passes_undecided(rules, reviews)):
         yield "GitHub still requires a review: of a code owner, say, or of the latest push."
     if rules.resolved_threads and reviews.unresolved_threads:
         yield f"It has {counted(reviews.unresolved_threads, 'unresolved conversation')}."
+
+
+def _passes_undecided(rules: Rules, reviews: Reviews) -> bool:
+    """No decision is no approval. Who is in a team, or pushed last, is left to GitHub only if it will enforce that."""
+    approvers = {f"@{login.casefold()}" for login in reviews.approved_by}
+    github_will_judge = bool(approvers) and not rules.may_skip_reviews
+    return (github_will_judge or not rules.last_push_approval) and all(
+        owners & approvers or (github_will_judge and any("/" in one or not one.startswith("@") for one in owners))
+        for owners in reviews.owners
+    )
 
 
 def outcomes_on(jobs: Sequence[Job], *reports: Report) -> dict[str, Outcome]:

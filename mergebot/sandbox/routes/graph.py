@@ -24,8 +24,14 @@ type PullRequest {
   id: ID!  number: Int!  title: String!  state: PullRequestState!  isDraft: Boolean!  merged: Boolean!
   baseRefName: String!  headRefName: String!  headRefOid: GitObjectID!
   reviewDecision: PullRequestReviewDecision
+  latestOpinionatedReviews(first: Int): PullRequestReviewConnection
   reviewThreads(first: Int, after: String): PullRequestReviewThreadConnection!
 }
+interface Actor { login: String! }
+type User implements Actor { login: String! }
+type Bot implements Actor { login: String! }
+type PullRequestReview { author: Actor  authorCanPushToRepository: Boolean! }
+type PullRequestReviewConnection { nodes: [PullRequestReview] }
 type PullRequestReviewThreadConnection { nodes: [PullRequestReviewThread]  pageInfo: PageInfo!  totalCount: Int! }
 type PullRequestReviewThread { id: ID!  isResolved: Boolean! }
 type PageInfo { hasNextPage: Boolean!  endCursor: String }
@@ -105,7 +111,6 @@ def _repository(call: Call, owner: str, name: str) -> Json:
 
 
 def _pull(repo: Repo, pull: Pull) -> Json:
-    policies = protection.policies(repo, f"refs/heads/{pull.base_ref}")
     return {
         "id": f"PR_{pull.id}",
         "number": pull.number,
@@ -116,9 +121,30 @@ def _pull(repo: Repo, pull: Pull) -> Json:
         "baseRefName": pull.base_ref,
         "headRefName": pull.head_ref,
         "headRefOid": pull.head_sha,
-        "reviewDecision": _field(lambda: rules.review_decision(policies, protection.reviews(repo, pull))),
+        "reviewDecision": _field(partial(_decision, repo, pull)),
+        "latestOpinionatedReviews": _field(partial(_opinions, repo, pull)),
         "reviewThreads": _field(partial(_threads, pull)),
     }
+
+
+def _decision(repo: Repo, pull: Pull) -> str | None:
+    policies = protection.policies(repo, f"refs/heads/{pull.base_ref}")
+    if repo.switches.decides_without_approvals or any(one.reviews and one.reviews.approvals for one in policies):
+        return rules.review_decision(policies, protection.reviews(repo, pull))
+    return None
+
+
+def _opinions(repo: Repo, pull: Pull, first: int) -> Json:
+    """Here a bot's login lacks its `[bot]` [seen in public code]."""
+    nodes = [
+        {
+            "author": {"__typename": review.author.type, "login": review.author.login.removesuffix("[bot]")},
+            "authorCanPushToRepository": protection.by_writer(repo, review),
+        }
+        for review in protection.opinions(pull).values()
+        if review.state != "DISMISSED"
+    ]
+    return {"nodes": nodes[:first]}
 
 
 def _threads(pull: Pull, first: int | None = None, after: str | None = None) -> Json:
