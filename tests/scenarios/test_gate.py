@@ -197,6 +197,27 @@ def test_only_a_sound_report_from_the_builds_own_run_counts(world, runner):
     assert pull.status == "Queued"
 
 
+def test_a_waiver_does_not_follow_its_label_when_github_rebases_a_stack(world, runner):
+    world.configure(f"method: squash\n{JOBS}")
+    ada, lower = world.user("ada", "maintain"), world.open_pull_request("Lower")
+    upper = world.open_pull_request("Upper", {CONFIG: f"method: squash\n{STAGING}"}, base=lower.branch)
+    world.api("POST", "/stacks", {"pull_requests": [lower.number, upper.number]})
+    upper.approve()
+    world.enqueue(lower, upper)
+    upper.say("/mergebot waive for this head", by=ada)
+    assert (upper.status, runner.steps()) == ("Queued", [])
+
+    world.ci.succeed([lower])
+    world.wait(seconds=5)
+    world.wait(seconds=5)
+    world.heads[upper.number].add(upper.read()["head"]["sha"])
+    upper.approve()
+
+    assert (lower.merged, upper.status, runner.steps()) == (True, "Waiting", ["staging"])
+    upper.say("/mergebot waive for the new head too", by=ada)
+    assert "for the new head too" in upper.summary
+
+
 def test_a_maintainers_waiver_is_recorded_and_covers_one_head(world, runner):
     ada = world.user("ada", "maintain")
     pull = propose(world, {CONFIG: STAGING})

@@ -57,8 +57,8 @@ def follow(context: Context, entry: EntryRow, head: str, first_build: int) -> No
     if entry.state != EntryState.WAITING or entry.id in context.queue.batch:
         return
     if reports.show(context, entry, status.withdrawn(f"Commit {head} has taken its place.")):
-        entry.head, entry.first_build, entry.known_since, entry.forced_by = head, first_build, None, ""
-        entry.check_run, entry.shown = None, ""
+        entry.move_to(head)
+        entry.first_build, entry.known_since = first_build, None
         line = context.journal.line("followed", f"{head}, pushed by {entry.actor}", entry.number)
         context.journal.save(entry, line)
 

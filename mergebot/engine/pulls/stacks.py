@@ -207,7 +207,7 @@ class Ties:
             line = self._context.journal.line("rebased", f"the label follows {entry.head} to {head}", entry.number)
             left_behind = (*links.left_behind, entry.check_run) if entry.check_run else links.left_behind
             link(entry, fork=fork, labelled_head=links.labelled_head or entry.head, left_behind=left_behind)
-            entry.head, entry.check_run, entry.shown = head, None, ""
+            entry.move_to(head)
             entry.edits += 1  # an unanswered write to the old check run must not be taken for the new one
             self._context.journal.save(entry, line)
 

@@ -84,6 +84,11 @@ class EntryRow(SQLModel, table=True):
     def key(self) -> str:
         return f"{self.repository}/{self.number}/{self.label_event}"
 
+    def move_to(self, head: str) -> None:
+        """What people granted for the old head ends with it: the gate's approval and waiver, and a forced run."""
+        self.head, self.check_run, self.shown, self.forced_by = head, None, "", ""
+        self.gate = self.gate and {"approved_by": "", "solo": False, "waiver": None}
+
     @property
     def active(self) -> bool:
         return self.state in (EntryState.WAITING, EntryState.QUEUED)
