@@ -49,6 +49,7 @@ class _User(BaseModel):
 
 class _Repository(BaseModel):
     id: int
+    clone_url: str
     permissions: dict[str, bool] = {}
 
 
@@ -79,6 +80,26 @@ class Users:
             return Access.NONE
         found: _Repository | None = self._ask(token, f"/repos/{full_name.lower()}", _repository, fresh=fresh)
         return _access(found.permissions) if found and found.id == repository else Access.NONE
+
+    def can_push(self, token: str, full_name: str) -> bool:
+        """Whether the token itself could write. `access` gives its owner's role, however narrow the token is.
+
+        This is the request with which git begins a push. It changes nothing, and tokens of every kind answer to it.
+        """
+        found: _Repository | None = self._ask(token, f"/repos/{full_name.lower()}", _repository, fresh=False)
+        if found is None:
+            return False
+        url, login = f"{found.clone_url}/info/refs?service=git-receive-pack", ("x-access-token", token)
+        try:
+            with self._client.stream(
+                "GET", url, auth=login, headers={"Accept": "*/*"}, follow_redirects=False
+            ) as answer:
+                status, kind = answer.status_code, answer.headers.get("content-type", "")  # the refs are left unread
+        except httpx.HTTPError as error:
+            raise Unavailable(f"GitHub did not answer: {type(error).__name__}") from None
+        if status == 429 or status >= 500:
+            raise Unavailable(f"GitHub answered {status}")
+        return status == 200 and kind.startswith("application/x-git-receive-pack-advertisement")
 
     def readable(self, token: str, repositories: Mapping[int, str]) -> dict[int, Access]:
         """Of these ids, each with its full name, those that the person can read at least."""

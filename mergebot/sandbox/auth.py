@@ -1,11 +1,11 @@
 """Who is calling, and whether they may."""
 
 import base64
-import time
+from datetime import UTC, datetime
 
 import jwt
 
-from mergebot.sandbox.accounts import Actor, Installation
+from mergebot.sandbox.accounts import Actor, Installation, grants
 from mergebot.sandbox.errors import ApiError, not_found
 from mergebot.sandbox.hub import Hub
 from mergebot.sandbox.routing import Call, Route
@@ -45,7 +45,7 @@ def _password(encoded: str) -> str:
 
 def _verify_jwt(hub: Hub, token: str) -> Actor:
     """Checked against real time, since that is what the App's library signs with."""
-    app, now = hub.app, time.time()
+    app, now = hub.app, datetime.now(UTC).timestamp()
     try:
         claims = jwt.decode(token, app.public_key or b"", ["RS256"], options={"verify_exp": False, "verify_iat": False})
     except jwt.PyJWTError:
@@ -76,7 +76,7 @@ def authorize(call: Call, route: Route) -> None:
 
 
 def require(call: Call, needs: str, role: str) -> None:
-    """Hold an App to one of the permissions in `needs`, and a user to `role`, on the call's repository."""
+    """Hold an App or a narrowed token to one of the permissions in `needs`, and a user to `role`."""
     repo = call.visible_repo(call.params["repo"])
     permissions, _, level = needs.partition(":")
     if repo.archived and level == "write" and permissions != "administration":
@@ -85,4 +85,7 @@ def require(call: Call, needs: str, role: str) -> None:
         accepted = "; ".join(f"{permission}={level}" for permission in permissions.split("|"))
         headers = {"x-accepted-github-permissions": accepted}
         raise ApiError(403, "Resource not accessible by integration", headers=headers)  # [docs]
+    held = None if call.actor.app else call.actor.only_permissions
+    if held is not None and not any(grants(held, permission, level) for permission in permissions.split("|")):
+        raise ApiError(403, "Resource not accessible by personal access token")  # [docs]
     call.require_role(role)

@@ -121,10 +121,10 @@ class Sandbox:
         _write_private(draft, json.dumps(settings, indent=2).encode() + b"\n")
         return draft.replace(self.directory / "sandbox.json")
 
-    def add_user(self, login: str, permission: str = "write") -> str:
-        """A token for this user. Naming a user again changes their permission."""
+    def add_user(self, login: str, permission: str = "write", token_permissions: dict[str, str] | None = None) -> str:
+        """A token for this user, fine-grained if it has permissions. Naming a user again changes their role."""
         with self._hub.lock:
-            return self._hub.add_user(login, permission)
+            return self._hub.add_user(login, permission, token_permissions)
 
     def delete_user(self, login: str) -> None:
         """Their forks go too. What they wrote stays, and so do their open pull requests."""

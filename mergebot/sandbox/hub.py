@@ -110,15 +110,16 @@ class Hub:
     def add_account(self, login: str, kind: str = "User") -> Account:
         return self.accounts.setdefault(login.lower(), Account(self.next_id(), login, kind))
 
-    def add_user(self, login: str, role: str) -> str:
+    def add_user(self, login: str, role: str, token_permissions: dict[str, str] | None = None) -> str:
         """Give a user, new or not, a role on the organisation's repositories, and return a fresh token."""
         if role not in ROLES:
             raise SandboxError(f"{role!r} is no permission: choose from {', '.join(ROLES)}.")
         if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", login) or (account := self.add_account(login)).type != "User":
             raise SandboxError(f"{login!r} cannot be a user's login.")
+        held = None if token_permissions is None else checked_permissions(token_permissions)
         for repo in self.installed_repos():
             repo.roles[account.login] = role
-        return self.issue_token(Actor(account))
+        return self.issue_token(Actor(account, only_permissions=held))
 
     def add_app(self, slug: str, permissions: dict[str, str], app_id: int | None = None) -> App:
         if slug in self.apps:

@@ -47,6 +47,18 @@ def test_a_private_repository_looks_like_a_missing_one(world, desk):
     assert desk.post("rita", kind="pause", reason="x").status_code == 403
 
 
+def test_an_order_takes_a_token_that_could_push_whoever_owns_it(world, desk):
+    desk.tokens["max"] = world.sandbox.add_user("max", "admin", {"contents": "read", "pull_requests": "read"})
+    desk.tokens["wendy"] = world.sandbox.add_user("wendy", "write", {"contents": "write"})
+    before = world.sandbox.ledger
+
+    refused = desk.post("max", kind="pause", reason="x")
+    assert (refused.status_code, "could push" in refused.json()["message"]) == (403, True)
+    assert desk.get("/repos/acme/shop/queues", by="max").json()["queues"][0]["pause"] is None
+    assert desk.post("wendy", kind="pause", reason="x").status_code == 202
+    assert world.sandbox.ledger == before
+
+
 def test_a_name_that_has_passed_to_another_repository_means_the_new_one(world, desk):
     with Session(world.bot.database) as session:
         row = session.exec(select(RepositoryRow)).one()  # stored first, so it becomes the one that had the name

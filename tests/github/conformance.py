@@ -53,6 +53,8 @@ def problems(method, target, headers, body=b""):
     if (method, target) == ("POST", "/login/oauth/access_token"):
         sent, (required, optional) = dict(parse_qsl(body.decode())).keys(), _EXCHANGE
         return [f"the form lacks or adds {name}" for name in sorted((sent ^ required) - optional)]
+    if method == "GET" and target.endswith(".git/info/refs?service=git-receive-pack"):  # git's protocol, not the API
+        return [] if headers.get("authorization", "").startswith("Basic ") else ["git takes a token as a password"]
     found = list(_header_problems(headers, body))
     if method == "POST" and target in ("/graphql", "/api/graphql"):
         return [*found, *_graphql_problems(**json.loads(body))]

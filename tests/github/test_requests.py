@@ -9,6 +9,7 @@ import typing
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 
 import mergebot.github
@@ -93,7 +94,11 @@ def call_every_method(client, samples):
 def test_every_request_that_the_client_can_make_is_as_github_describes_it(shop, clock):  # noqa: F811
     sandbox, pull = shop.sandbox, shop.open_pull("topic")
     shop.protect(required_pull_request_reviews={"require_code_owner_reviews": True})
-    shop.add_ruleset({"type": "pull_request"})
+    builder, token = sandbox.add_app("builder", {"statuses": "write"}, logo=False, private=True)
+    pinned = {"required_status_checks": [{"context": "default", "integration_id": builder}]}
+    shop.add_ruleset({"type": "pull_request"}, {"type": "required_status_checks", "parameters": pinned})
+    status_url = f"{sandbox.api_url}{SHOP}/statuses/{pull['head']['sha']}"
+    httpx.post(status_url, json={"state": "success"}, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
     settings = Settings(**{name.removeprefix("MERGEBOT_").lower(): value for name, value in sandbox.env.items()})
     app, repository, checked = App(settings, clock), pull["base"]["repo"]["id"], watch.checked
     samples = {
@@ -117,6 +122,7 @@ def test_every_request_that_the_client_can_make_is_as_github_describes_it(shop, 
         call_every_method(app, samples)
         with app.repo(samples["installation"], repository, "acme/shop") as repo:
             assert isinstance(repo, Repo)
+            repo.rules("main", repo.branch("main"))  # only then does it ask who posted a status
             call_every_method(repo, samples | {Branch: repo.branch("main")})
         call_every_method(Users(sandbox.api_url, time.time), samples)
         call_every_method(WebFlow(sandbox.api_url, settings.client_id, "secret"), samples)

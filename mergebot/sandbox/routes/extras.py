@@ -14,7 +14,8 @@ def create_user(call: Call) -> Reply:
     _require_admin(call)
     login, permission = call.required("login", str), call.optional("permission", str) or "write"
     try:
-        return reply({"login": login, "permission": permission, "token": call.hub.add_user(login, permission)}, 201)
+        token = call.hub.add_user(login, permission, call.optional("token_permissions", dict))
+        return reply({"login": login, "permission": permission, "token": token}, 201)
     except SandboxError as error:
         raise ApiError(422, str(error)) from error
 

@@ -40,6 +40,11 @@ class Caller:
             raise NotFound("there is no such repository here, or this token cannot read it")
         if access < needs:
             raise Forbidden("that takes write access to the repository")
+        if needs >= Access.WRITE and not self.service.users.can_push(self.token, f"{owner}/{name}"):
+            raise Forbidden(
+                "that takes a token that could push to the repository: "
+                "give it write access to contents or, if it is a classic one, the `repo` scope"
+            )
         return known
 
 
