@@ -41,8 +41,9 @@ def examine(
     installation = app.installation_on(name)
     if installation is None:
         raise NothingToExamine(f"the App is not installed on {name}, or there is no such repository")
+    app.accounts.learn()
     found = [
-        *setup.on_installation(installation, allowed=settings.allows(installation.account)),
+        *setup.on_installation(installation, allowed=app.accounts.serves(installation.account)),
         *setup.on_permissions(installation, permissions),
         *setup.on_events(installation, events),
     ]

@@ -72,7 +72,7 @@ class SiteSettings(StoreSettings):
 
     github_api_url: str = Field(PUBLIC_API_URL, pattern=r"^https?://")
     public_url: str | None = None  # an origin, with no slash at its end
-    allowed_accounts: Annotated[tuple[str, ...], NoDecode] = ()  # in lower case; ask `allows`
+    allowed_accounts: Annotated[tuple[str, ...], NoDecode] = ()  # in lower case; none means the App's owner
     sweep_seconds: float = Field(30, gt=0)
     in_flight_seconds: float = Field(300, gt=0)
     pushes_per_minute: float = Field(6, gt=0)
@@ -89,10 +89,6 @@ class SiteSettings(StoreSettings):
         """Whether there is no trace of an App. Half of one is a mistake, and is reported as such."""
         given = {name.upper() for name, value in os.environ.items() if value}
         return given.isdisjoint(f"MERGEBOT_{name}" for name in _CREDENTIALS) and _saved_app(self.data_dir) is None
-
-    def allows(self, account: str) -> bool:
-        """Whether this user's or organisation's repositories are served."""
-        return not self.allowed_accounts or not {"*", account.lower()}.isdisjoint(self.allowed_accounts)
 
     @field_validator("public_url")
     @classmethod

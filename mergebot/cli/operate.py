@@ -2,6 +2,7 @@
 
 import getpass
 import time
+import uuid
 
 import click
 
@@ -44,7 +45,7 @@ def drop(repository: str, job: str | None, digest: str | None) -> None:
 @click.command()
 def uncertain() -> None:
     """List the writes to GitHub whose outcome is unknown."""
-    from mergebot.store.resolution import unknown_effects
+    from mergebot.store.operations import unknown_effects
 
     with database() as store:
         effects = unknown_effects(store)
@@ -59,11 +60,18 @@ def uncertain() -> None:
 @click.option("--done/--not-done", default=None, help="Whether GitHub shows that it happened.")
 @click.option("--result", default="", help="With --done: the commit that landed, or the id of what was created.")
 def resolve(key: str, done: bool | None, result: str) -> None:
-    """Say what became of an uncertain write. One that is not done may be sent again at once."""
-    from mergebot.store import resolution
+    """Say what became of an uncertain write. One that is not done may be sent again at once.
+
+    It needs the settings of `mergebot serve`, since it refuses what GitHub contradicts.
+    """
+    from mergebot.engine import Bot, resolution
+    from mergebot.git import GitError
+    from mergebot.github import GitHubError
+    from mergebot.settings import Settings
 
     if done is None:
         raise BadInput("say --done or --not-done")
-    with database() as store, reported(resolution.CannotResolve):
-        resolution.resolve(store, key, done=done, result=result, by=getpass.getuser())
+    with database() as store, reported(resolution.CannotResolve, GitHubError, GitError):
+        bot = Bot(Settings.from_environment(), store, holder=f"operator:{uuid.uuid4()}", clock=time.time)
+        resolution.resolve(bot, key, done=done, result=result, by=getpass.getuser())
     click.echo(f"Resolved {key}.")

@@ -28,7 +28,9 @@ def on_installation(installation: Installation, *, allowed: bool) -> Iterator[Fi
         yield Finding(Cause.INSTALLATION, place, "The App's installation is suspended.", "Unsuspend it.")
     if not allowed:
         problem = f"The bot does not serve {account}."
-        yield Finding(Cause.INSTALLATION, "MERGEBOT_ALLOWED_ACCOUNTS", problem, "Add that account to the list.")
+        yield Finding(
+            Cause.INSTALLATION, "MERGEBOT_ALLOWED_ACCOUNTS", problem, "List that account there, beside the App's owner."
+        )
 
 
 def on_permissions(installation: Installation, wanted: Mapping[str, tuple[str, str]]) -> Iterator[Finding]:

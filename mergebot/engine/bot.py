@@ -41,9 +41,19 @@ class Bot:
 
     def route(self) -> bool:
         """Returns whether more may be waiting. It stops short so that a flood cannot keep passes from starting."""
-        allows = self.settings.allows
+        if not self._knows_whom_to_serve():
+            return False
+        allows = self.app.accounts.serves
         routed = (router.route(self.database, self.app.id, self.clock(), allows) for _ in range(_BATCHES_A_TICK))
         return all(count == router.BATCH for count in routed)
+
+    def _knows_whom_to_serve(self) -> bool:
+        """Until it does, webhooks and queues wait."""
+        try:
+            return self.app.accounts.are_known()
+        except GitHubError as error:
+            log.warning("GitHub did not say who owns the App: %s", error)
+            return False
 
     def sweep(self) -> None:
         installations = self.app.installations()
@@ -62,6 +72,8 @@ class Bot:
         return list(self.due_with_installations())
 
     def due_with_installations(self) -> dict[int, int]:
+        if not self._knows_whom_to_serve():
+            return {}
         now = self.clock()
         hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
         query = (
@@ -74,7 +86,7 @@ class Bot:
         with Session(self.database) as session:
             due = session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id))).all()
         limited = chores.held_back(self.database, now) if due else set()
-        served = (one for one in due if self.settings.allows(one[2].partition("/")[0]))
+        served = (one for one in due if self.app.accounts.serves(one[2].partition("/")[0]))
         return {queue: installation for queue, installation, _ in served if installation not in limited}
 
     def run(self, queue_id: int) -> None:
@@ -99,8 +111,14 @@ class Bot:
                     self._back_off(journal, queue_id, error)
 
     def _pass(self, journal: Journal, queue: QueueRow) -> None:
-        known = journal.one(select(RepositoryRow).where(RepositoryRow.id == queue.repository))
         queue.not_before = self.clock()
+        with self.context(journal, queue) as context:
+            QueuePass(context, partial(self._memo, queue.id, context.mirror)).run()
+
+    @contextmanager
+    def context(self, journal: Journal, queue: QueueRow) -> Iterator[Context]:
+        """For whoever holds the queue's lease."""
+        known = journal.one(select(RepositoryRow).where(RepositoryRow.id == queue.repository))
         with (
             self._sharing_limits(known.installation),
             self._doubting(known),
@@ -109,9 +127,8 @@ class Bot:
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation, only=known.id))
             with closing(Mirror(mirrors.path_of(self.settings.data_dir, known.id), remote)) as mirror:
                 limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
-                context = Context(queue, journal, repo, mirror, self.clock, *limits, queue.id in self._renewed)
                 try:
-                    QueuePass(context, partial(self._memo, queue.id, mirror)).run()
+                    yield Context(queue, journal, repo, mirror, self.clock, *limits, queue.id in self._renewed)
                 except GitError as error:
                     if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
                         mirror.discard()

@@ -13,6 +13,7 @@ from githubkit import AppAuthStrategy
 from pydantic import BaseModel, SecretStr
 
 from mergebot.github import wire
+from mergebot.github.accounts import Accounts
 from mergebot.github.answers import Memory
 from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused
 from mergebot.github.http import Http, client
@@ -54,10 +55,11 @@ class DeliveryAttempt(wire.Identified):
 
 class App:
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
-        self.id, self._allows = settings.app_id, settings.allows
+        self.id = settings.app_id
         self._api_url, self._clock = _api_url(settings), clock
         self.memory = Memory(clock)
         self._as_app = Http(client(self._api_url, AppAuthStrategy(self.id, _key(settings))), self.memory, clock)
+        self.accounts = Accounts(settings.allowed_accounts, self._as_app, clock)
         self._as_installation = client(self._api_url)
         self._tokens: dict[tuple[int, int | None], _Token] = {}
         self._renewing: dict[tuple[int, int | None], threading.Lock] = {}
@@ -68,8 +70,10 @@ class App:
 
     def installations(self) -> list[int]:
         listed = self._as_app.pages("/app/installations", most=limits.REPOSITORIES)
-        pages = (wire.parse(list[_Installation], page) for page in listed)
-        return [one.id for page in pages for one in page if not one.suspended_at and self._allows(one.account)]
+        found = [one for page in listed for one in wire.parse(list[_Installation], page) if not one.suspended_at]
+        if not all(self.accounts.serves(one.account) for one in found):
+            self.accounts.learn()
+        return [one.id for one in found if self.accounts.serves(one.account)]
 
     def installation_on(self, full_name: str) -> Installation | None:
         try:

@@ -5,7 +5,7 @@ A queue's writer goes through its `journal`. Anyone else may add a hint (`queues
     views                      for the API, `status` and `explain`; its fields are public
     boards, dossier, charts    for the dashboard
     figures                    for `/metrics`
-    operations, resolution     for an operator's corrections
+    operations                 for an operator's corrections
 """
 
 from mergebot.store.database import StoreError, open_database

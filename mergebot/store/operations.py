@@ -7,6 +7,8 @@ from mergebot.store import control
 from mergebot.store.boards import Board, board
 from mergebot.store.lookup import queues_of
 from mergebot.store.tables import (
+    EffectRow,
+    EffectState,
     EvidenceRow,
     HintRow,
     QueueRow,
@@ -59,3 +61,9 @@ def drop_evidence(
 def _standing(repository: int, job: str | None) -> list[ColumnElement[bool]]:
     of_job = [col(EvidenceRow.job) == job] if job else []
     return [col(EvidenceRow.repository) == repository, col(EvidenceRow.dropped).is_(False), *of_job]
+
+
+def unknown_effects(database: Engine) -> list[EffectRow]:
+    with Session(database) as session:
+        unknown = select(EffectRow).where(EffectRow.state == EffectState.UNKNOWN)
+        return list(session.exec(unknown.order_by(col(EffectRow.sent_at))))

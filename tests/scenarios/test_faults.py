@@ -57,6 +57,37 @@ def test_an_operator_can_say_that_an_uncertain_merge_never_happened(world, squas
     assert world.command("uncertain").output == "Nothing is uncertain.\n"
 
 
+def test_an_operators_word_on_a_landing_is_held_against_the_base(world, squashed):
+    build = world.ci.build_of([squashed])
+    spoil(world, "merge API", Fault.LATE, seconds=90)
+    world.ci.succeed([squashed])
+    key, before = world.command("uncertain").output.split()[0], world.tip()
+
+    for commit in (build, squashed.head, before, "f" * 40):
+        refused = world.command("resolve", key, "--done", "--result", commit)
+        assert (refused.exit_code, "does not show" in refused.output) == (2, True)
+    world.settle()
+    assert squashed.status != "Landed"
+
+    with world.while_the_bot_looks_away():
+        world.wait(seconds=100)
+        assert squashed.merged
+        for wrong in (["--not-done"], ["--done", "--result", build]):
+            assert f"did happen, and made {world.tip()}" in world.command("resolve", key, *wrong).output
+        assert world.command("resolve", key, "--done", "--result", world.tip()).exit_code == 0
+    assert squashed.status == "Landed"
+
+
+def test_an_operator_cannot_pass_off_another_check_run_as_the_bots(world):
+    spoil(world, "check run", Fault.NOT_EXECUTED)
+    world.queue("Change")
+    key, kind, *_ = world.command("uncertain").output.split()
+
+    refused = world.command("resolve", key, "--done", "--result", 7)
+
+    assert (kind, refused.exit_code, "does not show" in refused.output) == ("CreateCheckRun,", 2, True)
+
+
 def test_a_landing_push_still_in_flight_is_fenced_off_and_cannot_land_a_withdrawn_change(world):
     [change] = world.queue("Change")
     late = Injection(Fault.LATE, seconds=90)

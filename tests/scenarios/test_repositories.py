@@ -77,7 +77,9 @@ def test_a_copy_that_takes_the_old_name_is_never_written_to(world):
 
 
 @pytest.mark.known_failure("k31")
-def test_a_transferred_repository_is_served_under_its_new_owner_though_no_webhook_told_of_it(world):
+def test_a_transferred_repository_is_served_under_its_new_owner_though_no_webhook_told_of_it(world, monkeypatch):
+    monkeypatch.setenv("MERGEBOT_ALLOWED_ACCOUNTS", "acme,globex")
+    world.start_bot()
     world.sandbox.installations.add_organization("globex")
     world.sweep()
     [before] = world.queue("Before")
@@ -97,10 +99,8 @@ def test_a_transferred_repository_is_served_under_its_new_owner_though_no_webhoo
     assert before.comments == after.comments == []
 
 
-def test_a_repository_transferred_to_an_account_that_is_not_allowed_is_left_alone(world, monkeypatch):
+def test_a_repository_transferred_to_an_account_that_does_not_own_the_app_is_left_alone(world):
     world.sandbox.installations.add_organization("globex")
-    monkeypatch.setenv("MERGEBOT_ALLOWED_ACCOUNTS", "acme")
-    world.start_bot()
     [change] = world.queue("Change")
     before = world.writes()
 
@@ -114,7 +114,9 @@ def test_a_repository_transferred_to_an_account_that_is_not_allowed_is_left_alon
 
 
 @pytest.mark.parametrize("told", [True, False])
-def test_a_repository_transferred_to_an_owner_without_the_app_waits_until_it_is_installed(world, told):
+def test_a_repository_transferred_to_an_owner_without_the_app_waits_until_it_is_installed(world, told, monkeypatch):
+    monkeypatch.setenv("MERGEBOT_ALLOWED_ACCOUNTS", "*")
+    world.start_bot()
     world.sandbox.switches.transfer_tells_old_owner = told
     world.sandbox.installations.add_organization("globex", installed=False)
     [change] = world.queue("Change")

@@ -74,3 +74,16 @@ def test_an_account_that_is_not_allowed_is_ignored_until_it_is(world, monkeypatc
     world.restart_bot()
 
     assert world.ci.running() == [[pull]]
+
+
+def test_webhooks_wait_until_github_has_said_who_owns_the_app(world, monkeypatch):
+    pull = world.open_pull_request("Change")
+    world.start_bot()
+    with monkeypatch.context() as outage:
+        outage.setattr(world.sandbox._hub.app, "public_key", None)  # so every request as the App is refused
+        pull.label()
+    assert world.ci.running() == []
+
+    world.wait(seconds=10)
+
+    assert world.ci.running() == [[pull]]

@@ -62,6 +62,13 @@ class Effect(BaseModel):
     def read_back(self, context: Context) -> str | None:
         """What the write made, if the world shows it. None proves nothing: it may still be in flight."""
 
+    def as_reported(self, context: Context, result: str) -> str | None:
+        """What to record if an operator says that it happened and made `result`. None if GitHub shows otherwise.
+
+        Most requests can be undone by anyone and then leave no trace, so the operator's word is all that there is.
+        """
+        return result
+
     def review(self, context: Context, record: EffectRow) -> None:
         """Undo any harm that a late or second delivery has done."""
 
@@ -93,6 +100,9 @@ class Push(Effect):
     @abstractmethod
     def updates(self, context: Context) -> list[RefUpdate]:
         pass
+
+    def as_reported(self, context: Context, result: str) -> str | None:
+        return self.read_back(context)
 
     @classmethod
     def send(cls, context: Context, effects: Sequence[Self]) -> list[Answer]:

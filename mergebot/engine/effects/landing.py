@@ -37,6 +37,9 @@ class LandByPush(Push):
         tip = mirror.fetch_base(context.queue.base).base
         return self.commit if mirror.contains(tip, self.commit) else None
 
+    def as_reported(self, context: Context, result: str) -> str | None:
+        return self.read_back(context) if result == self.commit else None
+
 
 class FenceLanding(Push):
     """Move the notes ref, so that a `LandByPush` still in flight can no longer succeed.
@@ -103,6 +106,12 @@ class LandByMerge(Request):
             if commit.tree == self.tree or mirror.merge(commit.sha, self.head) == commit.tree:
                 return commit.sha
         return None
+
+    def as_reported(self, context: Context, result: str) -> str | None:
+        mirror = context.mirror
+        if self.read_back(context) != result or not mirror.find(result):
+            return None
+        return result if mirror.is_ancestor(result, of=mirror.fetch_base(context.queue.base).base) else None
 
 
 class PublishCertificate(Push):

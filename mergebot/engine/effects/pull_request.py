@@ -29,6 +29,9 @@ class _Create(Request):
     def read_back(self, context: Context) -> str | None:
         return str(min(copies)) if (copies := self.copies(context)) else None
 
+    def as_reported(self, context: Context, result: str) -> str | None:
+        return result if result in map(str, self.copies(context)) else None
+
     def review(self, context: Context, record: EffectRow) -> None:
         for copy in self.copies(context) if record.state == EffectState.DONE else []:
             if str(copy) != record.detail:
