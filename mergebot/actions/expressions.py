@@ -22,7 +22,7 @@ EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
 FOLLOWS_BUILD = "startsWith(github.event.workflow_run.head_branch, 'mergebot/')"
 
-_TOKEN = re.compile(r"'(?:[^']|'')*'|&&|\|\||[=!<>]=|[\w.*-]+|\S")
+TOKEN = re.compile(r"'(?:[^']|'')*'|&&|\|\||[=!<>]=|[\w.*-]+|\S")
 _LITERALS: Context = {"true": True, "false": False, "null": None}
 _STATUS = {"always": True, "success": True, "failure": False, "cancelled": False}
 _ANY_EVENT: Context = {
@@ -52,6 +52,9 @@ def build(key: str = "1") -> Context:
         **dict.fromkeys(("github.head_ref", "github.base_ref", "github.event.number"), Vague.ABSENT),
         **dict.fromkeys(("github.event.pull_request.", "github.event.merge_group."), Vague.ABSENT),
         **dict.fromkeys(("github.event.action", "github.event.label.", "github.event.comment."), None),
+        **dict.fromkeys(("env.mergebot_base_ref", "env.mergebot_base_sha"), Vague.TRUTHY),
+        "github.event.before": "0" * 40,
+        "github.event.created": True,
     }
 
 
@@ -73,12 +76,33 @@ def pull_request(number: str = "1") -> Context:
         "github.event.pull_request.draft": False,
         "github.event.pull_request.merged": False,
         "github.event.pull_request.labels.": "",
+        "github.event.pull_request.head.repo.fork": False,
+        "github.event.pull_request.head.repo.full_name": Vague.OURS,
+        "github.event.pull_request.state": "open",
+        **dict.fromkeys(("github.event.pull_request", "github.base_ref"), Vague.TRUTHY),
+        **dict.fromkeys(("github.event.merge_group.", "github.event.created"), None),
     }
 
 
 BUILD, PULL_REQUEST = build(), pull_request()
 AFTER_BUILD: Context = {"github.event.workflow_run.head_branch": "mergebot/main/1"}
-MERGE_GROUP: Context = {**BUILD, "github.event_name": "merge_group", "github.ref": "refs/heads/gh-readonly-queue/main"}
+LATER_PUSH: Context = {
+    **BUILD,
+    "github.actor": "someone",
+    "github.event.before": "b" * 40,
+    "github.event.created": False,
+}
+MERGE_GROUP: Context = {
+    **LATER_PUSH,
+    "github.event_name": "merge_group",
+    "github.ref": "refs/heads/gh-readonly-queue/main",
+    "github.event.merge_group.": Vague.TRUTHY,
+}
+ANY_PULL_REQUEST: Context = {
+    **{name: value for name, value in PULL_REQUEST.items() if not name.startswith("github.event.pull_request.")},
+    **dict.fromkeys(("github.head_ref", "github.event.number"), Vague.TRUTHY),
+    "github.event.pull_request.merged": False,
+}
 
 
 def bare(condition: str) -> str:
@@ -112,7 +136,7 @@ def evaluate(expression: str, context: Context) -> object:
 
 class _Evaluator:
     def __init__(self, expression: str, context: Context) -> None:
-        self._tokens: list[str] = _TOKEN.findall(expression)[::-1]
+        self._tokens: list[str] = TOKEN.findall(expression)[::-1]
         self._context = context
 
     def whole(self) -> object:
@@ -206,6 +230,8 @@ def _call(function: str, arguments: list[object]) -> object:
             return first.endswith(rest[0])
         case "fromjson":
             return json.loads(_text(arguments[0]))
+        case "tojson" | "join" if arguments[0] is Vague.ABSENT:
+            return Vague.ABSENT
         case "format":
             text = re.sub(r"\{(\d+)\}", lambda slot: _text(arguments[int(slot[1]) + 1]), _text(arguments[0]))
             return Vague.ABSENT if Vague.ABSENT in arguments else text
@@ -227,7 +253,7 @@ def _equal(left: object, right: object) -> bool | None:
         other = right if left is Vague.OURS else left
         return None if other is Vague.UNKNOWN else _truth(other)
     if not (_known(left) and _known(right)):
-        return None
+        return False if Vague.TRUTHY in (left, right) and False in (_truth(left), _truth(right)) else None
     if isinstance(left, str) and isinstance(right, str):
         return left.lower() == right.lower()
     return _number(left) == _number(right)  # so null == false, which is why `draft == false` holds on a push

@@ -1,19 +1,20 @@
 """GitHub Actions workflows: their triggers, jobs and steps."""
 
+import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import yaml
 
-from mergebot.actions.expressions import BUILD, holds
 from mergebot.actions.source import Node, parse
 
 FOLDER = ".github/workflows"
 
 _SCRIPT_CALL = re.compile(r"\b(?:npm|pnpm|yarn|bun)\s+(?:run(?:-script)?\s+)?([\w:.-]+)")
+_SCRIPT_FILE = re.compile(r"(?<![\w./-])(?:[\w./-]+\.(?:sh|bash|py|[cm]?js|ts|rb)\b|\./[\w./-]+)")
 
 
 @dataclass(frozen=True, order=True)
@@ -36,24 +37,35 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Scripts:
-    """What a step may call by name: the scripts of the root's package.json, and local actions by folder."""
+    """What a step may call by name: the scripts of the root's package.json, and files such as local actions."""
 
     package: Mapping[str, str] = field(default_factory=dict)
-    actions: Mapping[str, str] = field(default_factory=dict)
+    read: Callable[[str], str | None] = field(default=lambda _: None)  # a file's text, by its path
 
-    def behind(self, step: Node) -> str:
+    @classmethod
+    def of(cls, read: Callable[[str], str | None]) -> "Scripts":
+        read = cache(read)
+        try:
+            package = {name: str(script) for name, script in json.loads(read("package.json") or "")["scripts"].items()}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            package = {}
+        return cls(package, read)
+
+    def behind(self, step: Node, actions: Iterable["WorkflowJob"]) -> str:
         """All the commands that a step is known to run."""
-        texts = [step["run"].text, self.actions.get(posixpath.normpath(step["uses"].text), "")]
+        texts = [step["run"].text, *(one.commands for job in actions for one in job.steps)]
         for text in texts:  # it grows while it is walked, since scripts call scripts
             called = (self.package.get(name) for name in _SCRIPT_CALL.findall(text))
             texts.extend(script for script in called if script and script not in texts)
         return "\n".join(line for text in texts for line in text.splitlines() if not line.lstrip().startswith("#"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     node: Node
     commands: str
+    called_files: str = ""  # the text of the repository's scripts that the commands name
+    composite: "Workflow | None" = None  # the local action that it uses, as a workflow of one job
 
     @property
     def action(self) -> str:
@@ -80,10 +92,6 @@ class WorkflowJob:
     @property
     def condition(self) -> str:
         return self.node["if"].text
-
-    @property
-    def steps_on_builds(self) -> list[Step]:
-        return [step for step in self.steps if holds(step.condition, BUILD) is not False]
 
     @property
     def needs(self) -> list[str]:
@@ -140,8 +148,29 @@ def read_workflow(path: str, text: str, scripts: Scripts) -> Workflow:
     return Workflow(path, text, node, jobs)
 
 
-def _steps(job: Node, scripts: Scripts) -> tuple[Step, ...]:
-    return tuple(Step(step, scripts.behind(step)) for step in job["steps"].items if step.fields)
+def _steps(job: Node, scripts: Scripts, within: tuple[str, ...] = ()) -> tuple[Step, ...]:
+    steps = []
+    for step in (step for step in job["steps"].items if step.fields):
+        action = _composite(step["uses"].text, scripts, within)
+        commands = scripts.behind(step, action.jobs.values() if action else ())
+        folders = {"", step["working-directory"].text, job["defaults"]["run"]["working-directory"].text}
+        paths = {posixpath.join(folder, name) for name in _SCRIPT_FILE.findall(commands) for folder in folders}
+        files = (scripts.read(posixpath.normpath(path)) for path in sorted(paths))
+        steps.append(Step(step, commands, "\n".join(filter(None, files)), action))
+    return tuple(steps)
+
+
+def _composite(uses: str, scripts: Scripts, within: tuple[str, ...]) -> Workflow | None:
+    for name in ("action.yml", "action.yaml") if uses.startswith("./") else ():
+        path = posixpath.normpath(f"{uses}/{name}")
+        if path not in within and (text := scripts.read(path)):
+            try:
+                node = parse(text)
+            except (yaml.YAMLError, UnicodeError, RecursionError):
+                return None
+            steps = _steps(node["runs"], scripts, (*within, path))
+            return Workflow(path, text, node, {"runs": WorkflowJob("runs", 1, node["runs"], steps)}) if steps else None
+    return None
 
 
 def with_called(workflow: Workflow, workflows: Mapping[str, Workflow]) -> Iterator[Workflow]:

@@ -1,17 +1,26 @@
 """`mergebot init`: a first config, and the patch that makes the workflows test builds."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import click
 
 from mergebot.cli.errors import BadInput, reported
-from mergebot.planning.text import counted
+from mergebot.planning.rule import footprint
+from mergebot.planning.text import counted, printable
 
 if TYPE_CHECKING:
+    from mergebot.git import Git
     from mergebot.onboarding import Proposal
+    from mergebot.onboarding.coverage import Verdict
+
+_SHARE_COMMITS = 100
 
 
 @click.command()
@@ -20,8 +29,12 @@ if TYPE_CHECKING:
 @click.option("--apply", is_flag=True, help="Apply the patch to the workflows.")
 @click.option("--force", is_flag=True, help="Replace a config that exists.")
 @click.option("--dry-run", is_flag=True, help="Print the config and the patch, and write nothing.")
-def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool) -> None:
-    """Write a config for a repository, and offer a patch for its workflows."""
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool, as_json: bool) -> None:
+    """Write a config for a repository, and offer a patch for its workflows.
+
+    It exits with 1 if a test cannot be made to run on builds.
+    """
     from mergebot.cli.checkout import checkout
     from mergebot.config import CONFIG_PATH
     from mergebot.git.repository import GitError
@@ -34,10 +47,12 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
         root = work_tree(repo)
         with checkout(root) as git:
             project = read_project(root, git)
-        proposal = propose(project)
+            proposal = propose(project)
+            share = _share(git, proposal.config) if as_json else None
         found = f"{counted(len(project.directories), 'package')} and {counted(len(project.workflows), 'workflow')}"
         if dry_run:
-            click.echo(_bytes(proposal.config + (proposal.patch and f"\n{proposal.patch}")), nl=False)
+            if not as_json:
+                click.echo(_bytes(proposal.config + (proposal.patch and f"\n{proposal.patch}")), nl=False)
             done = []
         else:
             writes_patch = bool(patch or apply)
@@ -45,8 +60,64 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
             done.append(_deliver_patch(root, proposal, patch, apply=apply))
         unpinned = len(find_pins(TrackedFiles(root)).findings)
     notes = (*_warnings(proposal), *_overlaps(proposal, len(project.history)), *_pins(unpinned))
-    for line in (f"Found {found}.", *done, *notes):
-        click.echo(_bytes(line), err=dry_run)
+    for line in (f"Found {found}.", *done, *notes, *_tests(proposal)):
+        click.echo(_bytes(line), err=dry_run or as_json)
+    if as_json:
+        click.echo(json.dumps(_as_json(proposal, share), indent=2))
+    if any(one.is_gap for one in proposal.verdicts):
+        raise SystemExit(1)
+
+
+def _share(git: "Git", config_text: str) -> float | None:
+    """The mean share of the proposed jobs that a recent commit needs. None with no job, or no history to read."""
+    from mergebot.config import read_config
+    from mergebot.footprint import Surveyor
+    from mergebot.git.bulk import read_objects
+
+    if git.find("HEAD^{commit}") is None:
+        return None
+    config = read_config(config_text.encode(errors="replace"))
+    surveyor = Surveyor(git.read_object, partial(read_objects, git))
+    trees = git.run(
+        "log", "--first-parent", "--no-show-signature", f"-{_SHARE_COMMITS + 1}", "--format=%T", "HEAD", "--"
+    )
+    digests = [surveyor.survey(tree, config).digests for tree in trees.split()]
+    shares = [len(footprint(before, after)) / len(after) for after, before in pairwise(digests) if after]
+    return round(fmean(shares), 4) if shares else None
+
+
+def _as_json(proposal: "Proposal", share: float | None) -> dict[str, object]:
+    def row(one: "Verdict") -> dict[str, object]:
+        place = {"file": one.note.path, "line": one.note.line}
+        return {"workflow": one.workflow, "job": one.job, "on_builds": one.on_builds, "why": one.note.text, **place}
+
+    return {
+        "ok": not any(one.is_gap for one in proposal.verdicts),
+        "tests": [row(one) for one in proposal.verdicts if one.is_test],
+        "others": [row(one) for one in proposal.verdicts if not one.is_test],
+        "share": share,
+        "config": proposal.config,
+        "patch": proposal.patch,
+        "notes": [{"file": note.path, "line": note.line, "text": note.text} for note in proposal.notes],
+        "warnings": list(proposal.warnings),
+    }
+
+
+def _tests(proposal: "Proposal") -> Iterator[str]:
+    def listing(verdicts: list["Verdict"]) -> Iterator[str]:
+        for one in verdicts:
+            yield printable(f"  {one.note.path}:{one.note.line}: `{one.job}` of {one.workflow}: {one.note.text}.")
+
+    tests = [one for one in proposal.verdicts if one.is_test]
+    if others := [one for one in proposal.verdicts if not one.is_test]:
+        yield "\nThese jobs are no tests, and stay off builds:"
+        yield from listing(others)
+    rest = [one for one in tests if not one.on_builds]
+    if tests:
+        yield f"\n{len(tests) - len(rest)} of {len(tests)} tests run on builds." + (" These do not:" if rest else "")
+    yield from listing(rest)
+    if any(one.is_gap for one in rest):
+        yield "A change that breaks them could land. Mend them, then run `mergebot init --apply --force`."
 
 
 def _write_config(root: Path, path: str, proposal: "Proposal", *, force: bool, may_keep: bool) -> str:

@@ -3,47 +3,27 @@
 No edit here changes what happens on any other branch or event.
 """
 
+import re
 from collections.abc import Callable, Iterator
+from graphlib import CycleError, TopologicalSorter
 
-from mergebot.actions.expressions import (
-    AFTER_BUILD,
-    BUILD,
-    IS_BUILD,
-    MERGE_GROUP,
-    PULL_REQUEST,
-    Context,
-    bare,
-    build,
-    holds,
-    pull_request,
-    render,
-)
-from mergebot.actions.source import Edit, Node, adding_key, replacing, scalar
-from mergebot.actions.workflows import Note, Step, Workflow, WorkflowJob
+from mergebot.actions.expressions import AFTER_BUILD, BUILD, IS_BUILD, Context, bare, build, holds, pull_request, render
+from mergebot.actions.source import Node, replacing, scalar
+from mergebot.actions.workflows import Note, Workflow, WorkflowJob
 from mergebot.onboarding import roles
-from mergebot.onboarding.affected import compare_with_parent, finds_nx_base
+from mergebot.onboarding.editing import Absence, Change, Findings, guard, rewriting, setting
+from mergebot.onboarding.events import Events
 from mergebot.onboarding.roles import Role
+from mergebot.onboarding.steps import Steps
 
-Findings = Iterator[Edit | Note]
-
-_REASONS = {
-    Role.RELEASE: "it seems to release, deploy or push",
-    Role.CHORE: "it seems to serve pull requests, not to test",
-    Role.PULL_REQUEST_CHECK: "it needs a pull request",
-}
+_DESPITE_SKIPS = re.compile(r"\b(?:always|cancelled|failure)\s*\(", re.IGNORECASE)
+_VALUES = ("strategy", "with", "runs-on", "container", "services", "continue-on-error", "defaults", "outputs")
 
 
-def adapt(workflow: Workflow) -> Findings:
+def adapt(workflow: Workflow, events: Events) -> Findings:
     """Let the tests run on builds, and nothing else."""
     yield from _separate_builds(workflow.node["concurrency"], workflow)
-    for job in workflow.jobs.values():
-        role = roles.role_of(job, workflow)
-        if role is Role.SUMMARY:
-            yield from _review_summary(job, workflow)
-        elif reason := reason_to_skip(job, workflow):
-            yield from _keep_job_off(job, workflow, reason)
-        elif should_run(job, workflow):
-            yield from _adapt_test(job, workflow)
+    yield from _Jobs(workflow, events).adapt()
 
 
 def restrain(workflow: Workflow, is_build: str) -> Findings:
@@ -51,77 +31,123 @@ def restrain(workflow: Workflow, is_build: str) -> Findings:
     # A run that follows another is on the default branch, so a condition on its own ref holds nothing back.
     context = BUILD if is_build == IS_BUILD else AFTER_BUILD
     for job in workflow.jobs.values():
-        releases = roles.role_of(job, workflow) is Role.RELEASE or any(map(roles.publishes, job.steps))
-        if releases and holds(job.condition, context) is not False:
-            yield _guard(workflow, job.node, is_build=is_build)
-            yield workflow.note(job.line, f"The patch keeps `{job.id}` off builds: {_REASONS[Role.RELEASE]}.")
+        if releases(job, workflow) and holds(job.condition, context) is not False:
+            yield guard(workflow, job.node, is_build=is_build)
+            yield workflow.note(job.line, f"The patch keeps `{job.id}` off builds: it seems to release or deploy.")
 
 
-def reason_to_skip(job: WorkflowJob, workflow: Workflow) -> str:
-    if reason := _REASONS.get(roles.role_of(job, workflow)):
-        return reason
-    if roles.is_hollow(job):
-        return "builds would skip all its commands, and pass without testing"
-    for_pushes = "pull_request" in workflow.events and roles.is_for_pushes(job.condition)
-    if for_pushes and (_has_secrets(job.node) or not roles.sounds_like_a_test(job.name)):
-        return "pull requests skip it, so it seems meant for merged code"
-    return ""
+def releases(job: WorkflowJob, workflow: Workflow) -> bool:
+    pushes = (switch.text != "false" for step in job.steps if (switch := roles.push_switch(step)))
+    ships = roles.role_of(job, workflow) in (Role.RELEASE, Role.UNCLEAR) or bool(job.node["environment"])
+    return ships or any(pushes) or any(roles.publishes(step, job) for step in job.steps)
 
 
-def should_run(job: WorkflowJob, workflow: Workflow) -> bool:
-    """Whether it is a test that builds run, or that they will once its condition is widened."""
-    if roles.role_of(job, workflow) is not Role.TEST or reason_to_skip(job, workflow):
-        return False
-    if holds(job.condition, BUILD) is not False:
-        return True
-    if "mergebot" in job.condition or any(roles.blanks(job.node["steps"], job.node["env"], job.node["with"])):
-        return False
-    for_pull_requests = roles.sounds_like_a_test(job.name) and holds(job.condition, PULL_REQUEST)
-    return bool(for_pull_requests or holds(job.condition, MERGE_GROUP))
+class _Jobs:
+    def __init__(self, workflow: Workflow, events: Events) -> None:
+        self._workflow, self._events = workflow, events
+        self._off: set[str] = set()  # builds skip them
+        self._later: set[str] = set()  # of those, the ones that pull requests skip too
+        self._after_skip: set[str] = set()  # they need one that is off, however indirectly
+        self._missing: list[str] = []  # outputs that builds lack
+        self._unanswered: list[str] = []
+
+    def adapt(self) -> Findings:
+        jobs = self._workflow.jobs
+        try:
+            order = list(TopologicalSorter({job.id: job.needs for job in jobs.values()}).static_order())
+        except CycleError:
+            order = list(jobs)
+        for job in (jobs[name] for name in order if name in jobs):
+            findings = list(self._job(job))
+            if any(isinstance(one, Absence) for one in findings):
+                self._missing.append(f"needs.{job.id.lower()}.outputs")
+            yield from findings
+
+    def _job(self, job: WorkflowJob) -> Findings:
+        workflow, role = self._workflow, roles.role_of(job, self._workflow)
+        events = self._events.without([need for need in job.needs if need in self._off - self._later])
+        condition = events.condition(job.condition, unanswered=tuple(self._unanswered))
+        if "mergebot" in job.condition and holds(job.condition, BUILD) is False:
+            yield from self._keep_off(job, "its `if:` keeps it off builds")
+        elif self._later.intersection(job.needs) and not _DESPITE_SKIPS.search(job.condition):
+            self._off.add(job.id)
+            self._later.add(job.id)
+        elif condition is None or _only_on_request(job, role, events):
+            self._off.add(job.id)
+            self._later.add(job.id)
+            if holds(job.condition, BUILD) is not False:
+                yield guard(workflow, job.node)
+                yield workflow.note(job.line, f"The patch keeps `{job.id}` off builds, since pull requests skip it.")
+        elif role in roles.REASONS:
+            yield from self._keep_off(job, roles.REASONS[role], is_gap=role is Role.UNCLEAR)
+        elif role is Role.SUMMARY and self._off.intersection(job.needs) - self._later and _refuses_skips(job):
+            yield from self._keep_off(job, "it would fail for the jobs that builds skip")
+        else:
+            yield from self._run(job, condition, events)
+            yield from _review_summary(job, workflow) if role is Role.SUMMARY else ()
+
+    def _keep_off(self, job: WorkflowJob, why: str, *, is_gap: bool = False) -> Findings:
+        self._off.add(job.id)
+        yield Absence(self._workflow.path, job.id, self._workflow.note(job.line, why), is_gap)
+        if holds(job.condition, BUILD) is not False:
+            yield guard(self._workflow, job.node)
+
+    def _run(self, job: WorkflowJob, condition: str, events: Events) -> Findings:
+        workflow = self._workflow
+        if (self._after_skip | (self._off - self._later)).intersection(job.needs):
+            self._after_skip.add(job.id)
+            yield from self._lacking_artifacts(job)
+            if not _DESPITE_SKIPS.search(condition):
+                # GitHub skips all that comes after a skipped job, however far down the chain.
+                passed = (f" && needs.{need}.result == 'success'" for need in job.needs if need not in self._off)
+                ready = f"{IS_BUILD} && !cancelled(){''.join(passed)} || success()"
+                condition = f"({ready}) && ({condition.replace('success()', 'true')})" if condition else ready
+        if condition != bare(job.condition):
+            yield setting(workflow, job.node, "if", f"${{{{ {condition} }}}}", job.node["if"].line or job.line)
+        yield from _separate_builds(job.node["concurrency"], workflow)
+        if job.calls and job.node["secrets"] and "@" in job.calls:
+            yield workflow.note(job.line, f"Builds will pass secrets to `{job.calls}`. Make sure that it only tests.")
+        steps = Steps(job, workflow, events, list(self._unanswered), list(self._missing))
+        yield from steps.adapt()
+        for key in (*_VALUES, "if", "env"):
+            for node in job.node[key].scalars():
+                yield from self._value(job, key, node, events)
+        for name, node in job.node["outputs"].fields.items():
+            for outputs, known in (steps.missing, self._missing), (steps.unanswered, self._unanswered):
+                if any(one in node.text.lower() for one in outputs):
+                    known.append(f"needs.{job.id}.outputs.{name}".lower())
+
+    def _value(self, job: WorkflowJob, key: str, node: Node, events: Events) -> Findings:
+        for output in (*self._missing, *(() if key == "if" else self._unanswered)):
+            if output in node.text.lower() and key != "outputs":
+                yield self._gap(job, node, f"builds do not get a true `{output}`")
+        if key in _VALUES:
+            rewriter = events.values(node.text)
+            yield from rewriting(self._workflow, node, rewriter.value)
+            for _, expression in roles.blanks(node, rewriter=rewriter):
+                yield self._gap(job, node, f"`{expression}` needs a pull request")
+
+    def _lacking_artifacts(self, job: WorkflowJob) -> Iterator[Absence]:
+        skipped = (self._workflow.jobs[need] for need in job.needs if need in self._off)
+        if any("upload-artifact" in step.action for one in skipped for step in one.steps):
+            for step in (step for step in job.steps if "download-artifact" in step.action):
+                yield self._gap(job, step.node, "builds skip a job whose artifact it may need")
+
+    def _gap(self, job: WorkflowJob, node: Node, why: str) -> Absence:
+        return Absence(self._workflow.path, job.id, Note(self._workflow.path, node.line, why), is_gap=True)
 
 
-def _keep_job_off(job: WorkflowJob, workflow: Workflow, reason: str) -> Findings:
-    if holds(job.condition, BUILD) is not False:
-        yield _guard(workflow, job.node)
-        yield workflow.note(job.line, f"The patch keeps `{job.id}` off builds: {reason}.")
+def _only_on_request(job: WorkflowJob, role: Role, events: Events) -> bool:
+    """What only a label or the like starts is wanted on every build only if it is a test."""
+    usual = events.merge_group or any(holds(job.condition, event) is not False for event in (BUILD, pull_request()))
+    return not usual and not (role is Role.TEST and roles.looks_like_a_test(job))
 
 
-def _adapt_test(job: WorkflowJob, workflow: Workflow) -> Findings:
-    if holds(job.condition, BUILD) is False:
-        yield _setting(job.node, "if", f"${{{{ {IS_BUILD} || ({bare(job.condition)}) }}}}")
-        yield workflow.note(job.node["if"].line, f"The patch widens this condition, or builds would skip `{job.id}`.")
-    yield from _separate_builds(job.node["concurrency"], workflow)
-    yield from _note_blanks(workflow, job.node["env"], job.node["with"])
-    if job.calls and job.node["secrets"] and "@" in job.calls:
-        yield workflow.note(job.line, f"Builds will pass secrets to `{job.calls}`. Make sure that it only tests.")
-    for step in job.steps:
-        yield from _adapt_step(step, job, workflow)
-    yield from compare_with_parent(job, workflow)
-
-
-def _adapt_step(step: Step, job: WorkflowJob, workflow: Workflow) -> Findings:
-    line = step.node.line
-    if holds(step.condition, BUILD) is False:
-        meant = "mergebot" in step.condition or roles.publishes(step) or not step.commands
-        if holds(step.condition, PULL_REQUEST) is not False and not meant:
-            yield workflow.note(line, f"Builds skip this step, so there `{job.id}` can pass without it.")
-    elif roles.publishes(step):
-        switched = roles.push_switch(step)
-        yield _guard(workflow, step.node["with"], "push") if switched else _guard(workflow, step.node)
-        yield workflow.note(line, "The patch keeps builds from publishing here.")
-    elif roles.is_for_pushes(step.condition) and _has_secrets(step.node):
-        yield _guard(workflow, step.node)
-        yield workflow.note(line, "The patch keeps this step off builds: it has secrets, and pull requests skip it.")
-    elif roles.needs_pull_request(step) or finds_nx_base(step, job):
-        yield _guard(workflow, step.node)
-    elif step.action != "actions/checkout":  # with an empty `ref` it checks out the build, as it should
-        inherited = (value for name, value in workflow.node["env"].fields.items() if name in step.commands)
-        yield from _note_blanks(workflow, step.node["run"], step.node["env"], step.node["with"], *inherited)
-
-
-def _note_blanks(workflow: Workflow, *nodes: Node) -> Findings:
-    for node, expression in roles.blanks(*nodes):
-        yield workflow.note(node.line, f"`{expression}` is empty on builds, whose base is `HEAD^`.")
+def _refuses_skips(summary: WorkflowJob) -> bool:
+    """Whether it judges all its needs at once, in a way that a skip may not satisfy."""
+    text = "\n".join(one.text for one in summary.node.scalars())
+    wholesale = re.search(r"needs\.\*|tojson\(\s*needs", text, re.IGNORECASE)
+    return bool(wholesale and re.search(r"skipped|success|alls-green", text))
 
 
 def _review_summary(job: WorkflowJob, workflow: Workflow) -> Findings:
@@ -145,19 +171,5 @@ def _separate_builds(concurrency: Node, workflow: Workflow) -> Findings:
         yield workflow.note(group.line, "All builds share this concurrency group, so a new one cancels one that waits.")
         return
     separated = f"{group.text.strip()}${{{{ {IS_BUILD} && github.ref || '' }}}}"
-    yield _setting(concurrency, "group", separated) if concurrency.fields else replacing(group, scalar(separated))
+    yield Change(workflow.path, replacing(group, scalar(separated, flow=concurrency.flow)))
     yield workflow.note(group.line, "The patch gives each build its own concurrency group, or they would cancel.")
-
-
-def _guard(workflow: Workflow, mapping: Node, key: str = "if", is_build: str = IS_BUILD) -> Edit:
-    if not mapping[key]:
-        return adding_key(workflow.text, mapping, key, f"${{{{ !{is_build} }}}}")
-    return _setting(mapping, key, f"${{{{ !{is_build} && ({bare(mapping[key].text)}) }}}}")
-
-
-def _setting(mapping: Node, key: str, value: str) -> Edit:
-    return replacing(mapping[key], scalar(value, flow=mapping.flow))
-
-
-def _has_secrets(node: Node) -> bool:
-    return "secrets" in node or any("secrets." in one.text for one in node.scalars())

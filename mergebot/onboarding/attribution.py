@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from mergebot.actions.expressions import Context, render
+from mergebot.actions.source import Node
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob
-from mergebot.onboarding.roles import sounds_like_a_test
+from mergebot.onboarding.roles import IDLE_ACTION, every_step, sounds_like_a_test
 
 Words = tuple[str, ...]
 
@@ -71,6 +72,8 @@ class Packages:
 
     def tested_by(self, name: str, job: WorkflowJob, workflow: Workflow, context: Context) -> str | None:
         """The one package in whose folder the check works, or that both its name and its commands mention."""
+        if _takes_from_others(job):
+            return None
         named = self.mentioned(name)
         found: set[str] = set()
         for step in (step for step in job.steps if step.commands):
@@ -82,7 +85,38 @@ class Packages:
             if not (inside or mentioned) and not _only_sets_up(commands):
                 return None
             found |= mentioned | ({inside} if inside else set())
-        return found.pop() if len(found) == 1 else None
+        read = self.folders_in([job.node, workflow.node["env"]], context) | self._in_files(job)
+        return found.pop() if len(found) == 1 and read <= found else None
+
+    def folders_in(self, nodes: Iterable[Node], context: Context) -> set[str]:
+        """The packages whose folders are named anywhere in these parts of a workflow, matrices aside."""
+        parts = (one for node in nodes for key, one in node.fields.items() if key not in ("strategy", "name", "needs"))
+        return self.folders_named("\n".join(render(one.text, context) for part in parts for one in part.scalars()))
+
+    def _in_files(self, job: WorkflowJob) -> set[str]:
+        return self.folders_named("\n".join(step.called_files for step in job.steps))
+
+    def folders_named(self, text: str) -> set[str]:
+        """By its path from the root, or as `../folder`."""
+        paths = {path.strip("./") for path in re.findall(r"[\w@./-]+", text)}
+        siblings = set(re.findall(r"\.\./([\w@-][\w@.-]*)", text))
+        found = {name for name, folder in self.directories.items() if posixpath.basename(folder) in siblings}
+        return found | set(filter(None, map(self.owner, paths)))
+
+
+def _takes_from_others(job: WorkflowJob) -> bool:
+    """Whether it may read what another job made, or runs an action that may read any folder."""
+    if any(re.search(r"needs(?:\.[\w*-]+\.outputs|\[|\s*\))", one.text) for one in job.node.scalars()):
+        return True
+    for step in every_step(job):
+        if "download" in step.action or re.search(r"\bgh run download\b", step.commands):
+            return True
+        key = step.node["with"]["key"].text
+        if "cache" in step.action and key and (job.needs or "restore" in step.action or "hashFiles" not in key):
+            return True
+        if step.action and not IDLE_ACTION.search(step.action):
+            return True
+    return False
 
 
 def _only_sets_up(commands: str) -> bool:

@@ -24,6 +24,11 @@ class Check:
     on_pull_requests: bool | None
     package: str | None = None
     doubt: str = ""  # why, in a good run, it may not be a success
+    callers: tuple[tuple[str, str], ...] = ()  # the path and the id of each job through which it is called
+
+    @property
+    def route(self) -> tuple[tuple[str, str], ...]:
+        return (*self.callers, (self.workflow.path, self.job.id))
 
     @property
     def label(self) -> str:
@@ -46,7 +51,7 @@ def _checks(
             name = check_name(job, context) if on_builds[job.id] is not False else name_if_skipped(job, inputs)
             check = Check(name, job, workflow, role_of(job, workflow), on_builds[job.id], on_pull_requests[job.id])
             called = workflows.get(job.calls)
-            if called and check.on_builds and depth < DEEPEST_CALL:
+            if called and check.on_builds is not False and depth < DEEPEST_CALL:
                 inner = _checks(called, workflows, packages, inputs_of(job, called, context), depth + 1)
                 yield from (_beneath(check, one) for one in inner)
             elif job.calls:
@@ -58,7 +63,20 @@ def _checks(
 
 def _beneath(caller: Check, check: Check) -> Check:
     name = f"{caller.name} / {check.name}"
-    return replace(check, name=name, on_pull_requests=caller.on_pull_requests and check.on_pull_requests)
+    is_handed_outputs = any("needs." in one.text for one in caller.job.node["with"].scalars())
+    return replace(
+        check,
+        name=name,
+        on_builds=_all([caller.on_builds, check.on_builds]),
+        on_pull_requests=_all([caller.on_pull_requests, check.on_pull_requests]),
+        package=None if is_handed_outputs else check.package,
+        doubt=_doubt(caller) or check.doubt,
+        callers=(*caller.route, *check.callers),
+    )
+
+
+def _all(truths: Collection[bool | None]) -> bool | None:
+    return False if False in truths else None if None in truths else True
 
 
 def _doubt(check: Check) -> str:
@@ -72,13 +90,12 @@ def _doubt(check: Check) -> str:
 def _running(workflow: Workflow, context: Context) -> dict[str, bool | None]:
     """Whether each job runs when nothing fails. One that needs a skipped job is skipped, unless it says otherwise."""
     runs = {job.id: holds(job.condition, context) for job in workflow.jobs.values()}
-    dependent = [
-        job for job in workflow.jobs.values() if job.needs and not re.search(r"(always|cancelled)\(", job.condition)
-    ]
-    for _ in dependent:
-        for job in dependent:
-            chain = [runs[job.id], *(runs.get(need, False) for need in job.needs)]
-            runs[job.id] = False if False in chain else None if None in chain else True
+    for job in [job for job in workflow.jobs.values() if job.needs] * len(runs):
+        needed = [runs.get(need, False) for need in job.needs]
+        if not re.search(r"(always|cancelled)\(", job.condition):
+            runs[job.id] = _all([runs[job.id], *needed])
+        elif "success()" in job.condition and None in needed:
+            runs[job.id] = _all([runs[job.id], None])
     return runs
 
 

@@ -1,15 +1,15 @@
 """From the checks that builds will get, to the jobs of a config."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mergebot.actions.naming import overlaps
-from mergebot.actions.workflows import Note, Workflow
+from mergebot.actions.workflows import Workflow, with_called
 from mergebot.onboarding import triggers
 from mergebot.onboarding.affected import affected_tool
 from mergebot.onboarding.attribution import Packages, Reach
-from mergebot.onboarding.checks import Check, checks_of, shortened
+from mergebot.onboarding.checks import Check, shortened
 from mergebot.onboarding.patching import Patched
 from mergebot.onboarding.roles import Role
 
@@ -40,12 +40,17 @@ class Section:
     workflow: str
     entries: Sequence[Entry]
     remarks: Sequence[str] = ()
-    notes: Sequence[Note] = ()
 
 
-def map_jobs(before: Mapping[str, Workflow], patched: Patched, packages: Packages, base: str | None) -> list[Section]:
-    relevant = [one for one in patched.workflows.values() if triggers.sees_builds(one) or "pull_request" in one.events]
-    checks = {workflow.path: checks_of(workflow, patched.workflows, packages) for workflow in relevant}
+def map_jobs(
+    before: Mapping[str, Workflow],
+    patched: Patched,
+    checks: Mapping[str, Sequence[Check]],
+    packages: Packages,
+    base: str | None,
+) -> list[Section]:
+    relevant = [patched.workflows[path] for path in checks]
+    gaps = {(one.path, one.job) for one in patched.absences if one.is_gap}
     sections = []
     for workflow in relevant:
         elsewhere = [
@@ -54,7 +59,7 @@ def map_jobs(before: Mapping[str, Workflow], patched: Patched, packages: Package
             if other is not workflow and triggers.sees_builds(other)
             for check in checks[other.path]
         ]
-        mapper = _Mapper(before, before[workflow.path], checks[workflow.path], elsewhere, packages)
+        mapper = _Mapper(before, before[workflow.path], checks[workflow.path], elsewhere, packages, gaps)
         sections.append(mapper.section(tests_builds=workflow.path in patched.testing, base=base))
     return _with_unique_names([section for section in sections if section.entries or section.remarks])
 
@@ -66,20 +71,22 @@ class _Mapper:
     checks: Sequence[Check]
     elsewhere: Sequence[str]  # the checks that other workflows give a build
     packages: Packages
+    gaps: Collection[tuple[str, str]]  # the jobs whose success on a build would prove nothing
 
     def section(self, *, tests_builds: bool, base: str | None) -> Section:
         judging = [check for check in self.checks if check.role is not Role.SUMMARY]
-        live = [check for check in judging if tests_builds and check.on_builds is not False]
-        rest = [check for check in judging if not tests_builds or check.on_builds is False]
+        live = [check for check in judging if tests_builds and check.on_builds is not False and not self._is_gap(check)]
+        rest = [check for check in self.checks if check not in live and (check in judging or check.on_builds is False)]
         gates = [check for check in rest if self._can_gate_pull_requests(check, base)]
-        entries, notes = self._for_builds(live) if live else ([], [])
+        entries = self._for_builds(live) if live else []
         remarks = []
         if left_out := [check.label for check in rest if check not in gates and check.on_pull_requests is not False]:
             remarks.append(f"Left out, since builds do not run them: {', '.join(dict.fromkeys(left_out))}.")
-        if live and (summaries := [check.label for check in self.checks if check.role is Role.SUMMARY]):
-            remarks.append(f"The jobs stand for the checks behind `{summaries[0]}`. Add any new check here too.")
         entries += [Entry(check.name, {"only": "pull_request"}) for check in gates]
-        return Section(self.workflow.file, entries, remarks, notes)
+        return Section(self.workflow.file, entries, remarks)
+
+    def _is_gap(self, check: Check) -> bool:
+        return any(job in self.gaps for job in check.route)
 
     def _can_gate_pull_requests(self, check: Check, base: str | None) -> bool:
         """A check that some pull requests never get would hold them up for ever."""
@@ -88,7 +95,7 @@ class _Mapper:
         return (
             appears
             and plain
-            and check.role in (Role.TEST, Role.PULL_REQUEST_CHECK)
+            and check.role in (Role.TEST, Role.PULL_REQUEST_CHECK, Role.SUMMARY)
             and check.on_pull_requests is not False
         )
 
@@ -103,28 +110,40 @@ class _Mapper:
         patterns = self.workflow.node["on"][event]["paths"].texts
         return self.packages.reach(patterns) if patterns else None
 
-    def _for_builds(self, live: list[Check]) -> tuple[list[Entry], list[Note]]:
-        file, stem, reach = self.workflow.file, self.workflow.stem, self._reach
-        doubtful = [check for check in live if check.doubt or self._takes_in_a_skip(check)]
-        notes = [self._hidden_skip(check) for check in doubtful if check.on_builds is None]
-        if reach and reach.packages:
-            one = len(reach.packages) == 1
-            # Unclaimed folders are read anyway, but naming them keeps that so if they are ever ignored.
-            folders = [pattern for pattern in reach.others if "/" in pattern and not pattern.startswith(".github/")]
-            shared: Settings = {"workflow": file, "inputs": folders} if folders else {"workflow": file}
-            entries = [
-                Entry(stem if one else f"{stem} ({package})", {"package": package, **shared})
-                for package in reach.packages
-            ]
-            return entries, [*notes, *self._strict_summaries()]
-        if reach and reach.others and self.packages.directories:
-            remark = "By its path filter, it reads no package."
-            return [Entry(stem, {"workflow": file, "inputs": reach.others}, remark)], notes
-        if doubtful:
-            why = doubtful[0].doubt or f"the name of `{doubtful[0].job.id}` cannot be told from a skipped check's"
-            entry = Entry(stem, {"workflow": file, **_EVERYTHING}, f"The whole run, because {why}.")
-            return [entry], [*notes, *self._strict_summaries()]
-        return [*self._whole_tree([c for c in live if not c.package]), *self._by_package(live)], notes
+    def _for_builds(self, live: list[Check]) -> list[Entry]:
+        """A workflow's whole run also covers the jobs that are added to it later, so only narrowing lists checks."""
+        file, stem = self.workflow.file, self.workflow.stem
+        doubtful = any(check.doubt or self._takes_in_a_skip(check) for check in live)
+        has_gaps = any(map(self._is_gap, self.checks))
+        if (doubtful or not has_gaps) and (filtered := self._by_filter()):
+            return [filtered]
+        narrows = self.packages.directories and any(check.package or affected_tool(check.job) for check in live)
+        if doubtful or not (narrows or has_gaps):
+            return [Entry(stem, {"workflow": file, **_EVERYTHING})]
+        entries = [*self._whole_tree([check for check in live if not check.package]), *self._by_package(live)]
+        if not has_gaps:
+            remark = "The whole run must pass too, so that a job or a package that is added later counts."
+            entries.append(Entry(f"all of {file} ({{package}})", {"each": "package", "workflow": file}, remark))
+        return entries
+
+    def _by_filter(self) -> Entry | None:
+        """One job for all that the filter lets through and the steps name, since one run reads them together."""
+        if not (reach := self._reach) or not self.packages.directories:
+            return None
+        jobs = [job for one in with_called(self.workflow, self.before) for job in one.jobs.values()]
+        if any(step.node["with"]["run-id"] or "gh run download" in step.commands for job in jobs for step in job.steps):
+            return None  # it takes an artifact from another workflow
+        texts = (
+            one.text for node in (self.workflow.node["env"], *(job.node for job in jobs)) for one in node.scalars()
+        )
+        named = self.packages.folders_named("\n".join(texts))
+        first = reach.packages[:1]
+        folders = [f"{self.packages.directories[name]}/**" for name in sorted({*reach.packages, *named} - {*first})]
+        # Unclaimed folders are read anyway, but naming them keeps that so if they are ever ignored.
+        others = [one for one in reach.others if not first or ("/" in one and not one.startswith(".github/"))]
+        settings: dict[str, str | Sequence[str]] = {"package": first[0]} if first else {}
+        settings |= {"workflow": self.workflow.file, **({"inputs": [*folders, *others]} if folders or others else {})}
+        return Entry(self.workflow.stem, settings)
 
     def _takes_in_a_skip(self, check: Check) -> bool:
         return any(overlaps(check.name, other.name) for other in self.checks if other.on_builds is False)
@@ -171,20 +190,6 @@ class _Mapper:
         for name in names:
             by_caller[name.rpartition(" / ")[0]].append(name)
         return [pattern for group in by_caller.values() for pattern in shortened(group, foreign)]
-
-    def _hidden_skip(self, check: Check) -> Note:
-        text = f"A run that skips `{check.job.id}` still counts as proof. Make sure that builds skip it safely."
-        return self._note(check, text)
-
-    def _strict_summaries(self) -> Iterator[Note]:
-        skipped = {check.job.id for check in self.checks if check.on_builds is False}
-        for check in self.checks:
-            if check.role is Role.SUMMARY and check.on_builds and (missed := skipped.intersection(check.job.needs)):
-                yield self._note(check, f"Builds skip `{min(missed)}`. Make sure that `{check.job.id}` accepts that.")
-
-    def _note(self, check: Check, text: str) -> Note:
-        written = self.before[check.workflow.path]
-        return written.note(written.jobs[check.job.id].line, text)
 
 
 def _with_unique_names(sections: list[Section]) -> list[Section]:

@@ -3,14 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import yaml
 
 from mergebot.actions.expressions import FOLLOWS_BUILD, IS_BUILD
-from mergebot.actions.source import Edit, edited
-from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow, with_called
+from mergebot.actions.source import Edit, edited, parse
+from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, read_workflow, with_called
 from mergebot.footprint.globs import matches
 from mergebot.onboarding import roles, triggers
-from mergebot.onboarding.adapting import Findings, adapt, restrain, should_run
+from mergebot.onboarding.adapting import adapt, releases, restrain
+from mergebot.onboarding.editing import Absence, Change, Findings
+from mergebot.onboarding.events import Events
 from mergebot.onboarding.roles import Role
 
 Workflows = Mapping[str, Workflow]
@@ -23,48 +28,73 @@ class Patched:
     workflows: Workflows  # all of them, as the patch leaves them
     testing: list[str]  # the paths of those that test every build
     notes: list[Note]  # their lines are those before the patch
+    texts: Mapping[str, tuple[str, str]]  # each edited workflow or action, before and after
+    absences: list[Absence]
+    mended: list[tuple[str, int]]  # the lines at which builds would have tested less than pull requests
 
 
 def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) -> Patched:
-    notes: list[Note] = []
-    chosen = []
-    for workflow in _candidates(workflows, base):
-        if obstacle := _obstacle(workflow, workflows):
-            notes.append(obstacle)
-        else:
-            chosen.append(workflow)
+    candidates = _candidates(workflows, base)
+    obstacles = {one.path: obstacle for one in candidates if (obstacle := _obstacle(one, workflows, base))}
+    chosen = [one for one in candidates if one.path not in obstacles]
+    findings = list(_findings(chosen, workflows))
+    changes = [one for one in findings if isinstance(one, Change)]
     edits: dict[str, list[Edit]] = defaultdict(list)
-    for workflow, findings in _findings(chosen, workflows):
-        for finding in findings:
-            if isinstance(finding, Edit):
-                edits[workflow.path].append(finding)
-            else:
-                notes.append(finding)
-    results = {path: _applied(workflows[path], its_edits, scripts) for path, its_edits in edits.items()}
-    failed = {path for path, result in results.items() if result is None}
-    notes = [note for note in notes if note.path not in failed]
-    notes += [Note(path, 1, "Left out: it cannot be edited safely. Adapt it by hand.") for path in failed]
-    # A caller must not start on builds if what it calls could not be made safe for them.
-    unsafe = {one.path for one in chosen if any(called.path in failed for called in with_called(one, workflows))}
-    changed = {path: result for path, result in results.items() if result and path not in unsafe}
-    notes += [note for path in changed for note in _generated(workflows[path])]
-    patched = {**workflows, **changed}
-    testing = [one.path for one in chosen if one.path not in unsafe and triggers.runs_on_every_build(patched[one.path])]
-    return Patched(patched, testing, sorted(set(notes)))
+    for change in changes:
+        edits[change.path].append(change.edit)
+    before = {path: workflows[path].text if path in workflows else scripts.read(path) or "" for path in edits}
+    after = {path: _applied(before[path], its_edits) for path, its_edits in edits.items()}
+    failed = [path for path, text in after.items() if text is None]
+    # A workflow must not start on builds if it, or what it calls, could not be made safe for them.
+    for one in chosen:
+        if path := next((path for path in _files(one, workflows) if path in failed), None):
+            obstacles[one.path] = Note(path, 1, "the file cannot be edited safely. Adapt it by hand")
+    texts = {path: text for path, text in after.items() if text and text != before[path] and path not in obstacles}
+    scripts_after = replace(scripts, read=lambda path: texts.get(path) or scripts.read(path))
+    patched = {path: read_workflow(path, texts.get(path, one.text), scripts_after) for path, one in workflows.items()}
+    notes = [one for one in findings if isinstance(one, Note) and one.path not in failed]
+    notes += [Note(path, 1, "It cannot be edited safely. Adapt it by hand.") for path in failed]
+    notes += [note for path in texts if path in workflows for note in _generated(workflows[path])]
+    absences = [one for one in findings if isinstance(one, Absence)]
+    for one in candidates:
+        if one.path in obstacles:
+            is_gap = not triggers.shuns_builds(one)
+            absences += [Absence(one.path, job.id, obstacles[one.path], is_gap) for job in _tests(one, workflows)]
+    return Patched(
+        workflows=patched,
+        testing=[one.path for one in chosen if one.path not in obstacles],
+        notes=sorted(set(notes)),
+        texts={path: (before[path], text) for path, text in texts.items()},
+        absences=list(dict.fromkeys(absences)),
+        mended=sorted({(change.path, change.mends) for change in changes if change.mends}),
+    )
 
 
 def _candidates(workflows: Workflows, base: str | None) -> list[Workflow]:
-    """Those that test pull requests or any push. Failing that, those that test pushes to the base."""
-    tests = [one for one in workflows.values() if not triggers.shuns_builds(one) and _has_tests(one, workflows)]
-    usual = [
-        one
-        for one in tests
-        if triggers.tests_pull_requests(one, base)
-        or "merge_group" in one.events
-        or (triggers.sees_builds(one) and _is_plain_ci(one))
-    ]
+    """Those that test changes before they are merged. Failing that, those that test pushes to the base."""
+    tests = [one for one in workflows.values() if _tests(one, workflows)]
+    usual = [one for one in tests if _tests_changes(one, base) or _tests_with_secrets(one, base)]
     pushed = (one for one in tests if "push" in one.events and triggers.admits(one.events["push"], base or "main"))
     return usual or [one for one in pushed if _is_plain_ci(one)]
+
+
+def _tests_changes(workflow: Workflow, base: str | None) -> bool:
+    if triggers.tests_pull_requests(workflow, base) or "merge_group" in workflow.events:
+        return True
+    if triggers.tests_topics(workflow) or triggers.sees_builds(workflow):
+        return True
+    sometimes = triggers.meets_pull_requests(workflow, "pull_request", base)
+    return sometimes and any(map(roles.looks_like_a_test, workflow.jobs.values()))
+
+
+def _tests_with_secrets(workflow: Workflow, base: str | None) -> bool:
+    """`pull_request_target` tests a change only if it checks out the change."""
+    jobs = (job for job in workflow.jobs.values() if roles.looks_like_a_test(job))
+    given = (node.text for job in jobs for one in (job, *job.steps) for node in one.node["with"].scalars())
+    checks_out = any(
+        re.search(r"pull_request\.(?:head\.(?:sha|ref)|merge_commit)|head_ref|refs/pull/", t) for t in given
+    )
+    return checks_out and triggers.meets_pull_requests(workflow, "pull_request_target", base)
 
 
 def _is_plain_ci(workflow: Workflow) -> bool:
@@ -72,54 +102,69 @@ def _is_plain_ci(workflow: Workflow) -> bool:
     return roles.sounds_like_a_test(names) and not roles.sounds_like_a_release(workflow.title)
 
 
-def _has_tests(workflow: Workflow, workflows: Workflows) -> bool:
-    def runs_tests(one: Workflow) -> bool:
-        return any(should_run(job, one) and job.calls not in workflows for job in one.jobs.values())
+def _tests(workflow: Workflow, workflows: Workflows) -> list[WorkflowJob]:
+    """The jobs that are, or may be, or call tests."""
+    events = Events.of([workflow])
 
-    callers = (job for job in workflow.jobs.values() if job.calls in workflows and should_run(job, workflow))
-    called = (one for job in callers for one in with_called(workflows[job.calls], workflows))
-    return runs_tests(workflow) or any(map(runs_tests, called))
+    def is_test(job: WorkflowJob, within: Workflow) -> bool:
+        may_test = roles.role_of(job, within) in (Role.TEST, Role.UNCLEAR)
+        return may_test and (events.on_pull_requests(job.condition) or "pull_request_target" in workflow.events)
+
+    def calls_tests(job: WorkflowJob) -> bool:
+        called = with_called(workflows[job.calls], workflows)
+        return any(
+            is_test(inner, one) and inner.calls not in workflows for one in called for inner in one.jobs.values()
+        )
+
+    jobs = (job for job in workflow.jobs.values() if is_test(job, workflow))
+    return [job for job in jobs if job.calls not in workflows or calls_tests(job)]
 
 
-def _releases(workflow: Workflow, workflows: Workflows) -> bool:
-    return any(
-        roles.role_of(job, one) is Role.RELEASE or any(map(roles.publishes, job.steps))
-        for one in with_called(workflow, workflows)
-        for job in one.jobs.values()
-    )
+def _files(workflow: Workflow, workflows: Workflows) -> Iterator[str]:
+    """Its own, and those of the workflows and actions that it uses."""
+    for one in with_called(workflow, {**workflows, workflow.path: workflow}):
+        yield one.path
+        actions = (step.composite for job in one.jobs.values() for step in job.steps if step.composite)
+        yield from (path for action in actions for path in _files(action, {}))
 
 
-def _obstacle(workflow: Workflow, workflows: Workflows) -> Note | None:
+def _obstacle(workflow: Workflow, workflows: Workflows, base: str | None) -> Note | None:
+    on = workflow.node.keys["on"].line
+    if triggers.shuns_builds(workflow):
+        return workflow.note(on, "its `push` filter keeps it off builds")
+    if not _tests_changes(workflow, base) and _tests_with_secrets(workflow, base):
+        return workflow.note(on, "it tests on `pull_request_target`. Add `push` for `mergebot/**` by hand")
     steps = (step for job in workflow.jobs.values() for step in job.steps)
     if planner := next((step for step in steps if _READS_PLAN.search(f"{step.action}\n{step.commands}")), None):
-        text = "Left out: it reads the plan, so what it proves depends on the jobs' names. Write its jobs by hand."
+        text = "it reads the plan, so what it proves depends on the jobs' names. Write its jobs by hand"
         return workflow.note(planner.node.line, text)
-    if (key := triggers.path_filter(workflow, "push")) is not None and _releases(workflow, workflows):
-        return workflow.note(
-            key.line,
-            f"Left out: without `{key.text}` it would also release on pushes that it now ignores. "
-            "Move its tests to a workflow of their own.",
-        )
+    key = triggers.path_filter(workflow, "push")
+    called = with_called(workflow, workflows)
+    if key is not None and any(releases(job, one) for one in called for job in one.jobs.values()):
+        text = f"without `{key.text}` the workflow would release on more pushes. Move its tests to one of their own"
+        return workflow.note(key.line, text)
     return None
 
 
-def _findings(chosen: list[Workflow], workflows: Workflows) -> Iterator[tuple[Workflow, Findings]]:
-    adapted = {one.path: one for workflow in chosen for one in with_called(workflow, workflows)}
+def _findings(chosen: list[Workflow], workflows: Workflows) -> Findings:
+    roots = defaultdict(list)
     for workflow in chosen:
-        yield workflow, _start_on_builds(workflow)
-    for workflow in adapted.values():
-        yield workflow, adapt(workflow)
+        yield from _start_on_builds(workflow)
+        for one in with_called(workflow, workflows):
+            roots[one.path].append(workflow)
+    for path, its_roots in roots.items():
+        yield from adapt(workflows[path], Events.of(its_roots))
     started = [*chosen, *(one for one in workflows.values() if triggers.sees_builds(one) or "create" in one.events)]
     others = {one.path: one for workflow in started for one in with_called(workflow, workflows)}
-    for workflow in (one for path, one in others.items() if path not in adapted):
-        yield workflow, restrain(workflow, IS_BUILD)
+    for workflow in (one for path, one in others.items() if path not in roots):
+        yield from restrain(workflow, IS_BUILD)
     for workflow in workflows.values():
         if workflow.path not in others and _follows_builds(workflow, started):
-            yield workflow, restrain(workflow, FOLLOWS_BUILD)
+            yield from restrain(workflow, FOLLOWS_BUILD)
 
 
 def _start_on_builds(workflow: Workflow) -> Findings:
-    yield from triggers.trigger_edits(workflow)
+    yield from (Change(workflow.path, edit) for edit in triggers.trigger_edits(workflow))
     if (key := triggers.path_filter(workflow, "push")) is not None:
         yield workflow.note(
             key.line,
@@ -134,14 +179,17 @@ def _follows_builds(workflow: Workflow, started: Iterable[Workflow]) -> bool:
     return triggers.admits(filters, triggers.A_BUILD) and any(matches(filters["workflows"].texts, n) for n in names)
 
 
-def _applied(workflow: Workflow, edits: list[Edit], scripts: Scripts) -> Workflow | None:
-    """The workflow after its edits, unless reading it back shows that they did harm."""
-    try:
-        after = read_workflow(workflow.path, edited(workflow.text, edits), scripts)
-    except Unreadable:
+def _applied(text: str, edits: list[Edit]) -> str | None:
+    """The text after its edits, unless they clash or reading it back shows that they did harm."""
+    if any(one.end > other.start for one, other in pairwise(sorted(set(edits), key=lambda e: (e.start, e.end)))):
         return None
-    intact = after.jobs.keys() == workflow.jobs.keys() and after.events.keys() >= workflow.events.keys()
-    return after if intact else None
+    result = edited(text, edits)
+    try:
+        before, after = parse(text), parse(result)
+    except yaml.YAMLError:
+        return None
+    events = [set(node["on"].fields or node["on"].texts) for node in (before, after)]
+    return result if after["jobs"].fields.keys() == before["jobs"].fields.keys() and events[0] <= events[1] else None
 
 
 def _generated(workflow: Workflow) -> Iterator[Note]:

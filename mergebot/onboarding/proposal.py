@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from mergebot.actions.source import unified_diff
 from mergebot.actions.workflows import Note, Scripts, Unreadable, read_workflow
+from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
+from mergebot.onboarding.checks import checks_of
+from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, map_jobs
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable
 from mergebot.onboarding.patching import patch_workflows
@@ -30,10 +33,11 @@ class Proposal:
     config: str
     jobs: int
     patch: str
-    patched: Mapping[str, str]  # the new text of each workflow in the patch
+    patched: Mapping[str, str]  # the new text of each file in the patch
     notes: Sequence[Note]
     warnings: Sequence[str]  # about no line in particular
     hot_files: Sequence[HotFile]
+    verdicts: Sequence[Verdict]  # on each job that pull requests run
 
 
 def propose(project: Project) -> Proposal:
@@ -45,17 +49,22 @@ def propose(project: Project) -> Proposal:
             notes.append(error.note)
     packages = Packages({name: folder for name, folder in project.directories.items() if folder})
     patched = patch_workflows(workflows, project.scripts, project.base)
-    sections = map_jobs(workflows, patched, packages, project.base)
+    checks = {
+        path: checks_of(one, patched.workflows, packages)
+        for path, one in patched.workflows.items()
+        if triggers.sees_builds(one) or "pull_request" in one.events
+    }
+    sections = map_jobs(workflows, patched, checks, packages, project.base)
     entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
-    texts = {path: one.text for path, one in patched.workflows.items() if one.text != workflows[path].text}
     present = set(project.paths)
     history = [present.intersection(paths) for paths in project.history]
     return Proposal(
         config=render_config(sections, ignorable(project.paths, packages, "" in project.directories.values())),
         jobs=len(entries),
-        patch="".join(unified_diff(path, workflows[path].text, text) for path, text in texts.items()),
-        patched=texts,
-        notes=sorted({*notes, *patched.notes, *(note for section in sections for note in section.notes)}),
+        patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
+        patched={path: after for path, (_, after) in patched.texts.items()},
+        verdicts=verdicts(workflows, patched, project.base),
+        notes=sorted({*notes, *patched.notes}),
         warnings=[*project.warnings, *_gaps(entries, project.needs), *_cost(entries)],
         hot_files=hot_files(history, packages, project.needs) if packages.directories else [],
     )

@@ -1,14 +1,9 @@
 """Reads a project: workflows from the work tree, where the patch must apply, and the rest from `HEAD`."""
 
-import json
 import os
-import posixpath
 from functools import partial
 from pathlib import Path
 
-import yaml
-
-from mergebot.actions.source import parse
 from mergebot.actions.workflows import FOLDER, Scripts
 from mergebot.config import Config
 from mergebot.footprint import Surveyor
@@ -36,13 +31,13 @@ def read_project(root: Path, git: Git) -> Project:
     workflows = {f"{FOLDER}/{file.name}": _text(file) for file in files if file.is_file() and not file.is_symlink()}
     if git.find("HEAD^{commit}") is None:
         warning = "Nothing is committed yet, so no packages were looked for."
-        return Project(workflows, _scripts(root, []), None, [], {}, {}, [], [warning])
+        return Project(workflows, _scripts(root), None, [], {}, {}, [], [warning])
     tree = git.commit("HEAD").tree
     layout = Surveyor(git.read_object, partial(read_objects, git)).layout(tree, Config())
     paths = git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree).split("\0")
     return Project(
         workflows=workflows,
-        scripts=_scripts(root, paths),
+        scripts=_scripts(root),
         base=_default_branch(git),
         paths=paths,
         directories={name: package.directory for name, package in layout.packages.items()},
@@ -57,22 +52,18 @@ def _text(file: Path) -> str:
     return file.read_bytes().decode(errors="surrogateescape")
 
 
-def _scripts(root: Path, paths: list[str]) -> Scripts:
-    try:
-        package = {
-            name: str(script) for name, script in json.loads((root / "package.json").read_bytes())["scripts"].items()
-        }
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        package = {}
-    actions = (path for path in paths if posixpath.basename(path) in ("action.yml", "action.yaml"))
-    return Scripts(package, {posixpath.dirname(path): _commands(root / path) for path in actions if "/" in path})
+def _scripts(root: Path) -> Scripts:
+    root = root.resolve()
 
+    def read(path: str) -> str | None:
+        file = root / path
+        try:
+            is_plain = file.is_file() and file.resolve() == file and file.is_relative_to(root)  # no link, and no `..`
+        except OSError:  # a word of a script need not be a possible name
+            return None
+        return _text(file) if is_plain else None
 
-def _commands(action: Path) -> str:
-    try:
-        return "\n".join(step["run"].text for step in parse(_text(action))["runs"]["steps"].items)
-    except (OSError, UnicodeError, yaml.YAMLError):
-        return ""
+    return Scripts.of(read)
 
 
 def _default_branch(git: Git) -> str | None:

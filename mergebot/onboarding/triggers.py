@@ -24,6 +24,12 @@ def sees_builds(workflow: Workflow) -> bool:
     return "push" in workflow.events and admits(workflow.events["push"], A_BUILD)
 
 
+def tests_topics(workflow: Workflow) -> bool:
+    """Whether pushes to a pull request's own branch are likely to start it."""
+    topics = ("topic", "feature/topic", "feat/topic", "fix/topic")
+    return "push" in workflow.events and any(admits(workflow.events["push"], topic) for topic in topics)
+
+
 def runs_on_every_build(workflow: Workflow) -> bool:
     return sees_builds(workflow) and not path_filter(workflow, "push")
 
@@ -39,6 +45,13 @@ def tests_pull_requests(workflow: Workflow, base: str | None) -> bool:
     if (filters := workflow.events.get("pull_request")) is None:
         return False
     return "synchronize" in (filters["types"].texts or ["synchronize"]) and (base is None or admits(filters, base))
+
+
+def meets_pull_requests(workflow: Workflow, event: str, base: str | None) -> bool:
+    """Whether that event starts it for some open pull request into `base`."""
+    if (filters := workflow.events.get(event)) is None:
+        return False
+    return filters["types"].texts != ["closed"] and (base is None or admits(filters, base))
 
 
 def path_filter(workflow: Workflow, event: str) -> Node | None:

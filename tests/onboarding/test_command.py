@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from mergebot.cli import main
 
 CI = "on: pull_request\njobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
+WHOLE_RUN = {"ci": {"workflow": "ci.yml", "inputs": "**"}}
 
 
 def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
@@ -25,7 +26,7 @@ def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
     assert clone.config == "label: mine\n"
 
     clone.mergebot("init", "--force")
-    assert clone.jobs == {"test": {}}
+    assert clone.jobs == WHOLE_RUN
 
 
 def test_the_patch_keeps_a_byte_order_mark_line_endings_and_a_missing_last_one(clone):
@@ -44,7 +45,7 @@ def test_broken_workflows_are_named_and_the_rest_still_count(clone):
     said = clone.init()
 
     assert all(place in said for place in ("bad.yml:3", "empty.yml:1", "latin.yml:1"))
-    assert clone.jobs == {"test": {}}
+    assert clone.jobs == WHOLE_RUN
 
 
 def test_a_single_package_is_never_told_to_ignore_its_readme(clone):
@@ -52,7 +53,7 @@ def test_a_single_package_is_never_told_to_ignore_its_readme(clone):
 
     clone.init()
 
-    assert clone.jobs == {"test": {}}
+    assert clone.jobs == WHOLE_RUN
     assert "README" not in clone.config
 
 

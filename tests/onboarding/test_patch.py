@@ -11,6 +11,7 @@ from mergebot.onboarding.proposal import Project, propose
 TEST = "jobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
 OFF_BUILDS = f"${{{{ !{IS_BUILD} }}}}"
+WHOLE_RUN = {"ci": {"workflow": "ci.yml", "inputs": "**"}}
 
 
 class Outcome:
@@ -69,14 +70,14 @@ def test_every_form_of_trigger_gains_the_builds(before, after):
     outcome = Outcome(f"{before}\n{TEST}")
 
     assert outcome.text == f"{after}\n{TEST}"
-    assert outcome.jobs == {"test": {}}
+    assert outcome.jobs == WHOLE_RUN
 
 
 @pytest.mark.parametrize("on", ["push", "[push, pull_request]", "{push: {branches-ignore: [gh-pages]}}"])
 def test_a_workflow_that_runs_on_builds_already_is_not_touched(on):
     outcome = Outcome(f"on: {on}\n{TEST}")
 
-    assert (outcome.text, outcome.jobs) == (None, {"test": {}})
+    assert (outcome.text, outcome.jobs) == (None, WHOLE_RUN)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +184,7 @@ def test_a_job_that_does_work_of_its_own_is_no_summary():
 def test_a_bot_that_reviews_pull_requests_is_not_started_on_builds():
     bot = "name: Code review\non: pull_request\njobs: {agent: {steps: [{run: ./bot.sh}]}}"
 
-    assert Outcome(f"on: push\n{TEST}", bot=bot).jobs == {"test": {}}
+    assert Outcome(f"on: push\n{TEST}", bot=bot).jobs == WHOLE_RUN
 
 
 def test_what_a_build_lacks_is_noted_by_line():

@@ -1,0 +1,70 @@
+"""The events for which a workflow was written, and so what a build should resemble in it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from mergebot.actions.expressions import (
+    ANY_PULL_REQUEST,
+    BUILD,
+    LATER_PUSH,
+    MERGE_GROUP,
+    PULL_REQUEST,
+    Context,
+    bare,
+    holds,
+)
+from mergebot.actions.rewriting import NAMED_BASE, Rewriter
+from mergebot.actions.workflows import Workflow
+from mergebot.onboarding import triggers
+
+
+@dataclass(frozen=True)
+class Events:
+    pull_request: bool
+    merge_group: bool
+    pushes: bool  # pushes test changes too: those to topic branches, or all that there is
+    skipped: Collection[str] = field(default=())  # of the jobs that the job in question needs, those off builds
+
+    @classmethod
+    def of(cls, roots: Collection[Workflow]) -> "Events":
+        """`roots` are the workflows whose runs include the one in question."""
+        pull_request = any("pull_request" in one.events for one in roots)
+        merge_group = any("merge_group" in one.events for one in roots)
+        pushes = any(map(triggers.tests_topics, roots)) or not (pull_request or merge_group)
+        return cls(pull_request, merge_group, pushes)
+
+    def on_pull_requests(self, condition: str) -> bool:
+        """Whether some change may meet the condition before it is merged."""
+        events = (ANY_PULL_REQUEST, self.pull_request), (MERGE_GROUP, self.merge_group), (LATER_PUSH, self.pushes)
+        return any(holds(condition, event) is not False for event, applies in events if applies)
+
+    def condition(self, condition: str, *, in_step: bool = False, unanswered: tuple[str, ...] = ()) -> str | None:
+        """The condition that builds need, without `${{ }}`. None if it is only for merged code or other events."""
+        condition = bare(condition)
+        actual = self._with_results(BUILD, "skipped")
+        if not self.on_pull_requests(condition):
+            return None
+        if holds(condition, actual) and not NAMED_BASE.search(condition):
+            return condition
+        events = [
+            *([PULL_REQUEST] if self.pull_request else []),
+            *([MERGE_GROUP] if self.merge_group else []),
+            *([LATER_PUSH] if self.pushes else []),
+            ANY_PULL_REQUEST,  # what only some pull requests run, such as those with a label
+        ]
+        like = next((event for event in events if holds(condition, event) is not False), events[0])
+        rewriter = Rewriter(self._with_results(like, "success"), in_step, actual, unanswered)
+        return rewriter.condition(condition)
+
+    def values(self, text: str, *, in_step: bool = False) -> Rewriter:
+        """For the expressions in `text`."""
+        queued = self.merge_group and ("merge_group" in text or not self.pull_request)
+        like = MERGE_GROUP if queued else PULL_REQUEST if self.pull_request else LATER_PUSH
+        results: Mapping[str, str] = {f"needs.{job.lower()}.result": "'success'" for job in self.skipped}
+        return Rewriter(like, in_step, values=results)
+
+    def without(self, skipped: Collection[str]) -> "Events":
+        return replace(self, skipped=skipped)
+
+    def _with_results(self, event: Context, result: str) -> Context:
+        return {**event, **{f"needs.{job.lower()}.result": result for job in self.skipped}}
