@@ -181,3 +181,15 @@ def test_what_cannot_be_run_fails_and_says_why(shop):
     assert "--action stranger/tests=FOLDER" in shop.http.get(job["html_url"]).text
 
     assert finished(shop, shop.push(shop.commit({CI: "on: ["}), "topic"))["conclusion"] == "startup_failure"
+
+
+def test_a_step_whose_expression_cannot_be_evaluated_fails_unless_it_is_skipped(shop):
+    workflow = """
+on: push
+jobs:
+  runs: {runs-on: linux, steps: [{run: "echo ${{ fromJSON(env.ABSENT) }}"}]}
+  skips: {runs-on: linux, steps: [{run: "echo ${{ fromJSON(env.ABSENT) }}", if: false}, {run: cat}]}
+"""
+    run = finished(shop, shop.push(shop.commit({CI: workflow}), "topic"))
+
+    assert results(shop, run) == [("runs", "failure"), ("skips", "success")]

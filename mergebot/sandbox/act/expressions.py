@@ -11,7 +11,7 @@ Contexts = Mapping[str, Any]
 Functions = Mapping[str, Callable[..., Any]]
 Lazy = Callable[[], Any]
 
-_STRING = r"'(?:[^']|'')*'"
+_STRING = r"'(?:[^']|'')*+'"
 _EMBEDDED = re.compile(rf"\$\{{\{{((?:{_STRING}|[^'])*?)\}}\}}")
 _NAME = r"[A-Za-z_][\w-]*"
 _TOKEN = re.compile(rf"{_STRING}|0x[\da-fA-F]+|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|{_NAME}|[=!<>]=|&&|\|\||\S")

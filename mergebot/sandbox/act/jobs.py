@@ -114,9 +114,9 @@ class Survey:
 
     def _call(self, job: Json, place: _Place) -> Outcome:
         uses = text(job["uses"])
-        if not uses.startswith(f"./{workflows.FOLDER}/"):
+        if not uses.startswith((f"./{workflows.FOLDER}/", f"$/{workflows.FOLDER}/")):
             raise InvalidWorkflow(f"The sandbox can only call workflows in ./{workflows.FOLDER}, which {uses} is not.")
-        called = self._read(uses.removeprefix("./"))
+        called = self._read(uses[2:])
         if "workflow_call" not in called["on"] or len(place.path) >= _MAX_DEPTH:
             raise InvalidWorkflow(f"{uses} has no `workflow_call`, or is called through too many workflows.")
         interface = workflows.mapping(called["on"]["workflow_call"], "`workflow_call`")

@@ -9,11 +9,11 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from mergebot.sandbox.act import isolate, stand_ins, workflows
 from mergebot.sandbox.act.expressions import InvalidWorkflow, inline, text
@@ -26,6 +26,7 @@ Serve = Callable[[socket.socket], AbstractContextManager[None]]
 # Jobs use the tools that are installed already, and every cache misses.
 _DOES_NOTHING = re.compile(r"[^/]+/(setup-.*|.*-setup|.*toolchain|cache|rust-cache)")
 _NOISE = ("LocalRepositoryCache ", "Using docker host ", "Cleaning up container ")
+_UNEVALUATED = "Unable to interpolate expression"
 _UNKNOWN_TO_ACT = ("needs", "matrix", "strategy", "inputs")
 _GITHUB_VARIABLES = (
     "repository",
@@ -52,6 +53,14 @@ class Job:
     definition: Json
     workflow: Json
     contexts: Json
+
+    @property
+    def steps(self) -> list[Json]:
+        """Each with an id, and the name that GitHub shows."""
+        return [
+            {"id": f"step-{number}", **step, "name": workflows.step_name(step, self.contexts | {"secrets": {}})}
+            for number, step in enumerate(workflows.listed(self.definition["steps"]), 1)
+        ]
 
 
 @dataclass(frozen=True)
@@ -120,8 +129,8 @@ class Runner:
             theirs.close()
             for descriptor in socket.recv_fds(ours, 1, 1)[1]:
                 stack.enter_context(self._serve(socket.socket(fileno=descriptor)))
-            transcript.writelines(map(_readable, process.stdout or ()))
-            return _result(job, folder, passed=process.wait() == 0)
+            unevaluated = _transcribe(process.stdout or (), transcript)
+            return _result(job, folder, unevaluated, passed=process.wait() == 0)
 
     def _resolve(
         self, steps: Any, folder: Path, read: Callable[[str], bytes | None], seen: set[str]
@@ -194,10 +203,7 @@ def _embed(expression: str) -> str:
 
 def _for_act(job: Job) -> Json:
     """A workflow with this job alone. One more step saves the others' conclusions and the job's outputs."""
-    steps = [{"id": f"step-{number}"} | step for number, step in enumerate(job.definition["steps"], 1)]
-    for step in steps:
-        if isinstance(condition := step.get("if"), str) and condition.strip():
-            step["if"] = condition.strip() if "${{" in condition else _embed(condition.strip())
+    steps = [_step_for_act(job, step) for step in job.steps]
     outputs = workflows.mapping(job.definition.get("outputs"), "`outputs`")
     report = {
         "name": "Complete job",
@@ -224,6 +230,17 @@ def _for_act(job: Job) -> Json:
     }
 
 
+def _step_for_act(job: Job, step: Json) -> Json:
+    step = step | {"name": step["name"].replace("${{", "{{")}
+    if isinstance(condition := step.get("if"), str) and condition.strip():
+        step["if"] = condition.strip() if "${{" in condition else _embed(condition.strip())
+    defaults = [(each.get("defaults") or {}).get("run") or {} for each in (job.definition, job.workflow)]
+    shell = next((text(each["shell"]) for each in (step, *defaults) if each.get("shell")), "bash")
+    if "run" in step and shell.split()[0] in ("bash", "sh"):  # or what reads its input would wait on act's terminal
+        step["run"] = "exec </dev/null; " + text(step["run"])
+    return step
+
+
 def _environment(folder: Path) -> dict[str, str]:
     withheld = (*WITHHELD, "XDG_", "DOCKER_", "INPUT_", "RUNNER_", "ACTIONS_")
     inherited = {
@@ -232,29 +249,36 @@ def _environment(folder: Path) -> dict[str, str]:
         if not name.startswith(withheld) and not name.lower().endswith("_proxy")
     }
     own = {"HOME": str(folder / "home"), "ACT_DISABLE_VERSION_CHECK": "1", "DOCKER_HOST": f"unix://{folder}/none"}
-    return (
-        inherited | own | {"GIT_TERMINAL_PROMPT": "0", "GIT_PAGER": "cat", "PAGER": "cat"}
-    )  # act gives steps a terminal
+    unattended = {"GIT_TERMINAL_PROMPT": "0", "GIT_PAGER": "cat", "PAGER": "cat"}  # act gives steps a terminal
+    return inherited | own | unattended
 
 
-def _readable(line: bytes) -> str:
-    try:
-        message = str(json.loads(line)["msg"])
-    except (ValueError, TypeError, KeyError):
-        message = line.decode(errors="replace")
-    return "" if message.startswith(_NOISE) else message.rstrip("\r\n") + "\n"
+def _transcribe(lines: Iterable[bytes], log: IO[str]) -> set[str]:
+    """Copy act's messages to the log. Gives the steps with an expression that failed, which act takes as empty."""
+    unevaluated: set[str] = set()
+    for line in lines:
+        try:
+            entry = dict(json.loads(line))
+        except (ValueError, TypeError):
+            entry = {"msg": line.decode(errors="replace")}
+        message = text(entry.get("msg"))
+        if entry.get("level") == "error" and entry.get("stage") == "Main" and message.startswith(_UNEVALUATED):
+            unevaluated.update(entry.get("stepID", ())[:1])
+        if not message.startswith(_NOISE):
+            print(message.rstrip("\r\n"), file=log)
+    return unevaluated
 
 
-def _result(job: Job, folder: Path, *, passed: bool) -> Result:
+def _result(job: Job, folder: Path, unevaluated: set[str], *, passed: bool) -> Result:
     if not (folder / "report").exists():
         return Result("failure", (("Set up job", "failure"),))
     report = dict(entry.partition("=")[::2] for entry in (folder / "report").read_text(errors="replace").split("\0"))
-    steps = [
-        (workflows.step_name(step, job.contexts | {"secrets": {}}), report.get(f"SANDBOX_STEP_{at}") or "skipped")
-        for at, step in enumerate(job.definition["steps"])
-    ]
-    outputs = {
-        name: report.get(f"SANDBOX_OUTPUT_{at}", "") for at, name in enumerate(job.definition.get("outputs") or ())
-    }
-    framed = (("Set up job", "success"), *steps, ("Complete job", "success"))
-    return Result("success" if passed else "failure", framed, {name: value for name, value in outputs.items() if value})
+    steps = [("Set up job", "success")]
+    for at, step in enumerate(job.steps):
+        conclusion = report.get(f"SANDBOX_STEP_{at}") or "skipped"
+        if conclusion == "success" and step["id"] in unevaluated and not step.get("continue-on-error"):
+            conclusion, passed = "failure", False
+        steps.append((step["name"], conclusion))
+    names = enumerate(job.definition.get("outputs") or ())
+    outputs = {name: value for at, name in names if (value := report.get(f"SANDBOX_OUTPUT_{at}"))}
+    return Result("success" if passed else "failure", (*steps, ("Complete job", "success")), outputs)

@@ -195,7 +195,7 @@ class Runs:
                     run.active[check.key] = ours
                     job_id = self._actions.set_job(run.shown.id, check.key[0], leg=check.key[1])
                     arguments = self._prepare(run, job, folder, cleanup)
-                minutes = float(text(render(job.definition.get("timeout-minutes", 360), job.contexts)))
+                minutes = float(text(render(job.definition.get("timeout-minutes"), job.contexts) or 360))
                 late = Result(
                     "cancelled", error=f"The job has exceeded the maximum execution time of {minutes:g} minutes."
                 )

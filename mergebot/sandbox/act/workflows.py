@@ -35,7 +35,7 @@ for _tag, _pattern in {
 def parse(content: bytes) -> Json:
     try:
         return mapping(yaml.load(content, _Loader), "The file")
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InvalidWorkflow(f"The file is not YAML: {error}") from error
 
 
@@ -49,6 +49,8 @@ def read(objects: Objects, sha: str, path: str) -> Json:
     if not on or not jobs:
         raise InvalidWorkflow("A workflow needs `on` and `jobs`.")
     for name, job in jobs.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w-]*", name):
+            raise InvalidWorkflow(f"{name!r} cannot be a job's id.")
         steps = [mapping(step, f"A step of {name}") for step in listed(mapping(job, f"The job {name}").get("steps"))]
         if not job or not ("uses" in job or (steps and "runs-on" in job)):
             raise InvalidWorkflow(f"The job {name} needs `runs-on` and `steps`, or `uses`.")
