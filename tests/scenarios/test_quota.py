@@ -6,13 +6,13 @@ from benchmarks import quota
 def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_cost_nothing(world):
     world.api("PATCH", "", {"squash_merge_commit_title": "PR_TITLE", "squash_merge_commit_message": "PR_BODY"})
     quota.set_up(world, "squash", "checks and a review")
-    first = quota.land(world)  # it also learns the repository's rules
+    first = quota.land(world)  # it also learns the repository's rules and force-pushes
     for number in range(10):
         world.open_pull_request(f"Bystander {number}")
 
     bill = quota.land(world)
 
-    assert first.counted <= 30, first.requests
+    assert first.counted <= 31, first.requests
     assert bill.counted <= 30, bill.requests
     assert 0 < bill.writes <= 6, bill.requests
     assert 0 < bill.queries <= 3
