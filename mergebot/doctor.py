@@ -8,18 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from mergebot.actions.expressions import IS_BUILD
+from mergebot.actions.workflows import Scripts
 from mergebot.config import Config
 from mergebot.diagnosis import rules, setup
 from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.diagnosis.concurrency import KEY
-from mergebot.diagnosis.findings import Finding, distinct
+from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.footprint import Surveyor, has_jobs, pull_request_jobs
 from mergebot.git import BaseConfig, Git, Mirror, Remote
 from mergebot.git.bulk import read_objects
 from mergebot.git.workflows import read_workflows
 from mergebot.github import App, Repo
+from mergebot.onboarding.coverage import shortfalls
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.pulls.eligibility import choose_method
+from mergebot.planning.text import code, printable
 from mergebot.settings import Settings
 
 
@@ -89,5 +93,29 @@ def of_tree(
         return [setup.NO_JOBS]
     survey = Surveyor(git.read_object, partial(read_objects, git)).survey(git.commit(tip).tree, config, required)
     ignored = () if any(job.inputs for job in config.jobs.values()) else config.ignore  # `inputs` may name those too
-    ci = Ci(read_workflows(git, tip), Setting(base, default_branch, ignored))
-    return ci.findings(list(survey.jobs.values()), pull_request_jobs(config, required))
+    files, jobs, on_pull_request = (
+        read_workflows(git, tip),
+        list(survey.jobs.values()),
+        pull_request_jobs(config, required),
+    )
+    ci = Ci(files, Setting(base, default_branch, ignored))
+    untested = _untested(git, tip, files, base)
+    return distinct([*ci.findings(jobs, on_pull_request), *untested, *ci.uncovered([*jobs, *on_pull_request])])
+
+
+def _untested(git: Git, tip: str, files: Mapping[str, bytes], base: str) -> Iterator[Finding]:
+    """Where a workflow that builds start would pass on them without testing what a pull request tests."""
+    tracked = set(git.run("ls-tree", "-r", "-z", "--name-only", tip).split("\0"))
+
+    def read(path: str) -> str | None:
+        return (git.read_file(tip, path) or b"").decode(errors="replace") if path in tracked else None
+
+    texts = {path: content.decode(errors="replace") for path, content in files.items()}
+    mendable, gaps = shortfalls(texts, Scripts.of(read), base)
+    for path, line in mendable:
+        problem = "This assumes a pull request or an earlier push, so a build can pass without testing."
+        yield Finding(Cause.UNTESTED, path, problem, "`mergebot init --apply` patches it.", line=line)
+    for gap in gaps:
+        problem = f"A build can pass without the tests of {code(gap.job)}: {printable(gap.note.text)}."
+        fix = f"Make it work on a push to `mergebot/**`. If it is no test, give the job `if: ${{{{ !{IS_BUILD} }}}}`."
+        yield Finding(Cause.UNTESTED, gap.note.path, problem, fix, line=gap.note.line)

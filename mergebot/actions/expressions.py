@@ -20,6 +20,7 @@ Context = Mapping[str, object]
 
 EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
+NO_COMMIT = "0" * 40
 FOLLOWS_BUILD = "startsWith(github.event.workflow_run.head_branch, 'mergebot/')"
 
 TOKEN = re.compile(r"'(?:[^']|'')*'|&&|\|\||[=!<>]=|[\w.*-]+|\S")
@@ -53,7 +54,7 @@ def build(key: str = "1") -> Context:
         **dict.fromkeys(("github.event.pull_request.", "github.event.merge_group."), Vague.ABSENT),
         **dict.fromkeys(("github.event.action", "github.event.label.", "github.event.comment."), None),
         **dict.fromkeys(("env.mergebot_base_ref", "env.mergebot_base_sha"), Vague.TRUTHY),
-        "github.event.before": "0" * 40,
+        "github.event.before": NO_COMMIT,
         "github.event.created": True,
     }
 

@@ -86,6 +86,8 @@ class Rewriter:
         key, event = name.lower(), self.like["github.event_name"]
         if self.in_step and key in (*BASE_REFS, *BASE_SHAS):
             return f"(env.{BASE_REF if key in BASE_REFS else BASE_SHA} || {name})"
+        if key in (f"{_PULL}.head.repo.fork", f"{_PULL}.draft"):
+            return f"(!{IS_BUILD} && {name})"
         values = {**_OF_THE_HEAD, **dict.fromkeys(BASE_SHAS, "format('{0}^', github.sha)"), **self.values}
         if event != "push":
             values["github.event_name"] = f"'{event}'"

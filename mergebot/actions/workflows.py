@@ -100,7 +100,7 @@ class WorkflowJob:
     @property
     def calls(self) -> str:
         """The reusable workflow that it calls, if any. One in this repository is given by its path."""
-        return self.node["uses"].text.removeprefix("./")
+        return re.sub(r"^[.$]/", "", self.node["uses"].text)
 
 
 @dataclass(frozen=True)
@@ -161,8 +161,8 @@ def _steps(job: Node, scripts: Scripts, within: tuple[str, ...] = ()) -> tuple[S
 
 
 def _composite(uses: str, scripts: Scripts, within: tuple[str, ...]) -> Workflow | None:
-    for name in ("action.yml", "action.yaml") if uses.startswith("./") else ():
-        path = posixpath.normpath(f"{uses}/{name}")
+    for name in ("action.yml", "action.yaml") if uses.startswith(("./", "$/")) else ():
+        path = posixpath.normpath(f"./{uses[2:]}/{name}")
         if path not in within and (text := scripts.read(path)):
             try:
                 node = parse(text)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--base", metavar="BRANCH", help="The queue's branch.  [default: the repository's default branch]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def doctor(repository: str, base: str | None, as_json: bool) -> None:
-    """Name whatever would stall a repository's queue (exit 1), with the fix.
+    """Name whatever would stall a repository's queue or leave its builds untested (exit 1), with the fix.
 
     It uses the bot's own MERGEBOT_* settings, and only reads.
     """
@@ -60,11 +60,17 @@ def _as_json(finding: "Finding") -> dict[str, object]:
 
 
 def _print(repository: str, diagnosis: "Diagnosis") -> None:
+    from mergebot.diagnosis.findings import Cause
+
     for one in diagnosis.findings:
-        label = click.style("stalls", fg="red") if one.stalls else click.style("note", fg="yellow")
+        word = "untested" if one.cause is Cause.UNTESTED else "stalls"
+        label = click.style(word, fg="red") if one.stalls else click.style("note", fg="yellow")
         click.echo(f"{label}: {printable(one.where)}\n  {one.problem}\n  Fix: {one.fix}\n")
-    stalls = sum(one.stalls for one in diagnosis.findings)
+    untested = sum(one.cause is Cause.UNTESTED for one in diagnosis.findings)
+    stalls = sum(one.stalls for one in diagnosis.findings) - untested
     queue = f"{repository} ({diagnosis.base})" if diagnosis.base else repository
     click.echo(f"{counted(stalls, 'thing') if stalls else 'Nothing'} would stall the queue of {queue}.")
+    if untested:
+        click.echo(f"In {counted(untested, 'place')}, a build could pass without testing.")
     if not diagnosis.complete:
         click.echo("The App cannot read the repository, so its rules and workflows were not examined.")

@@ -81,8 +81,8 @@ def _share(git: "Git", config_text: str) -> float | None:
     trees = git.run(
         "log", "--first-parent", "--no-show-signature", f"-{_SHARE_COMMITS + 1}", "--format=%T", "HEAD", "--"
     )
-    digests = [surveyor.survey(tree, config).digests for tree in trees.split()]
-    shares = [len(footprint(before, after)) / len(after) for after, before in pairwise(digests) if after]
+    surveys = [surveyor.survey(tree, config) for tree in trees.split()]
+    shares = [len(footprint(before, after)) / len(after.jobs) for after, before in pairwise(surveys) if after.jobs]
     return round(fmean(shares), 4) if shares else None
 
 

@@ -50,6 +50,21 @@ class Ci:
         found += [finding for job in on_pull_request for finding in self._of_pull_request(job)]
         return distinct([*found, *(replace(one, stalls=False) for one in self._broken.values())])
 
+    def uncovered(self, jobs: Sequence[Job]) -> Iterator[Finding]:
+        """The checks that pull requests get, and that none of these jobs waits for."""
+
+        def covers(job: Job, root: Workflow, name: str) -> bool:
+            checks = job.checks or ("*" if job.workflow else job.name,)
+            return job.workflow in (None, root.file) and any(overlaps(check, name) for check in checks)
+
+        for root, one in self._on_pull_requests:
+            is_run = self._tests_pull_requests(root) and not one.skipped
+            if is_run and not any(covers(job, root, one.name) for job in jobs):
+                problem = f"No job covers the check {code(one.name)}, so a change can land although it fails."
+                fix = f"If it is a test, add it to `jobs` in `{CONFIG_PATH}`."
+                place = next(scope.workflow for scope in one.scopes if scope.job is one.job)
+                yield Finding(Cause.UNCOVERED, place.path, problem, fix, stalls=False, line=one.job.line)
+
     def of_job(self, job: Job) -> Iterator[Finding]:
         path = f"{FOLDER}/{job.workflow}"
         if job.workflow and not any(root.path == path for root, _ in self._on_builds):

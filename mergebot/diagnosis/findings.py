@@ -20,6 +20,8 @@ class Cause(StrEnum):
     PATH_FILTER = auto()
     CONDITION = auto()
     CONCURRENCY = auto()
+    UNTESTED = auto()
+    UNCOVERED = auto()
     UNKNOWN_CHECK = auto()
     PULL_REQUEST_CHECK = auto()
     UP_TO_DATE = auto()

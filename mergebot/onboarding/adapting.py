@@ -72,6 +72,10 @@ class _Jobs:
         elif self._later.intersection(job.needs) and not _DESPITE_SKIPS.search(job.condition):
             self._off.add(job.id)
             self._later.add(job.id)
+        elif condition is not None and role is Role.TEST and _only_on_request(job, role, events):
+            why = f"only some pull requests run it. If it is a test, add `|| {IS_BUILD}` to its `if:`"
+            yield Absence(workflow.path, job.id, workflow.note(job.node["if"].line, why), is_gap=True)
+            self._off.add(job.id)
         elif condition is None or _only_on_request(job, role, events):
             self._off.add(job.id)
             self._later.add(job.id)
@@ -103,7 +107,9 @@ class _Jobs:
                 ready = f"{IS_BUILD} && !cancelled(){''.join(passed)} || success()"
                 condition = f"({ready}) && ({condition.replace('success()', 'true')})" if condition else ready
         if condition != bare(job.condition):
-            yield setting(workflow, job.node, "if", f"${{{{ {condition} }}}}", job.node["if"].line or job.line)
+            is_skipped = job.id in self._after_skip or holds(job.condition, BUILD) is False
+            line = (job.node["if"].line or job.line) if is_skipped else 0
+            yield setting(workflow, job.node, "if", f"${{{{ {condition} }}}}", line)
         yield from _separate_builds(job.node["concurrency"], workflow)
         if job.calls and job.node["secrets"] and "@" in job.calls:
             yield workflow.note(job.line, f"Builds will pass secrets to `{job.calls}`. Make sure that it only tests.")

@@ -1,14 +1,15 @@
 """Which of the jobs that pull requests run also run on builds. It reads the patched workflows back to tell."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
-from mergebot.actions.workflows import Note, Workflow
+from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow
 from mergebot.onboarding import roles, triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, checks_of
 from mergebot.onboarding.editing import Absence
-from mergebot.onboarding.patching import Patched
+from mergebot.onboarding.patching import Patched, files_of, patch_workflows
 from mergebot.onboarding.roles import Role
 
 
@@ -34,6 +35,19 @@ def verdicts(before: Mapping[str, Workflow], patched: Patched, base: str | None)
             checks = checks_of(root, patched.workflows, Packages({}))
             found += _of_workflow(root, checks, before, absences, is_testing=path in patched.testing)
     return list(dict.fromkeys(found))
+
+
+def shortfalls(texts: Mapping[str, str], scripts: Scripts, base: str) -> tuple[list[tuple[str, int]], list[Absence]]:
+    """In the workflows that builds start today: the lines that the patch would mend, and what it could not."""
+    workflows = {}
+    for path, text in texts.items():
+        with suppress(Unreadable):  # GitHub runs nothing of it
+            workflows[path] = read_workflow(path, text, scripts)
+    patched = patch_workflows(workflows, scripts, base)
+    started = (workflows[path] for path in patched.testing if triggers.sees_builds(workflows[path]))
+    files = {path for root in started for path in files_of(root, workflows)}
+    gaps = [one for one in patched.absences if one.is_gap and one.path in files]
+    return [place for place in patched.mended if place[0] in files], gaps
 
 
 def _of_workflow(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from mergebot.actions.expressions import EMBEDDED, IS_BUILD, bare
+from mergebot.actions.expressions import BUILD, EMBEDDED, IS_BUILD, NO_COMMIT, Vague, bare, evaluate
 from mergebot.actions.source import Edit, Node, adding_key, replacing, scalar
 from mergebot.actions.workflows import Note, Workflow
 
@@ -58,11 +58,9 @@ def rewriting(workflow: Workflow, node: Node, rewrite: Callable[[str], str], fir
         new = rewritten(source, rewrite)
     else:
         new = scalar(f"{first_line}\n{wanted}" if first_line else wanted, flow=source[0] in "'\"*")
-    yield Change(workflow.path, replacing(node, new), line_of(workflow, node, _first_changed(node, rewrite)))
-
-
-def _first_changed(node: Node, rewrite: Callable[[str], str]) -> str:
-    return next((one for one in EMBEDDED.findall(node.text) if rewrite(one) != one), "")
+    empty = (one for one in EMBEDDED.findall(node.text) if evaluate(one, BUILD) in (Vague.ABSENT, NO_COMMIT))
+    broken = next((one for one in empty if rewrite(one) != one), "GITHUB_BASE_REF" * ("GITHUB_BASE_REF" in first_line))
+    yield Change(workflow.path, replacing(node, new), line_of(workflow, node, broken) if broken else 0)
 
 
 def line_of(workflow: Workflow, node: Node, text: str) -> int:

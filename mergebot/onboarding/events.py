@@ -42,6 +42,8 @@ class Events:
         """The condition that builds need, without `${{ }}`. None if it is only for merged code or other events."""
         condition = bare(condition)
         actual = self._with_results(BUILD, "skipped")
+        if "mergebot" in condition and holds(condition, BUILD) is not False:
+            return condition  # its author has builds in mind
         if not self.on_pull_requests(condition):
             return None
         if holds(condition, actual) and not NAMED_BASE.search(condition):

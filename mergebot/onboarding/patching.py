@@ -47,7 +47,7 @@ def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) ->
     failed = [path for path, text in after.items() if text is None]
     # A workflow must not start on builds if it, or what it calls, could not be made safe for them.
     for one in chosen:
-        if path := next((path for path in _files(one, workflows) if path in failed), None):
+        if path := next((path for path in files_of(one, workflows) if path in failed), None):
             obstacles[one.path] = Note(path, 1, "the file cannot be edited safely. Adapt it by hand")
     texts = {path: text for path, text in after.items() if text and text != before[path] and path not in obstacles}
     scripts_after = replace(scripts, read=lambda path: texts.get(path) or scripts.read(path))
@@ -90,7 +90,8 @@ def _tests_changes(workflow: Workflow, base: str | None) -> bool:
 def _tests_with_secrets(workflow: Workflow, base: str | None) -> bool:
     """`pull_request_target` tests a change only if it checks out the change."""
     jobs = (job for job in workflow.jobs.values() if roles.looks_like_a_test(job))
-    given = (node.text for job in jobs for one in (job, *job.steps) for node in one.node["with"].scalars())
+    users = (node for job in jobs for node in (job.node, *(step.node for step in job.steps)))
+    given = (one.text for node in users for one in node["with"].scalars())
     checks_out = any(
         re.search(r"pull_request\.(?:head\.(?:sha|ref)|merge_commit)|head_ref|refs/pull/", t) for t in given
     )
@@ -120,12 +121,12 @@ def _tests(workflow: Workflow, workflows: Workflows) -> list[WorkflowJob]:
     return [job for job in jobs if job.calls not in workflows or calls_tests(job)]
 
 
-def _files(workflow: Workflow, workflows: Workflows) -> Iterator[str]:
+def files_of(workflow: Workflow, workflows: Workflows) -> Iterator[str]:
     """Its own, and those of the workflows and actions that it uses."""
     for one in with_called(workflow, {**workflows, workflow.path: workflow}):
         yield one.path
         actions = (step.composite for job in one.jobs.values() for step in job.steps if step.composite)
-        yield from (path for action in actions for path in _files(action, {}))
+        yield from (path for action in actions for path in files_of(action, {}))
 
 
 def _obstacle(workflow: Workflow, workflows: Workflows, base: str | None) -> Note | None:

@@ -34,7 +34,8 @@ def render_config(sections: Sequence[Section], ignorable: Sequence[str]) -> str:
     if ignorable:
         lines += _comment(
             "No job reads an ignored file, so a change to it alone lands untested. These look like prose. "
-            "Ignore those that no check reads: mind spell checkers, formatters and link checkers."
+            "Ignore those that no check reads: mind spell checkers, formatters and link checkers. "
+            'A job with `inputs: "**"` reads them all the same, until you add `"!PATTERN"` there.'
         )
         lines += ["# ignore:", *(f"#   - {_value(pattern)}" for pattern in ignorable), ""]
     if not any(section.entries for section in sections):

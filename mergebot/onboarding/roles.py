@@ -57,11 +57,11 @@ _ABOUT_PULL_REQUESTS = _words(
     r"change ?log|changesets?|news|title|description|commit-?lint|commits?|dco|cla|dependency[ _-]review"
 )
 _PUBLISHING_COMMAND = re.compile(
-    r"(?:\b(?:npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|lerna|changeset|vsce|jsr|pkg-pr-new|gradlew?)\b"
+    r"(?:\b(?:npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|lerna|changeset|vsce|jsr|pkg-pr-new|gradlew?|make)\b"
     r".*\spublish(?!\w*Local)|\btwine upload|\b(?:docker|podman|git|helm|gem|nuget) push|\bdocker\b.*--push|"
     r"\bgh (?:release (?:create|upload|edit)|pr merge)|\b(?:terraform|tofu|kubectl) apply|\bpulumi up\b|"
     r"\bhelm upgrade|\bsemantic-release|\bgoreleaser release|\baws s3 sync|\bvercel\b.*--prod|\bgh-deploy\b|"
-    r"^(?:(?:ba)?sh |python3? |node )?(?:\S*/)?deploy(?:\.\w+)?(?!\S)|-plugin:deploy\b|"
+    r"^(?:(?:ba)?sh |python3? |node )?(?:\S*/)?(?:deploy|publish)(?:\.\w+)?(?!\S)|-plugin:deploy\b|"
     r"\b(?:make|just|task|npm|pnpm|yarn|bun|mvnw?|gradlew?|firebase|serverless|sls|cdk|sam|wrangler|fly(?:ctl)?|netlify|"
     r"vercel|gcloud|az|mike|kamal|cap)\b(?!.*\bmigrate\b).*\sdeploy(?![\w/.-]))"
 )
@@ -91,6 +91,7 @@ _IDLE_COMMAND = re.compile(
     r"[\[\]{}():\"']|\w+=\S*$|\w+=[\"']|$"
 )
 _READS_RESULTS = re.compile(r"needs\.[\w*-]+\.result|tojson\(\s*needs\s*\)", re.IGNORECASE)
+_MEETS_CHANGES = {"pull_request", "merge_group", "workflow_call"}
 _IN_STEPS = Rewriter(PULL_REQUEST, in_step=True)
 
 
@@ -136,11 +137,17 @@ def _may_deploy(job: WorkflowJob, workflow: Workflow, work: list[Step]) -> bool:
         return False  # the called jobs speak for themselves
     if re.search("test|check|lint|e2e", name, re.IGNORECASE):
         return False
-    titled = sounds_like_a_release(workflow.title) or workflow.stem == "cd"
-    if not (job.node["environment"] or sounds_like_a_release(name) or (titled and not sounds_like_a_test(name))):
+    trusted = bool(job.node["environment"]) or has_secrets(job.node["env"]) or has_secrets(workflow.node["env"])
+    titled = (sounds_like_a_release(workflow.title) or workflow.stem == "cd") and not sounds_like_a_test(name)
+    grants = (one.text for holder in (job, workflow) for one in holder.node["permissions"].scalars())
+    is_able = trusted or has_secrets(job.node) or any("write" in one for one in grants)
+    is_able |= "self-hosted" in job.node["runs-on"].texts or not _MEETS_CHANGES & workflow.events.keys()
+    if not (
+        job.node["environment"] or "deploy" in name.lower() or (is_able and (titled or sounds_like_a_release(name)))
+    ):
         return False
     opaque = [step for step in work if not _TESTING.search(f"{step.action} {step.commands}")]
-    trusted = bool(job.node["environment"]) or has_secrets(job.node["env"]) or has_secrets(workflow.node["env"])
+    opaque = [step for step in opaque if "--dry-run" not in step.commands]
     if len(opaque) == len(work):
         return bool(work or job.calls or job.node["environment"])
     return any(trusted or has_secrets(step.node) for step in opaque)
@@ -154,12 +161,23 @@ def kind_of(step: Step, job: WorkflowJob, workflow: Workflow) -> Kind:
         others = [one for one in commands if not _IDLE_COMMAND.match(one) and not _is_script_call(one, step)]
         pure = all(_publishing(one, job) and not re.search(r"\s(?:test|check|verify|build)\b", one) for one in others)
         return Kind.PUBLISHING if pure else Kind.MIXED
+    if _may_publish(step, job):
+        return Kind.MIXED
     if _serves_pull_request(step, job, workflow):
         return Kind.PULL_REQUEST
     if step.action:
         return Kind.IDLE if IDLE_ACTION.search(step.action) else Kind.WORK
     idle = all(map(_IDLE_COMMAND.match, commands)) and not re.search(r"\bexit [1-9]", step.commands)
     return Kind.IDLE if idle else Kind.WORK
+
+
+def _may_publish(step: Step, job: WorkflowJob) -> bool:
+    """It is handed secrets, and either its name or a script that it calls speaks of publishing."""
+    if not has_secrets(step.node) or not step.commands or _RUNS_TESTS.search(step.commands):
+        return False
+    name = step.node["name"].text
+    is_named = sounds_like_a_release(name) and not sounds_like_a_test(name)
+    return is_named or any(_publishing(one, job) for one in _commands(step.called_files))
 
 
 def _commands(script: str) -> list[str]:
@@ -183,7 +201,7 @@ def _publishing(command: str, job: WorkflowJob) -> bool:
 def publishes(step: Step, job: WorkflowJob) -> bool:
     if step.composite:
         return any(publishes(inner, job) for inner in _unfolded(step) if inner is not step)
-    if push_switch(step) or step.action.startswith("./"):
+    if push_switch(step) or step.action.startswith(("./", "$/")):
         return False
     if IDLE_ACTION.search(step.action) or re.search(r"test|junit|lint|check|\b(?:get|fetch)\b", step.action):
         return False

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mergebot.actions.expressions import BUILD, EMBEDDED, IS_BUILD, bare, holds, render
 from mergebot.actions.rewriting import BASE_REF, BASE_REFS, BASE_SHA, BASE_SHAS
@@ -78,8 +78,6 @@ class Steps:
 
     def _step(self, step: Step, file: Workflow) -> Findings:
         on_builds = holds(step.condition, BUILD)
-        if "mergebot" in step.condition and on_builds is False:
-            return
         condition = self.events.condition(step.condition, in_step=True, unanswered=tuple(self.unanswered))
         if condition is None:
             yield from [guard(file, step.node)] if on_builds is not False else []
@@ -87,13 +85,19 @@ class Steps:
         kind = roles.kind_of(step, self.job, self.workflow)
         if why := self._reason_to_skip(step, kind):
             yield from self._keep_off(step, file, kind, why)
-            return
+        elif not ("mergebot" in step.condition and on_builds is False):
+            is_needed = kind is not Kind.IDLE or "GITHUB_" in step.commands
+            for one in self._run(step, file, condition, is_needed):
+                yield replace(one, mends=0) if isinstance(one, Change) and not is_needed else one
+
+    def _run(self, step: Step, file: Workflow, condition: str, is_needed: bool) -> Findings:
         if condition != bare(step.condition):
-            yield setting(file, step.node, "if", f"${{{{ {condition} }}}}", step.node["if"].line)
+            line = step.node["if"].line if holds(step.condition, BUILD) is False else 0
+            yield setting(file, step.node, "if", f"${{{{ {condition} }}}}", line)
         for node, expression, _ in roles.wants(step, self.job, self.workflow):
             where = file if any(node is one for one in step.node.scalars()) else self.workflow
             yield self._gap(where, line_of(where, node, expression), f"`{expression}` needs a pull request")
-        if kind is not Kind.IDLE or "GITHUB_" in step.commands:
+        if is_needed:
             yield from self._lacking_outputs(step, file)
         yield from self._values(step, file)
         if step.composite:
@@ -102,11 +106,11 @@ class Steps:
     def _keep_off(self, step: Step, file: Workflow, kind: Kind, why: str) -> Findings:
         line, is_filter = step.node.line, affected.is_blind_filter(step)
         (self.unanswered if is_filter else self.missing).append(f"steps.{step.node['id'].text}.outputs".lower())
-        if holds(step.condition, BUILD) is not False:
+        if is_on := holds(step.condition, BUILD) is not False or "mergebot" not in step.condition:
             yield guard(file, step.node, mends=line if is_filter else 0)
             yield file.note(line, f"The patch keeps this step off builds: {why}.")
-        if kind is Kind.MIXED:
-            yield self._gap(file, line, "one step both publishes and may test. Split it in two")
+        if kind is Kind.MIXED and (is_on or roles.publishes(step, self.job)):
+            yield self._gap(file, line, "one step seems to publish, and may also test. Give each a step of its own")
         elif kind is Kind.PULL_REQUEST and "GITHUB_ENV" in step.commands:
             yield self._gap(file, line, "later steps may need what this one reads from the pull request")
 
@@ -151,7 +155,9 @@ class Steps:
             whole = EMBEDDED.fullmatch(given)
             if whole or "${{" not in given:
                 otherwise = f" || ({whole[1].strip()})" if whole else f" || '{given}'" if given else ""
-                yield setting(file, inputs, "base", f"${{{{ env.{BASE_SHA}{otherwise} }}}}", step.node.line)
+                yield setting(
+                    file, inputs, "base", f"${{{{ env.{BASE_SHA}{otherwise} }}}}", step.node.line if whole else 0
+                )
                 settled.append(inputs["base"])
         if step.action == "actions/checkout":  # with an empty `ref` it checks out the build, as it should
             settled += [inputs[key] for key in ("ref", "repository") if not _NAMES_BASE.search(inputs[key].text)]

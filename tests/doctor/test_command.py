@@ -53,6 +53,17 @@ def test_every_obstacle_is_named_at_once(world):
     assert found["build_rule"]["setting"] == 'the ruleset "no strays"'
 
 
+def test_what_builds_would_not_test_is_named(world):
+    steps = "    steps:\n      - run: pytest --since ${{ github.base_ref }}\n      - run: gh pr diff | xargs pytest\n"
+    workflow = f"on: [push, pull_request]\njobs:\n  unit:\n{steps}  types: {{runs-on: x}}\n"
+    world.push({CI: workflow, ".github/mergebot.yml": "jobs: [unit]\n"})
+
+    done = run(world.sandbox, "acme/shop", "--json")
+
+    found = [(one["cause"], one["line"]) for one in json.loads(done.stdout)["findings"]]
+    assert (done.exit_code, found) == (1, [("untested", 5), ("untested", 6), ("uncovered", 7)])
+
+
 def test_rules_are_judged_by_the_method_that_lands(world):
     world.configure("method: rebase\njobs: [unit]\n")
     rules = ({"type": "required_signatures"}, {"type": "required_linear_history"})

@@ -41,11 +41,11 @@ class Clone:
     def mergebot(self, *args):
         return CliRunner().invoke(main, [*args, "--repo", str(self.root)], catch_exceptions=False)
 
-    def init(self):
+    def init(self, status=0):
         """Runs `init`, has git apply its patch, and gives what it said."""
         patch = self.root / ".git" / "builds.patch"
         result = self.mergebot("init", "--patch", str(patch))
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == status, result.output
         if patch.read_bytes():
             self.git("apply", str(patch))
         read_config((self.root / CONFIG_PATH).read_bytes())

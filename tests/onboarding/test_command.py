@@ -1,5 +1,7 @@
 """What `init` writes and refuses to, in repositories of any state."""
 
+import json
+
 from click.testing import CliRunner
 
 from mergebot.cli import main
@@ -27,6 +29,22 @@ def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
 
     clone.mergebot("init", "--force")
     assert clone.jobs == WHOLE_RUN
+
+
+def test_a_test_that_builds_lack_is_listed_and_fails_the_command(clone):
+    clone.commit({"ci.yml": CI + "  changed:\n    steps:\n      - run: gh pr diff | xargs pytest\n"})
+    clone.commit({"a": "b"})
+
+    done = clone.mergebot("init", "--apply", "--json")
+
+    report = json.loads(done.stdout)
+    assert [(one["workflow"], one["job"], one["on_builds"]) for one in report["tests"]] == [
+        ("ci.yml", "test", True),
+        ("ci.yml", "changed", False),
+    ]
+    assert (done.exit_code, report["share"]) == (1, 1)
+    assert "1 of 2 tests run on builds. These do not:\n  .github/workflows/ci.yml:8: `changed`" in done.stderr
+    assert "mergebot/**" in clone.workflow("ci.yml")
 
 
 def test_the_patch_keeps_a_byte_order_mark_line_endings_and_a_missing_last_one(clone):

@@ -1,6 +1,13 @@
 """Monorepos of several shapes, from `init` to the jobs that a change then needs."""
 
 import json
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from mergebot.actions.expressions import BUILD, render
 
 NX = """
     name: PR
@@ -35,19 +42,22 @@ def test_one_nx_check_proves_each_package_and_compares_with_the_parent(clone):
 
     clone.init()
 
-    assert clone.jobs == {"Test ({package})": {"each": "package", "checks": "Test", "workflow": "pr.yml"}}
+    assert clone.jobs["Test ({package})"] == {"each": "package", "checks": "Test", "workflow": "pr.yml"}
     assert clone.workflow("pr.yml").endswith("""\
       - uses: actions/checkout@v4 # pinned
         with:
           fetch-depth: 2
-      - uses: nrwl/nx-set-shas@v4
-        if: ${{ !startsWith(github.ref, 'refs/heads/mergebot/') }}
       - name: Compare a mergebot build with its parent
         if: startsWith(github.ref, 'refs/heads/mergebot/')
         shell: bash
         run: |
-          echo "NX_BASE=$(git rev-parse HEAD^)" >> "$GITHUB_ENV"
-          echo "NX_HEAD=$(git rev-parse HEAD)" >> "$GITHUB_ENV"
+          sha="$(git -c safe.directory='*' rev-parse HEAD^)"
+          {
+            echo "NX_BASE=${sha}"
+            echo "NX_HEAD=${GITHUB_SHA}"
+          } >> "$GITHUB_ENV"
+      - uses: nrwl/nx-set-shas@v4
+        if: ${{ !startsWith(github.ref, 'refs/heads/mergebot/') }}
       - run: pnpm run test:pr
   preview:
     runs-on: ubuntu-latest
@@ -55,14 +65,68 @@ def test_one_nx_check_proves_each_package_and_compares_with_the_parent(clone):
     steps:
       - run: pnpx pkg-pr-new publish
 """)
-    assert clone.jobs_needed_by({"packages/vue/index.js": "1"}) == ["Test (vue-shop)"]
+    assert clone.jobs_needed_by({"packages/vue/index.js": "1"}) == ["Test (vue-shop)", "all of pr.yml (vue-shop)"]
     assert clone.mergebot("init", "--dry-run").stdout == clone.config, "a second run has nothing left to patch"
 
 
-def test_nx_with_a_base_of_its_own_is_left_to_the_maintainer(clone):
-    clone.commit({**npm_workspace(**{"test:pr": "nx affected --base=origin/main"}), "pr.yml": NX})
+def test_scripts_and_local_actions_learn_the_base_of_a_build(clone, tmp_path):
+    action = "runs:\n  using: composite\n  steps:\n    - {shell: bash, run: 'echo ${{ github.base_ref }}'}\n"
+    workflow = """
+        on: pull_request
+        env:
+          SINCE: ${{ github.event.pull_request.base.sha }}
+        jobs:
+          test:
+            steps:
+              - uses: actions/checkout@v4
+              - uses: ./tools
+              - run: sh test.sh
+    """
+    clone.commit({"ci.yml": workflow, "tools/action.yml": action, "test.sh": 'echo "$GITHUB_BASE_REF $SINCE"'})
+    clone.init()
+    clone.commit({})
+    _, setup, _, test = yaml.safe_load(clone.workflow("ci.yml"))["jobs"]["test"]["steps"]
+    [inner] = yaml.safe_load((clone.root / "tools/action.yml").read_text())["runs"]["steps"]
 
-    assert "pr.yml:11\n    Nx must compare with `HEAD^` on builds. Set its base by hand." in clone.init()
+    def run(step, **variables):
+        done = subprocess.run(
+            ["bash", "-ec", step["run"]], cwd=clone.root, env=os.environ | variables, capture_output=True
+        )
+        return done.stdout.decode().split()
+
+    run(setup, GITHUB_REF="refs/heads/mergebot/release/1/5f2c", GITHUB_ENV=str(tmp_path / "env"))
+    exported = dict(line.split("=") for line in (tmp_path / "env").read_text().split())
+    assert run(test, **exported) == ["release/1", clone.git("rev-parse", "HEAD^").strip()]
+    assert run(test, GITHUB_BASE_REF="main") == ["main"]
+    assert render(inner["run"], {**BUILD, "env.mergebot_base_ref": exported["MERGEBOT_BASE_REF"]}) == "echo release/1"
+
+
+@pytest.mark.parametrize(
+    ("step", "package"),
+    [
+        ("{uses: actions/setup-node@v4}", "vue-shop"),
+        ("{uses: actions/download-artifact@v4}", None),
+        ("{uses: actions/cache/restore@v4, with: {key: built, path: dist}}", None),
+        ("{uses: actions/setup-node@v4, with: {node-version-file: packages/react/.nvmrc}}", None),
+        ("{run: 'echo ${{ needs.build.outputs.route }}', working-directory: packages/vue}", None),
+    ],
+)
+def test_a_job_that_reads_what_another_made_is_tied_to_no_package(clone, step, package):
+    job = f"{{steps: [{step}, {{run: npm test, working-directory: packages/vue}}]}}"
+    clone.commit({**npm_workspace(), "ci.yml": f"on: pull_request\njobs:\n  e2e: {job}"})
+
+    clone.init()
+
+    assert next(iter(clone.jobs.values())).get("package") == package
+
+
+def test_a_filter_over_two_packages_is_one_job_that_reads_both(clone):
+    workflow = "on: {pull_request: {paths: [packages/vue/**, packages/react/**]}}\njobs: {e2e: {steps: [{run: make}]}}"
+    clone.commit({**npm_workspace(), "ci.yml": workflow})
+
+    clone.init()
+
+    assert clone.jobs == {"ci": {"package": "react-shop", "workflow": "ci.yml", "inputs": "packages/vue/**"}}
 
 
 def crate(folder, name, needs=""):
@@ -115,9 +179,9 @@ def test_history_shows_the_files_that_make_changes_overlap(clone):
     for round in "123":
         clone.commit({"README.md": round, "md5/lib.rs": round})
 
-    overlaps = clone.init().partition("overlap, in the last 3 commits:\n")[2]
+    overlaps = clone.init().partition("overlap, in the last 3 commits:\n")[2].partition("\n\n")[0]
 
-    assert overlaps == "     3  README.md  in no package, so every job reads it\n"
+    assert overlaps == "     3  README.md  in no package, so every job reads it"
     assert "# ignore:\n#   - README.md\n\n" in clone.config
 
 
@@ -147,11 +211,14 @@ def test_the_checks_behind_a_summary_are_grouped_by_package(clone):
 
     said = clone.init()
 
-    assert {job["package"]: job["checks"] for job in clone.jobs.values()} == {
+    assert {job["package"]: job["checks"] for job in clone.jobs.values() if "checks" in job} == {
         f"acme-trace-{name}": f"tests / trace-{name} *" for name in names
     }
     assert "ci.yml:5\n    `check` is skipped when a job that it needs fails." in said
-    assert clone.jobs_needed_by({"urllib/trace.py": ""}) == ["ci (acme-trace-urllib)"]
+    assert clone.jobs_needed_by({"urllib/trace.py": ""}) == [
+        "all of ci.yml (acme-trace-urllib)",
+        "ci (acme-trace-urllib)",
+    ]
 
 
 def test_a_matrix_over_packages_is_split_unless_it_also_tests_the_rest(clone):
@@ -174,7 +241,9 @@ def test_a_matrix_over_packages_is_split_unless_it_also_tests_the_rest(clone):
         "types (vue)": {"checks": "types (*, vue)"},
         "unit (core)": {"package": "core", "checks": "unit (*, core)", "workflow": "ci.yml"},
         "unit (vue)": {"package": "vue-shop", "checks": "unit (*, vue)", "workflow": "ci.yml"},
+        "all of ci.yml ({package})": {"each": "package", "workflow": "ci.yml"},
     }
+    assert "all of ci.yml (new)" in clone.jobs_needed_by({"packages/new/package.json": '{"name": "new"}'})
 
 
 def test_a_linter_that_must_name_its_workflow_still_reads_the_others(clone):
@@ -183,5 +252,5 @@ def test_a_linter_that_must_name_its_workflow_still_reads_the_others(clone):
 
     clone.init()
 
-    assert clone.jobs["test"]["workflow"] == "lint.yml"
-    assert clone.jobs_needed_by({"md5.yml": clone.workflow("md5.yml") + "# edited"}) == ["md5", "test"]
+    assert clone.jobs["lint"]["workflow"] == "lint.yml"
+    assert clone.jobs_needed_by({"md5.yml": clone.workflow("md5.yml") + "# edited"}) == ["lint", "md5"]

@@ -1,10 +1,12 @@
 """What the patch does to one workflow."""
 
+import json
 from textwrap import dedent, indent
 
 import pytest
 import yaml
 
+from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds
 from mergebot.actions.workflows import Scripts
 from mergebot.onboarding.proposal import Project, propose
 
@@ -22,6 +24,8 @@ class Outcome:
         self.workflow = yaml.safe_load(self.text or "")
         self.jobs = (yaml.safe_load(proposal.config) or {}).get("jobs", {})
         self.notes = "\n".join(map(str, proposal.notes))
+        self.gaps = {one.job: one.note.line for one in proposal.verdicts if one.is_gap}
+        self.on_builds = {one.job for one in proposal.verdicts if one.on_builds}
 
 
 def with_jobs(jobs, on="pull_request"):
@@ -116,7 +120,7 @@ def test_builds_release_nothing():
     assert jobs["docs"]["if"] == "github.ref == 'refs/heads/main'"
     assert image["with"]["push"] == f"${{{{ !{IS_BUILD} && (github.event_name != 'pull_request') }}}}"
     assert "if" not in rehearsal
-    assert outcome.jobs == {"test": {}, "build": {}}
+    assert (outcome.on_builds, outcome.gaps) == ({"test", "build"}, {})
 
 
 def test_a_deployment_on_any_push_is_kept_off_builds():
@@ -130,7 +134,7 @@ def test_a_path_filter_that_also_holds_back_a_release_stays():
     outcome = with_jobs("deploy: {steps: [{run: ./go.sh}]}", on="{push: {branches: [main], paths: [src/**]}}")
 
     assert (outcome.text, outcome.jobs) == (None, {})
-    assert "ci.yml:1: Left out: without `paths` it would also release" in outcome.notes
+    assert outcome.gaps == {"test": 1, "deploy": 1}
 
 
 def test_a_release_that_follows_the_tests_on_any_branch_is_kept_off_builds():
@@ -152,21 +156,107 @@ def test_conditions_decide_what_is_expected_of_builds():
         label: {steps: [{uses: actions/labeler@v5}]}
     """)
 
-    only = {"only": "pull_request"}
-    assert outcome.jobs == {"test": {}, "unit": {}, "lint": {}, "title": only, "spelling": only}
-    assert outcome.workflow["jobs"]["lint"]["if"] == f"${{{{ {IS_BUILD} || (github.event_name == 'pull_request') }}}}"
+    assert outcome.jobs == {**WHOLE_RUN, "title": {"only": "pull_request"}}
+    assert outcome.on_builds == {"test", "unit", "lint", "slow-test", "spelling"}
+    assert outcome.workflow["jobs"]["lint"]["if"] == f"${{{{ ({IS_BUILD} || github.event_name == 'pull_request') }}}}"
 
 
-def test_a_check_that_builds_would_pass_without_testing_proves_nothing():
+def test_a_job_runs_however_far_it_is_behind_one_that_builds_skip():
+    jobs = with_jobs("""
+        title: {steps: [{uses: amannn/action-semantic-pull-request@v5}]}
+        unit: {needs: [title, test], steps: [{run: make unit}]}
+        e2e: {needs: unit, steps: [{run: make e2e}]}
+    """).workflow["jobs"]
+
+    ready = "${{{{ {} && !cancelled() && needs.{}.result == 'success' || success() }}}}"
+    assert (jobs["unit"]["if"], jobs["e2e"]["if"]) == (ready.format(IS_BUILD, "test"), ready.format(IS_BUILD, "unit"))
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "{name: cd backend, steps: [{run: ./go.sh}]}",
+        "{name: Release mode, steps: [{run: ./go.sh}]}",
+        "{name: Review, steps: [{run: ./go.sh}]}",
+        "{name: changelog, steps: [{run: pytest changelog}]}",
+        "{environment: staging, steps: [{run: pytest}]}",
+        "{steps: [{run: pytest deploy}, {run: npx prisma migrate deploy}]}",
+        "{steps: [{uses: helm/kind-action@v1}, {run: kubectl apply -f app.yml}]}",
+        "{steps: [{run: 'echo ${{ github.event.number }}'}, {run: make}]}",
+        "{env: {PR: '${{ github.event.number }}'}, steps: [{run: make}]}",
+    ],
+)
+def test_neither_a_name_nor_one_expression_takes_a_test_off_builds(job):
+    outcome = with_jobs(f"more: {job}")
+
+    assert outcome.on_builds == {"test", "more"}
+    assert IS_BUILD not in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("job", "is_guarded"),
+    [
+        ("{steps: [{run: 'make test PR=${{ github.event.number }}'}]}", False),
+        ("{env: {PR: '${{ github.event.number }}'}, steps: [{run: ./affected $PR}]}", False),
+        ("{steps: [{run: gh pr diff --name-only | xargs pytest}]}", False),
+        ("{uses: a/b/.github/workflows/c.yml@v1, with: {base: '${{ github.base_ref }}'}}", False),
+        ("{steps: [{id: f, uses: a/get-changed-files@v1}, {run: 'ruff ${{ steps.f.outputs.all }}'}]}", True),
+        ("{steps: [{run: make test && npm publish}]}", True),
+        ("{environment: preview, steps: [{run: ./go.sh}]}", True),
+    ],
+)
+def test_what_cannot_be_patched_is_no_job_and_is_named(job, is_guarded):
+    outcome = with_jobs(f"more: {job}")
+
+    assert outcome.gaps == {"more": 6}
+    assert [name for name, settings in outcome.jobs.items() if "only" not in settings] == ["test"]
+    assert (f"!{IS_BUILD}" in outcome.text) == is_guarded
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "github.event_name == 'pull_request' && matrix.os == 'linux'",
+        "github.event_name != 'push' && matrix.os == 'linux'",
+        "matrix.os == 'linux' && !(github.event.pull_request == null)",
+        "github.base_ref == 'main' && matrix.os == 'linux'",
+        "startsWith(github.ref, 'refs/pull/') && matrix.os == 'linux'",
+        "contains(github.event.pull_request.labels.*.name, 'slow') && matrix.os == 'linux'",
+        "github.event.pull_request.head.repo.full_name == github.repository && matrix.os == 'linux'",
+        "contains(fromJSON('[\"pull_request\"]'), github.event_name) && matrix.os == 'linux'",
+    ],
+)
+def test_a_condition_lets_builds_in_and_keeps_its_other_terms(condition):
+    outcome = with_jobs(f"more: {{steps: [{{run: make, if: {json.dumps(condition)}}}]}}")
+
+    patched = outcome.workflow["jobs"]["more"]["steps"][-1]["if"]
+    assert [holds(patched, {**BUILD, "matrix.os": os}) for os in ("linux", "mac")] == [True, False]
+    for event in PULL_REQUEST, {**BUILD, "github.ref": "refs/heads/main"}:
+        context = {**event, "matrix.os": "linux"}
+        assert holds(patched, context) == holds(condition, context)
+    assert Outcome(outcome.text).text is None, "a second run has nothing left to patch"
+
+
+def test_a_paths_filter_is_given_the_parent_and_a_checkout():
     outcome = with_jobs("""
-        lint:
+        changes:
+          permissions: {pull-requests: read}
           steps:
-            - uses: actions/checkout@v4
-            - if: github.event_name == 'pull_request'
-              run: make lint
+            - uses: dorny/paths-filter@v3
+              with: {filters: .github/filters.yml}
     """)
 
-    assert outcome.jobs == {"test": {}, "lint": {"only": "pull_request"}}
+    job = outcome.workflow["jobs"]["changes"]
+    checkout, _, chooser = job["steps"]
+    assert checkout == {"uses": "actions/checkout@v4", "if": IS_BUILD, "with": {"fetch-depth": 2}}
+    assert (chooser["with"]["base"], job["permissions"]["contents"]) == ("${{ env.MERGEBOT_BASE_SHA }}", "read")
+
+
+def test_builds_run_all_that_a_filter_without_a_base_would_choose_from():
+    outcome = with_jobs("lint: {steps: [{id: f, uses: a/get-changed-files@v1}, {run: ruff, if: steps.f.outputs.all}]}")
+
+    chooser, lint = outcome.workflow["jobs"]["lint"]["steps"]
+    assert (holds(chooser["if"], BUILD), holds(lint["if"], BUILD), outcome.gaps) == (False, True, {})
 
 
 def test_a_job_that_does_work_of_its_own_is_no_summary():
@@ -177,33 +267,20 @@ def test_a_job_that_does_work_of_its_own_is_no_summary():
           steps: [{uses: actions/download-artifact@v4}, {run: ./shop --version}]
     """)
 
-    assert "A run that skips `smoke` still counts as proof" in outcome.notes
+    assert "smoke" in outcome.on_builds
     assert "is skipped when" not in outcome.notes
 
 
 def test_a_bot_that_reviews_pull_requests_is_not_started_on_builds():
-    bot = "name: Code review\non: pull_request\njobs: {agent: {steps: [{run: ./bot.sh}]}}"
+    bot = "name: Code review\non: pull_request\njobs: {agent: {permissions: {pull-requests: write}, steps: [{run: ./bot.sh}]}}"
 
     assert Outcome(f"on: push\n{TEST}", bot=bot).jobs == WHOLE_RUN
 
 
-def test_what_a_build_lacks_is_noted_by_line():
-    outcome = with_jobs("""
-        lint:
-          steps:
-            - run: make lint
-            - run: git diff origin/${{ github.base_ref }}
-            - run: git diff ${{ github.event.pull_request.base.sha || 'HEAD^' }}
-        done:
-          if: always()
-          needs: [lint, test]
-          steps: [{run: echo ok}]
-    """)
+def test_a_summary_that_hides_failures_is_noted():
+    outcome = with_jobs("done: {if: always(), needs: test, steps: [{run: echo ok}]}")
 
-    assert [note.partition(". ")[0] for note in outcome.notes.splitlines()] == [
-        ".github/workflows/ci.yml:9: `github.base_ref` is empty on builds, whose base is `HEAD^`.",
-        ".github/workflows/ci.yml:11: `done` is green even when a job that it needs fails",
-    ]
+    assert "ci.yml:6: `done` is green even when a job that it needs fails" in outcome.notes
 
 
 @pytest.mark.parametrize(
@@ -234,15 +311,17 @@ def test_checks_have_the_names_that_github_gives_them():
         a: {name: Unit, strategy: {matrix: {os: [linux, mac], python: [3.12]}}, steps: [{run: make}]}
         b: {name: "e2e on ${{ matrix.os }}", strategy: {matrix: {os: [linux]}}, steps: [{run: make}]}
         c: {name: "yes", steps: [{run: make}]}
+        gap: {steps: [{run: gh pr diff | xargs pytest}]}
     """)
 
-    assert outcome.jobs == {"test": {}, "Unit": {"checks": "Unit (*)"}, "e2e on": {"checks": "e2e on *"}, "yes": {}}
+    named = {"test": {}, "Unit": {"checks": "Unit (*)"}, "e2e on": {"checks": "e2e on *"}, "yes": {}}
+    assert outcome.jobs == {**named, "gap": {"only": "pull_request"}}
 
 
 def test_a_name_that_could_be_anything_is_tied_to_its_workflow():
     job = '{name: "${{ matrix.name }}", strategy: {matrix: {name: [a]}}, steps: [{run: make}]}'
 
-    outcome = Outcome(f"on: push\njobs:\n  tests: {job}")
+    outcome = Outcome(f"on: push\njobs:\n  tests: {job}\n  gap: {{steps: [{{run: gh pr diff | xargs pytest}}]}}")
 
     assert outcome.jobs == {"tests": {"checks": "*", "workflow": "ci.yml", "inputs": "**"}}
 
@@ -263,4 +342,4 @@ def test_a_workflow_that_reads_the_plan_is_not_guessed_at():
     outcome = with_jobs("plan: {steps: [{uses: acme/mergebot/actions/plan@main}]}", on="push")
 
     assert outcome.jobs == {}
-    assert "ci.yml:6: Left out: it reads the plan" in outcome.notes
+    assert outcome.gaps == {"test": 6, "plan": 6}
