@@ -77,10 +77,24 @@ class Ci:
             for check in job.checks or (job.name,):
                 yield from self._of_check(job, check)
 
-    def declares(self, workflow: str, job: Job) -> bool:
-        """Whether this workflow, by its file name, gives a build one of the job's checks."""
-        made = (one for check in job.checks or (job.name,) for one in _matching(self._on_builds, job, check))
-        return any(root.file == workflow and _is_named(one) and not one.skipped for root, one in made)
+    def declares(self, workflow: str, job: Job) -> int:
+        """How many jobs of this workflow, by its file name, give a build a check of one name that is the job's."""
+        made = [(root, one) for root, one in self._on_builds if root.file == workflow and _is_named(one)]
+        alike = ([one for _, one in _matching(made, job, check) if not one.skipped] for check in job.patterns)
+        return max((len({id(one.job) for one in namesakes}) for namesakes in alike), default=0)
+
+    def makers(self, job: Job) -> dict[str, bool]:
+        """The workflows that have the job's check, each with whether this build starts it."""
+        made = [*_matching(self._on_builds, job, job.name), *_matching(self._on_pull_requests, job, job.name)]
+        changed = self._setting.changed or ()
+        return {
+            root.file: is_started(self._files[root.path], self._branch, changed) and bool(self.declares(root.file, job))
+            for root, one in made
+            if _is_named(one) and self._tests_pull_requests(root)
+        }
+
+    def producers_in(self, workflow: str) -> list[Producer]:
+        return [one for root, one in self._on_builds if root.file == workflow]
 
     def _made(self, context: Context) -> list[_Made]:
         roots = (one for one in self._workflows.values() if set(one.events) != {"workflow_call"})

@@ -222,6 +222,7 @@ class CheckRun(BaseModel):
     started_at: Time = 0.0
     completed_at: Time = 0.0
     app_id: int = at("app", "id", default=0)
+    app_slug: Text = at("app", "slug", default="")
     suite_id: int | None = at("check_suite", "id", default=None)
     title: Text = at("output", "title", default="")
     summary: Text = at("output", "summary", default="")
@@ -233,8 +234,10 @@ class CheckRun(BaseModel):
         url, changed = self.details_url or self.html_url, max(self.started_at, self.completed_at)
         seconds = self.completed_at - self.started_at if conclusion and self.started_at and self.completed_at else None
         remark = f"{self.title}\n{self.summary}"[:1000] if conclusion == "failure" else ""
+        origin = (self.app_id, self.suite_id)
+        of_actions = self.app_slug == "github-actions"
         return facts.Check(
-            self.id, self.name, conclusion, url, changed, self.app_id, self.suite_id, seconds, remark, self.annotations
+            self.id, self.name, conclusion, url, changed, *origin, seconds, remark, self.annotations, None, of_actions
         )
 
 
@@ -290,9 +293,11 @@ class WorkflowRun(BaseModel):
     updated_at: Time = 0.0
 
     def fact(self) -> facts.WorkflowRun:
+        folder, _, workflow = self.path.partition("@")[0].rpartition("/")
         return facts.WorkflowRun(
             id=self.id,
-            workflow=self.path.partition("@")[0].rpartition("/")[2],
+            workflow=workflow,
+            folder=folder,
             event=self.event,
             suite_id=self.check_suite_id,
             conclusion=self.conclusion if self.status == "completed" else None,
@@ -306,6 +311,25 @@ class WorkflowRun(BaseModel):
 
 class WorkflowRuns(BaseModel):
     workflow_runs: list[WorkflowRun]
+
+
+class Step(BaseModel):
+    name: str
+    conclusion: str | None = None
+
+
+class RunJob(BaseModel):
+    name: str
+    conclusion: str | None = None
+    run_attempt: int = 1
+    steps: list[Step] = []
+
+    def fact(self) -> facts.RunJob:
+        return facts.RunJob(self.name, self.conclusion, tuple((step.name, step.conclusion) for step in self.steps))
+
+
+class RunJobs(BaseModel):
+    jobs: list[RunJob]
 
 
 class Artifact(BaseModel):

@@ -107,6 +107,7 @@ class Check:
     remark: str = ""  # of a failure: a status's description, or the start of a check run's output
     annotations: int = 0
     posted_by: int | None = None  # the App that made a commit status, if one did
+    of_actions: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,20 @@ class WorkflowRun:
     started_at: float = 0.0  # of this attempt
     at: float = 0.0
     branch: str = ""
+    folder: str = ""  # GitHub's own workflows share names: `dynamic/github-code-scanning/codeql`, for one
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.workflow}"
+
+
+@dataclass(frozen=True)
+class RunJob:
+    """One job of a workflow run, with the name and the conclusion of each step."""
+
+    name: str
+    conclusion: str | None
+    steps: tuple[tuple[str, str | None], ...] = ()
 
 
 @dataclass(frozen=True)

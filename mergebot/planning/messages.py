@@ -1,6 +1,7 @@
 """The messages of builds."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 
 from mergebot.planning.model import Change, Job
@@ -17,6 +18,11 @@ def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job]) ->
             *(f"Mergebot-Package: {_quoted(name)}" for name in sorted({job.package for job in jobs if job.package})),
         ]
     )
+
+
+def heads_in(message: str) -> list[str]:
+    """Those of the changes that a build holds."""
+    return re.findall(r"^Mergebot-Change: \d+ ([0-9a-f]+)$", message, re.MULTILINE)
 
 
 def gate_message(key: str, number: int, head: str, step: str | None, jobs: Collection[Job] = ()) -> str:

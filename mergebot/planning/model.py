@@ -29,6 +29,11 @@ class Job:
     reuse_pull_request: bool = False  # the pull request's own run counts, if it tested the same digest
     package: str | None = None
 
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """Of its checks' names. A job that is a workflow's whole run has none."""
+        return self.checks or (() if self.workflow else (self.name,))
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -90,6 +95,7 @@ class Result:
     url: str = ""
     at: float = 0.0
     hung: bool = False  # it is unproven because CI began it, and never ended
+    vetoed: bool = False  # a required check decided it. That check may read anything, so this is no evidence
 
     @property
     def broke(self) -> bool:

@@ -3,10 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from mergebot.planning.building.verdicts import Report, Timeouts
+from mergebot.planning.building.verdicts import QUIET, Report, Timeouts
 from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
-
-_QUIET = 60.0  # other CI does not say when it has reported all that it will
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def sample(
     elif absent:
         deadline = started_at + timeouts.start
     else:
-        deadline = max((check.at + _QUIET for check in checks if check.suite_id not in suites), default=now)
+        deadline = max((check.at + QUIET for check in checks if check.suite_id not in suites), default=now)
     if now < (deadline := min(deadline, started_at + timeouts.finish)):
         return deadline
     ran = {name: run for name, run in runs.items() if run.conclusion != "skipped"}

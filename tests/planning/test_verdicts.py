@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from mergebot.planning.building.verdicts import Report
 from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
 from mergebot.planning.model import Job
@@ -33,6 +35,33 @@ def test_the_newest_attempt_counts_whatever_the_order_of_the_list():
     assert outcome(UNIT, [check(2, "success"), check(1, "cancelled")]) == "passed"
     newer_run = [run(2, "success"), run(1, "failure")]
     assert outcome(UNIT, [check(2, "success", suite=2), check(1, "failure")], newer_run) == "passed"
+
+
+def test_jobs_of_actions_that_share_a_name_must_all_pass():
+    def legs(*conclusions):
+        return [replace(check(id, one), of_actions=True) for id, one in enumerate(conclusions)]
+
+    assert outcome(UNIT, legs("failure", "success"), [run(1, "failure")]) == "failed"
+    assert outcome(UNIT, legs(None, "success"), [run(1, None)]) == "pending"
+    assert outcome(UNIT, legs("failure", "success")) == "failed"
+    assert outcome(UNIT, legs("failure", "success"), [run(1, "failure", attempt=2, started_at=9)]) == "failed"
+    assert outcome(UNIT, legs("failure", "success"), [run(1, "success", attempt=2, started_at=9)]) == "passed"
+
+
+def test_workflows_whose_paths_end_alike_do_not_replace_each_other():
+    runs = [
+        run(1, "failure", "codeql", folder="dynamic/scanning"),
+        run(2, "success", "codeql", folder="dynamic/quality"),
+    ]
+
+    assert outcome(UNIT, [check(1, "failure"), check(2, "success", suite=2)], runs) == "failed"
+
+
+def test_a_run_of_the_builds_commit_on_another_branch_does_not_replace_the_builds():
+    runs = (run(1, "failure", branch="mergebot/main/1"), run(2, "success", branch="copy"))
+    report = Report.of_build(CommitChecks((check(1, "failure"), check(2, "success", suite=2)), runs))
+
+    assert report.result(UNIT).outcome == "failed"
 
 
 def test_a_result_left_over_from_before_a_rerun_is_pending():

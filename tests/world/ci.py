@@ -91,9 +91,9 @@ class Ci:
     def start_run(self, commit, **how):
         return self._world.sandbox.actions.start_run("acme/shop", commit, **how)
 
-    def job(self, run, commit, check, conclusion):
+    def job(self, run, commit, check, conclusion, **more):
         """A job of GitHub Actions."""
-        self._world.sandbox.actions.set_job(run, check, conclusion)
+        self._world.sandbox.actions.set_job(run, check, conclusion, **more)
         self.note(commit, check, conclusion)
 
     def note(self, commit, check, state):

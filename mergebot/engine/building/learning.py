@@ -32,6 +32,11 @@ def learn_from_flake(queue: QueueRow, job: str) -> QueueRow:
     return queue
 
 
+def learn_of_checks(queue: QueueRow, on_builds: Mapping[str, bool]) -> None:
+    experience = experience_of(queue)
+    queue.experience = _EXPERIENCE.dump_python(replace(experience, on_builds={**experience.on_builds, **on_builds}))
+
+
 def learn_from_build(context: Context, build: BuildRow, report: Report, new: Mapping[str, Result]) -> QueueRow:
     """`new` holds the results that the build has yet to record."""
     queue, jobs = context.queue, _JOBS.validate_python(build.jobs)

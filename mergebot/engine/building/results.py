@@ -11,12 +11,13 @@ from mergebot.engine.base import Base
 from mergebot.engine.building import attempts, failures, flakes, usage
 from mergebot.engine.building.evidence import StoredEvidence
 from mergebot.engine.building.learning import experience_of, learn_from_build, learn_from_flake
+from mergebot.engine.building.scrutiny import Scrutiny
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.telling.advice import BuildWorkflows
 from mergebot.github import TooMany
 from mergebot.planning.building.reruns import shows_old_attempt
 from mergebot.planning.building.uploads import Causes, causes
-from mergebot.planning.building.verdicts import Report, judge_build
+from mergebot.planning.building.verdicts import Report
 from mergebot.planning.facts import Check, CommitChecks
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import in_force, proof
@@ -76,9 +77,9 @@ class _Reading:
     def record(self) -> bool:
         context, build, jobs = self._context, self._build, list(self._jobs.values())
         held = {job.name for job in jobs if self._is_held(job)}
-        judged = judge_build(
-            jobs, self._report, self._base.timeouts, started_at=self._last_start(), now=self._now, held=held
-        )
+        passed = {job for job, result in self._before.items() if result.outcome is Outcome.PASSED}
+        scrutiny = Scrutiny(context, self._base, self._workflows, self._report, jobs)
+        judged = scrutiny.judge(started_at=self._last_start(), held=held, passed_before=passed)
         changed = {job: self._ours(one) for job, one in judged.results.items() if self._is_news(job, one, job in held)}
         changed = {job: self._workflows.with_advice(one, self._jobs[job], self._report) for job, one in changed.items()}
         if changed:
@@ -137,7 +138,7 @@ class _Reading:
             its = update(EvidenceRow).filter_by(repository=queue.repository, digest=build.plan[job], passed=True)
             yield its.filter_by(commit=build.commit).values(dropped=True)
         proves = result.outcome is Outcome.PASSED and self._may_prove
-        if proves or result.outcome is Outcome.FAILED:
+        if proves or (result.outcome is Outcome.FAILED and not result.vetoed):
             yield from self._evidence(self._jobs[job], build.plan[job], result)
 
     def _evidence(self, job: Job, digest: str, result: Result) -> list[SQLModel]:

@@ -14,7 +14,7 @@ from mergebot.store.tables import EntryState
 
 def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
     entry, failure = entries.active[step.change.number], step.failure
-    if failure is None:
+    if failure is None or failure.result.vetoed:
         entries.end(entry, EntryState.EJECTED, step.reason, step.url)
         return
     tree = base.preview((step.change,))

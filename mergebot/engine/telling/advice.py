@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
@@ -10,12 +10,14 @@ from typing import TypeVar
 from mergebot.diagnosis import rules
 from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.diagnosis.findings import Cause, Finding, distinct
+from mergebot.diagnosis.producers import Producer
 from mergebot.engine.context import Context
 from mergebot.git import GitError
 from mergebot.git.workflows import read_workflows
-from mergebot.github import GitHubError
+from mergebot.github import GitHubError, Unavailable
 from mergebot.planning import refusals
 from mergebot.planning.building.verdicts import NEVER_STARTED_ADVICE, Report
+from mergebot.planning.messages import heads_in
 from mergebot.planning.model import Job, Method, Outcome, Result
 from mergebot.planning.text import code
 from mergebot.store.tables import BuildRow
@@ -25,21 +27,28 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_FINDINGS = 3
+_UNTOLD = 2  # jobs of one name, in a workflow that cannot be read. So its whole run is waited for
 
 
 class BuildWorkflows:
-    """The build's own workflows. They are read only if a job comes to nothing, or passes while other runs go on."""
+    """The build's own workflows. They are read only when a result depends on them."""
 
     def __init__(self, context: Context, build: BuildRow) -> None:
         self._context, self._commit = context, build.commit
 
-    def declares(self, workflow: str, job: Job) -> bool:
-        return self._ask(lambda ci: ci.declares(workflow, job), False)
+    def declares(self, workflow: str, job: Job) -> int:
+        return self._ask(lambda ci: ci.declares(workflow, job), _UNTOLD)
+
+    def makers(self, job: Job) -> dict[str, bool]:
+        return self._ask(lambda ci: ci.makers(job), {})
+
+    def producers_in(self, workflow: str) -> list[Producer]:
+        return self._ask(lambda ci: ci.producers_in(workflow), [])
 
     def with_advice(self, result: Result, job: Job, report: Report) -> Result:
-        if result.outcome not in (Outcome.UNPROVEN, Outcome.INTERRUPTED):
+        if result.outcome not in (Outcome.UNPROVEN, Outcome.INTERRUPTED) or result.vetoed:
             return result
-        found: list[Finding] = self._ask(lambda ci: distinct(ci.of_job(job)), [])
+        found: list[Finding] = self._ask(lambda ci: distinct(ci.of_job(job)), []) if self._files else []
         if result.outcome is Outcome.INTERRUPTED:
             found = [one for one in found if one.cause is Cause.CONCURRENCY]
         elif (seen := report.result(job)) is None:
@@ -52,19 +61,34 @@ class BuildWorkflows:
 
     def _ask(self, question: Callable[[Ci], T], otherwise: T) -> T:
         try:
-            return question(self._ci) if self._ci else otherwise
-        except Exception as error:  # no workflow, however odd, may keep a result from being recorded
-            trace = not isinstance(error, GitError)
-            log.warning("queue %d: no advice on %s: %s", self._context.queue.id, self._commit, error, exc_info=trace)
+            return question(self._ci)
+        except (GitError, Unavailable):
+            raise
+        except Exception:  # no workflow, however odd, may keep a result from being recorded
+            log.warning("queue %d: the workflows of %s", self._context.queue.id, self._commit, exc_info=True)
             return otherwise
 
     @cached_property
-    def _ci(self) -> Ci | None:
-        context, commit = self._context, self._commit
-        if context.mirror.fetch_commits([commit]) or not (files := read_workflows(context.mirror, commit)):
-            return None
-        changed = context.mirror.run("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit).split("\0")
-        return Ci(files, Setting(context.queue.base, context.repo.facts.default_branch, changed=set(changed) - {""}))
+    def heads(self) -> list[str]:
+        """Those of the pull requests in the build."""
+        return heads_in(self._context.mirror.run("show", "--no-patch", "--format=%B", self._fetched))
+
+    @cached_property
+    def _files(self) -> Mapping[str, bytes]:
+        return read_workflows(self._context.mirror, self._fetched)
+
+    @cached_property
+    def _fetched(self) -> str:
+        if self._context.mirror.fetch_commits([self._commit]):
+            raise Unavailable(f"the build's commit {self._commit} cannot be fetched")
+        return self._commit
+
+    @cached_property
+    def _ci(self) -> Ci:
+        context, commit = self._context, self._fetched
+        diff = ("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
+        changed = set(context.mirror.run(*diff).split("\0")) - {""} if self._files else set()
+        return Ci(self._files, Setting(context.queue.base, context.repo.facts.default_branch, changed=changed))
 
 
 def refused_build(context: Context, key: str, refusal: str) -> str:

@@ -13,6 +13,7 @@ from mergebot.planning.facts import (
     Artifact,
     Check,
     CommitChecks,
+    RunJob,
     WorkflowRun,
 )
 
@@ -52,6 +53,14 @@ class Ci(Posters):
     def workflow_run(self, run_id: int) -> WorkflowRun | None:
         found = self._find(wire.WorkflowRun, f"/actions/runs/{run_id}")
         return found.fact() if found else None
+
+    def jobs(self, run: WorkflowRun) -> list[RunJob]:
+        """A re-run's own list may lack the jobs that it did not run again, so then every attempt's are read."""
+        attempts = {"filter": "all"} if run.attempt > 1 else None
+        pages = self._http.pages(f"{self._root}/actions/runs/{run.id}/jobs", attempts)
+        jobs = [job for page in pages for job in wire.parse(wire.RunJobs, page).jobs]
+        last = {job.name: job.run_attempt for job in sorted(jobs, key=lambda job: job.run_attempt)}
+        return [job.fact() for job in jobs if job.run_attempt == last[job.name] or job.conclusion == "success"]
 
     def annotations(self, check_run: int) -> list[str]:
         """The messages of the first hundred."""

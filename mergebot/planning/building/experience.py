@@ -26,6 +26,8 @@ class Experience:
     changes: float = 0.0
     broken: float = 0.0
     reads_plan: bool = False  # CI has been seen to leave out a job that a plan left out
+    # Whether builds get each required check of outside CI. One that is not listed has yet to be waited for.
+    on_builds: Mapping[str, bool] = field(default_factory=dict)
 
     def after_pass(self, job: str, *, seconds: float, runners: float, failures: int = 0) -> "Experience":
         """`failures` counts the earlier failures of the same digest, which this pass shows to be flakes."""

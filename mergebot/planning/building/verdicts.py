@@ -18,13 +18,15 @@ NEVER_STARTED_ADVICE = (
     "give its job `only: pull_request` in `.github/mergebot.yml`."
 )
 
+QUIET = 60.0  # outside CI does not say when it has reported all that it will
+
 FAILURES = frozenset({"failure", "timed_out"})
 _SKIPS = frozenset({"skipped", "neutral"})
 _INTERRUPTIONS = frozenset({"cancelled", "stale", "startup_failure", LOST})
 _PULL_REQUEST_EVENTS = frozenset({"pull_request", "pull_request_target"})
 
-Declares = Callable[[str, Job], bool]
-"""Whether the workflow with this file name will make one of the job's checks."""
+Declares = Callable[[str, Job], int]
+"""How many jobs of the workflow with this file name make a check of one name that is the job's."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,16 @@ class Timeouts:
 class Report:
     """The checks on one commit that still stand: each workflow's newest run, and each check's newest attempt."""
 
-    def __init__(self, reported: CommitChecks, declares: Declares = lambda workflow, job: False) -> None:
+    def __init__(self, reported: CommitChecks, declares: Declares = lambda workflow, job: 0) -> None:
         self._declares = declares
-        newest = {(run.workflow, run.event): run for run in sorted(reported.runs, key=_age)}
+        newest = {(run.path, run.event): run for run in sorted(reported.runs, key=_age)}
         self.runs = list(newest.values())
         self._run_of_suite = {run.suite_id: run for run in self.runs if run.suite_id is not None}
         superseded = {run.suite_id for run in reported.runs} - {None, *self._run_of_suite}
         standing = {
-            self._identity(check): self._as_it_stands(check)
+            _identity(check): self._as_it_stands(check)
             for check in sorted(reported.checks, key=lambda check: check.id)
-            if check.suite_id not in superseded
+            if check.suite_id not in superseded and not self._was_mended(check, reported.checks)
         }
         # Only the end of its run will say whether an echo is a failure.
         unsure = {one for one in _echoes(list(standing.values())) if (run := self.run_of(one)) and not run.conclusion}
@@ -67,23 +69,39 @@ class Report:
         Unlike GitHub, it takes a job that was skipped because another failed for a failure.
         """
         # A push and its pull request often start one workflow twice, and the later run cancels the earlier.
-        last = {run.workflow: run for run in sorted(reported.runs, key=_age)}
-        replaced = [run for run in reported.runs if run.conclusion == "cancelled" and run != last[run.workflow]]
-        report = cls(_without(reported, replaced))
-        report = cls(CommitChecks(_with_forced_skips_failed(report.checks), tuple(report.runs)))
+        last = {run.path: run for run in sorted(reported.runs, key=_age)}
+        replaced = [run for run in reported.runs if run.conclusion == "cancelled" and run != last[run.path]]
+        report = cls(_without(reported, replaced)).with_forced_skips_failed()
         report._silent_runs = []
         return report
 
     @classmethod
-    def of_build(cls, reported: CommitChecks, declares: Declares = lambda workflow, job: False) -> "Report":
-        """Anyone may open a pull request from a build's commit, but its runs test some other merge."""
-        return cls(_without(reported, [run for run in reported.runs if run.event in _PULL_REQUEST_EVENTS]), declares)
+    def of_build(cls, reported: CommitChecks, declares: Declares = lambda workflow, job: 0) -> "Report":
+        """Anyone may push a build's commit elsewhere, or open a pull request from it. Those runs test other things."""
+        foreign = [
+            run
+            for run in reported.runs
+            if run.event in _PULL_REQUEST_EVENTS
+            or (run.event == "push" and run.branch and not run.branch.startswith("mergebot/"))
+        ]
+        return cls(_without(reported, foreign), declares)
 
     @classmethod
     def of_own_runs(cls, reported: CommitChecks, branch: str) -> "Report":
         """Only the runs that tested a pull request's branch. `pull_request_target`, for one, checks out the base."""
         own = {("pull_request", branch), ("push", branch)}
         return cls(_without(reported, [run for run in reported.runs if (run.event, run.branch) not in own]))
+
+    def with_forced_skips_failed(self) -> "Report":
+        """GitHub does not say why a job was skipped. A filter acts early, and `needs` only once the other has ended."""
+        broke = _first_in_each_suite(self.checks, {"failure", "timed_out", "cancelled"})
+        checks = tuple(
+            replace(check, conclusion="failure")
+            if check.conclusion == "skipped" and check.at >= broke.get(check.suite_id, math.inf)
+            else check
+            for check in self.checks
+        )
+        return Report(CommitChecks(checks, tuple(self.runs)), self._declares)
 
     @cached_property
     def busy(self) -> bool:
@@ -181,12 +199,20 @@ class Report:
         open_ended = any("*" in pattern for pattern in job.checks)
         # Actions shows no check for a job until those that it needs have ended.
         unfinished = (run for run in self.runs if run.conclusion is None and run.suite_id is not None)
-        return any(open_ended if run.suite_id in shown else self._declares(run.workflow, job) for run in unfinished)
+        return any(
+            (open_ended or self._declares(run.workflow, job) > 1)
+            if run.suite_id in shown
+            else self._declares(run.workflow, job)
+            for run in unfinished
+        )
 
-    def _identity(self, check: Check) -> tuple[int | None, int | None, str]:
-        if check.app_id is None:
-            return None, None, check.name.casefold()
-        return check.app_id, check.suite_id if check.suite_id in self._run_of_suite else None, check.name
+    def _was_mended(self, check: Check, checks: Iterable[Check]) -> bool:
+        """Whether it lingers from an earlier attempt of a run that has since passed."""
+        run = self._run_of_suite.get(check.suite_id or 0)
+        if run is None or run.attempt == 1 or run.conclusion != "success" or check.conclusion == "success":
+            return False
+        namesakes = (one for one in checks if (one.suite_id, one.name) == (check.suite_id, check.name))
+        return check.at <= run.started_at and any(one.id > check.id for one in namesakes)
 
     def _as_it_stands(self, check: Check) -> Check:
         run = self._run_of_suite.get(check.suite_id or 0)
@@ -197,6 +223,13 @@ class Report:
         if run.conclusion == "cancelled" and check.conclusion != "success":
             return replace(check, conclusion="cancelled")  # a summary job fails when its run is cancelled
         return check
+
+
+def _identity(check: Check) -> object:
+    """A newer check replaces one with the same identity. Jobs of Actions can share a name, and all of them count."""
+    if check.of_actions:
+        return check.id
+    return check.app_id, check.suite_id, check.name if check.app_id else check.name.casefold()
 
 
 def _age(run: WorkflowRun) -> tuple[float, int]:
@@ -223,17 +256,6 @@ def _echoes(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.conclusion == "failure" and check.suite_id in suites]
 
 
-def _with_forced_skips_failed(checks: Sequence[Check]) -> tuple[Check, ...]:
-    """GitHub does not say why a job was skipped. A filter acts early, and `needs` only once the other job has ended."""
-    broke = _first_in_each_suite(checks, {"failure", "timed_out", "cancelled"})
-    return tuple(
-        replace(check, conclusion="failure")
-        if check.conclusion == "skipped" and check.at >= broke.get(check.suite_id, math.inf)
-        else check
-        for check in checks
-    )
-
-
 def _outcome(check: Check, job: Job) -> Outcome:
     if check.conclusion is None:
         return Outcome.PENDING
@@ -253,6 +275,9 @@ def _result(outcome: Outcome, check: Check, verb: str) -> Result:
 class Judgement:
     results: dict[str, Result]
     deadline: float | None  # when time alone will next change a result
+
+    def no_later_than(self, *times: float | None) -> "Judgement":
+        return Judgement(self.results, min(filter(None, (self.deadline, *times)), default=None))
 
 
 def judge_build(

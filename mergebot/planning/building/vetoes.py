@@ -1,0 +1,132 @@
+"""The branch's required checks on a build. Named in `jobs` or not, each has a veto over the build's passes.
+
+They have no digests, so they make no changes overlap. Take a summary check, `all`, over one job for each package. Two
+changes to different packages are still built side by side, and each lands once `all` is green on its own build.
+"""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+
+from mergebot.planning.building.uploads import causes
+from mergebot.planning.building.verdicts import Judgement, Report, Timeouts, judge_build
+from mergebot.planning.facts import Check, RequiredCheck
+from mergebot.planning.model import Job, Outcome, Result
+from mergebot.planning.rule import is_like
+
+_WORST_FIRST = (Outcome.FAILED, Outcome.UNPROVEN, Outcome.INTERRUPTED, Outcome.PENDING)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """All the jobs that bear on one build."""
+
+    planned: Sequence[Job]
+    left_out: Sequence[Job] = ()
+    on_pull_request: Sequence[Job] = ()  # they have `only: pull_request`
+
+    def excuses(self, check: str) -> bool:
+        """Whether the config lets this build skip that check, or some of it."""
+        if any(names(job, check) and not job.accept_skipped for job in self.planned):
+            return False
+        return any(names(job, check) for job in [*self.planned, *self.left_out, *self.on_pull_request])
+
+
+@dataclass(frozen=True)
+class Veto:
+    result: Result | None  # None if the required checks have no objection
+    deadline: float | None
+    checks: Sequence[Job]  # the required ones that were waited for
+    on_builds: Mapping[str, bool]  # what this build has shown of which checks report on builds
+
+
+def names(job: Job, check: str) -> bool:
+    return any(is_like(check, pattern) for pattern in job.patterns)
+
+
+def required_jobs(required: Sequence[RequiredCheck], jobs: Jobs, report: Report) -> list[Job]:
+    """One for each required check that is not judged already, and is not meant for pull requests alone."""
+    exempt = {check for job in jobs.on_pull_request for check in report.checks_of(job)}
+    found = (Job(check.name, app_id=check.app_id, accept_skipped=True) for check in required)
+    return [
+        one
+        for one in found
+        if not any(names(job, one.name) for job in [*jobs.planned, *jobs.on_pull_request])
+        and exempt.isdisjoint(report.checks_of(one))
+    ]
+
+
+def judge_required(
+    required: Sequence[Job],
+    jobs: Jobs,
+    report: Report,
+    timeouts: Timeouts,
+    *,
+    to_come: Callable[[Job], bool | None],
+    behind: Callable[[Check], Set[Check] | None],
+    on_builds: Mapping[str, bool],
+    started_at: float,
+    now: float,
+) -> Veto:
+    """`to_come` says whether a workflow will yet make a check, and `behind` what a check needs. None is "unknown".
+
+    Nothing says whether outside CI will report on a build: a licence bot never does. So a check that no build has had
+    is waited for once, for `timeouts.start`, and from then on only where it shows.
+    """
+    shown = [job for job in required if report.checks_of(job)]
+    absent = {job: to_come(job) for job in required if job not in shown}
+    outside = [
+        job
+        for job, coming in absent.items()
+        if coming is None and on_builds.get(job.name, True) and not any(names(one, job.name) for one in jobs.left_out)
+    ]
+    awaited = [*shown, *outside, *(job for job, coming in absent.items() if coming)]
+    judged = judge_build(awaited, report.with_forced_skips_failed(), timeouts, started_at=started_at, now=now)
+    never = {
+        job.name
+        for job in outside
+        if job.name not in on_builds and (result := judged.results[job.name]).outcome is Outcome.UNPROVEN
+        if not result.hung
+    }
+    results = [
+        judged.results[job.name]
+        for job in awaited
+        if job.name not in never and not _only_sums_up(job, jobs.planned, report, behind)
+    ]
+    worst = next((one for outcome in _WORST_FIRST for one in results if one.outcome is outcome), None)
+    learned = {job.name: True for job in shown} | dict.fromkeys(never, False)
+    return Veto(worst, judged.deadline, shown, learned)
+
+
+def _only_sums_up(
+    required: Job, planned: Sequence[Job], report: Report, behind: Callable[[Check], Set[Check] | None]
+) -> bool:
+    """Whether it is a summary check that is red for planned jobs alone. Those jobs answer for that themselves."""
+    cause = causes(required, report)
+    if not (cause.summed_up and cause.complete):
+        return False
+    needed = behind(report.failures(required)[0])
+    asked = {check for job in planned for check in report.checks_of(job)}
+    return asked.issuperset(cause.checks) and (needed is None or needed >= set(cause.checks))
+
+
+def could_land(judged: Judgement, waivable: Set[str]) -> set[str]:
+    """The jobs whose results could let a change land: the passes, and the failures that a quarantine may waive."""
+    return {
+        job
+        for job, result in judged.results.items()
+        if result.outcome is Outcome.PASSED or (result.outcome is Outcome.FAILED and job in waivable)
+    }
+
+
+def with_veto(judged: Judgement, veto: Veto, waivable: Set[str]) -> Judgement:
+    if veto.result is None:
+        return judged
+    own_failures = {job for job, result in judged.results.items() if result.outcome is Outcome.FAILED}
+    overruled = could_land(judged, waivable)
+    instead = replace(veto.result, vetoed=True)
+    if instead.outcome is not Outcome.PENDING:
+        instead = replace(instead, reason=f"The branch's required checks must pass on its build too. {instead.reason}")
+    if instead.outcome is Outcome.FAILED and own_failures - overruled:
+        # The job that failed is the likely cause. The others are built again, and nobody is blamed for them.
+        instead = replace(instead, outcome=Outcome.INTERRUPTED)
+    return Judgement(judged.results | dict.fromkeys(overruled, instead), judged.deadline).no_later_than(veto.deadline)
