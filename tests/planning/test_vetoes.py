@@ -56,6 +56,9 @@ def judge(report, planned=(API,), *, now=20, to_come=None, behind=None, on_build
         (actions("api=success", "all=cancelled", run="cancelled"), {}, "interrupted!"),
         (actions("all=skipped", "api=success", run="success"), {}, "passed"),
         (actions("api=success", "new=failure", "all=skipped"), {}, "failed!"),
+        (statuses("api=success", "all=success", "new=failure"), {}, "passed"),
+        (statuses("api=success", "all=success", "new=failure"), {"unread": True}, "failed!"),
+        (actions("api=success", "all=success", run=None), {"unread": True}, "pending!"),
         # It has not shown yet.
         (statuses("api=success"), {}, "pending!"),
         (statuses("api=success"), {"now": LATE}, "passed"),

@@ -98,6 +98,17 @@ def test_a_required_check_vetoes_one_lane_and_holds_up_no_other(world):
     assert api.merged
 
 
+def test_any_red_check_stops_a_change_to_a_package_that_no_job_reads(world):
+    world.push({f"{name}/pyproject.toml": f'[project]\nname = "{name}"\n' for name in ("api", "new")})
+    world.configure('jobs: {"test api": {package: api}}')
+    change = queue(world, folder="new")
+
+    report(world, change, test_new="failure", test_api="success")
+
+    assert not change.merged
+    assert "every check on its build must pass" in world.command("transcript", "acme/shop").output
+
+
 def test_a_required_check_that_builds_never_get_is_waited_for_only_once(world):
     world.protect(checks=["licence"])
     first = queue(world, "licence")

@@ -78,7 +78,7 @@ class _Reading:
         context, build, jobs = self._context, self._build, list(self._jobs.values())
         held = {job.name for job in jobs if self._is_held(job)}
         passed = {job for job, result in self._before.items() if result.outcome is Outcome.PASSED}
-        scrutiny = Scrutiny(context, self._base, self._workflows, self._report, jobs)
+        scrutiny = Scrutiny(context, self._base, build, self._workflows, self._report)
         judged = scrutiny.judge(started_at=self._last_start(), held=held, passed_before=passed)
         changed = {job: self._ours(one) for job, one in judged.results.items() if self._is_news(job, one, job in held)}
         changed = {job: self._workflows.with_advice(one, self._jobs[job], self._report) for job, one in changed.items()}

@@ -12,6 +12,7 @@ from mergebot.actions.naming import overlaps
 from mergebot.diagnosis import omissions
 from mergebot.diagnosis.omissions import Skip
 from mergebot.engine.base import Base
+from mergebot.engine.building import attempts
 from mergebot.engine.building.learning import experience_of, learn_of_checks
 from mergebot.engine.context import Context
 from mergebot.engine.telling.advice import BuildWorkflows
@@ -21,6 +22,7 @@ from mergebot.planning.building.wildcards import expectation
 from mergebot.planning.facts import Check, RunJob, WorkflowRun
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import in_force
+from mergebot.store.tables import BuildRow
 
 _MOST_HEADS = 10  # of one build, from its last. Each change further ahead has been compared with an earlier build
 _LOOK_AGAIN = 60.0  # at a pull request's own run, whose end tells no build
@@ -28,10 +30,10 @@ _LOOK_AGAIN = 60.0  # at a pull request's own run, whose end tells no build
 
 class Scrutiny:
     def __init__(
-        self, context: Context, base: Base, workflows: BuildWorkflows, report: Report, planned: Sequence[Job]
+        self, context: Context, base: Base, build: BuildRow, workflows: BuildWorkflows, report: Report
     ) -> None:
         self._context, self._base, self._workflows, self._report = context, base, workflows, report
-        self._planned, self._now = planned, context.clock()
+        self._build, self._planned, self._now = build, list(attempts.jobs_of(build).values()), context.clock()
         self._run_jobs: dict[int, list[RunJob]] = {}
 
     def judge(self, *, started_at: float, held: Set[str], passed_before: Set[str]) -> Judgement:
@@ -60,10 +62,12 @@ class Scrutiny:
     @cached_property
     def _jobs(self) -> vetoes.Jobs:
         planned, entries = {job.name for job in self._planned}, self._base.config.jobs.items()
+        fallback = self._base.survey_of(self._context.mirror.commit(self._workflows.commit).tree).fallback
         return vetoes.Jobs(
             self._planned,
             [job for job in self._base.survey().jobs.values() if job.name not in planned],
             [Job(name, entry.checks, entry.workflow) for name, entry in entries if entry.only],
+            unread=bool(fallback and fallback.digests.items() & self._build.plan.items()),
         )
 
     @cached_property

@@ -71,21 +71,22 @@ class BuildWorkflows:
     @cached_property
     def heads(self) -> list[str]:
         """Those of the pull requests in the build."""
-        return heads_in(self._context.mirror.run("show", "--no-patch", "--format=%B", self._fetched))
+        return heads_in(self._context.mirror.run("show", "--no-patch", "--format=%B", self.commit))
 
     @cached_property
     def _files(self) -> Mapping[str, bytes]:
-        return read_workflows(self._context.mirror, self._fetched)
+        return read_workflows(self._context.mirror, self.commit)
 
     @cached_property
-    def _fetched(self) -> str:
+    def commit(self) -> str:
+        """The build's, once the mirror has it."""
         if self._context.mirror.fetch_commits([self._commit]):
             raise Unavailable(f"the build's commit {self._commit} cannot be fetched")
         return self._commit
 
     @cached_property
     def _ci(self) -> Ci:
-        context, commit = self._context, self._fetched
+        context, commit = self._context, self.commit
         diff = ("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
         changed = set(context.mirror.run(*diff).split("\0")) - {""} if self._files else set()
         return Ci(self._files, Setting(context.queue.base, context.repo.facts.default_branch, changed=changed))

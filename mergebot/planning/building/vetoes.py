@@ -14,6 +14,8 @@ from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import is_like
 
 _WORST_FIRST = (Outcome.FAILED, Outcome.UNPROVEN, Outcome.INTERRUPTED, Outcome.PENDING)
+_REQUIRED = "The branch's required checks must pass on its build too."
+_UNREAD = "It changes something that no job reads, so every check on its build must pass."
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Jobs:
     planned: Sequence[Job]
     left_out: Sequence[Job] = ()
     on_pull_request: Sequence[Job] = ()  # they have `only: pull_request`
+    unread: bool = False  # the build changes something that no job reads, so any check may be the one that tests it
 
     def excuses(self, check: str) -> bool:
         """Whether the config lets this build skip that check, or some of it."""
@@ -44,14 +47,17 @@ def names(job: Job, check: str) -> bool:
 
 
 def required_jobs(required: Sequence[RequiredCheck], jobs: Jobs, report: Report) -> list[Job]:
-    """One for each required check that is not judged already, and is not meant for pull requests alone."""
+    """One for each check with a veto that is not judged already, and is not meant for pull requests alone."""
     exempt = {check for job in jobs.on_pull_request for check in report.checks_of(job)}
-    found = (Job(check.name, app_id=check.app_id, accept_skipped=True) for check in required)
+    found = [Job(check.name, app_id=check.app_id, accept_skipped=True) for check in required]
+    if jobs.unread:
+        found += [Job(name, accept_skipped=True) for name in report.names]
+        found += [Job(run.workflow, workflow=run.workflow) for run in report.runs if not run.conclusion]
     return [
         one
         for one in found
         if not any(names(job, one.name) for job in [*jobs.planned, *jobs.on_pull_request])
-        and exempt.isdisjoint(report.checks_of(one))
+        and (one.workflow or exempt.isdisjoint(report.checks_of(one)))
     ]
 
 
@@ -72,7 +78,7 @@ def judge_required(
     Nothing says whether outside CI will report on a build: a licence bot never does. So a check that no build has had
     is waited for once, for `timeouts.start`, and from then on only where it shows.
     """
-    shown = [job for job in required if report.checks_of(job)]
+    shown = [job for job in required if job.workflow or report.checks_of(job)]
     absent = {job: to_come(job) for job in required if job not in shown}
     outside = [
         job
@@ -93,8 +99,10 @@ def judge_required(
         if job.name not in never and not _only_sums_up(job, jobs.planned, report, behind)
     ]
     worst = next((one for outcome in _WORST_FIRST for one in results if one.outcome is outcome), None)
-    learned = {job.name: True for job in shown} | dict.fromkeys(never, False)
-    return Veto(worst, judged.deadline, shown, learned)
+    if worst and worst.outcome is not Outcome.PENDING:
+        worst = replace(worst, reason=f"{_UNREAD if jobs.unread else _REQUIRED} {worst.reason}")
+    seen = {} if jobs.unread else {job.name: True for job in shown}
+    return Veto(worst, judged.deadline, shown, seen | dict.fromkeys(never, False))
 
 
 def _only_sums_up(
@@ -124,8 +132,6 @@ def with_veto(judged: Judgement, veto: Veto, waivable: Set[str]) -> Judgement:
     own_failures = {job for job, result in judged.results.items() if result.outcome is Outcome.FAILED}
     overruled = could_land(judged, waivable)
     instead = replace(veto.result, vetoed=True)
-    if instead.outcome is not Outcome.PENDING:
-        instead = replace(instead, reason=f"The branch's required checks must pass on its build too. {instead.reason}")
     if instead.outcome is Outcome.FAILED and own_failures - overruled:
         # The job that failed is the likely cause. The others are built again, and nobody is blamed for them.
         instead = replace(instead, outcome=Outcome.INTERRUPTED)
