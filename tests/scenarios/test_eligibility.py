@@ -299,6 +299,7 @@ def test_a_check_that_is_restarted_on_the_pull_request_is_waited_for(world):
     world.sandbox.actions.finish_run(run)
     world.settle()
 
+    world.ci.post(world.ci.build_of([change]), "lint", "success")
     world.sandbox.actions.rerun(run)
     world.sandbox.webhooks.take()
     world.ci.succeed([change])
@@ -344,6 +345,7 @@ def test_a_status_on_the_test_merge_counts_but_only_for_the_head_that_was_merged
 
     pass_on_the_test_merge()
     world.sweep()
+    world.ci.post(world.ci.build_of([change]), "jenkins", "success")
     world.ci.succeed([change])
 
     assert change.merged
