@@ -51,6 +51,7 @@ def checked(api):
 def tour_the_app(shop, receiver):
     app, bot = checked(shop.app()), checked(shop.bot())
     app("GET /app", m.Integration)
+    bot("GET /apps/mergebot", m.Integration)
     installation = app("GET /app/installations", list[m.Installation])[0]["id"]
     app(f"GET /app/installations/{installation}", m.Installation)
     app("GET installation", m.Installation)

@@ -113,10 +113,10 @@ def test_the_saved_app_is_used_where_no_variable_says_otherwise(new, monkeypatch
     [saved] = new.started
     assert (saved.github_api_url, saved.public_url) == (new.github.api_url, HERE)
     assert saved.webhook_secret.get_secret_value() == new.github.webhooks.secret
-    assert (saved.allows("ACME"), saved.allows("other"), saved.needs_setup) == (True, False, False)
+    assert (saved.allowed_accounts, saved.needs_setup) == (("acme",), False)
 
     monkeypatch.setenv("MERGEBOT_ALLOWED_ACCOUNTS", "*")
-    assert Settings.from_environment().allows("other")
+    assert Settings.from_environment().allowed_accounts == ("*",)
 
     monkeypatch.setenv("MERGEBOT_APP_ID", "7")
     with pytest.raises(SettingsError, match="MERGEBOT_PRIVATE_KEY_FILE: Field required"):
