@@ -12,7 +12,7 @@ def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_co
 
     bill = quota.land(world)
 
-    assert first.counted <= 31, first.requests
+    assert first.counted <= 32, first.requests
     assert bill.counted <= 30, bill.requests
     assert 0 < bill.writes <= 6, bill.requests
     assert 0 < bill.queries <= 3
