@@ -113,7 +113,9 @@ class _Jobs:
         yield from _separate_builds(job.node["concurrency"], workflow)
         if job.calls and job.node["secrets"] and "@" in job.calls:
             yield workflow.note(job.line, f"Builds will pass secrets to `{job.calls}`. Make sure that it only tests.")
-        steps = Steps(job, workflow, events, list(self._unanswered), list(self._missing))
+        skipped = (workflow.jobs[need] for need in job.needs if need in self._off - self._later)
+        follows_deployment = any(releases(one, workflow) for one in skipped)
+        steps = Steps(job, workflow, events, list(self._unanswered), list(self._missing), follows_deployment)
         yield from steps.adapt()
         for key in (*_VALUES, "if", "env"):
             for node in job.node[key].scalars():

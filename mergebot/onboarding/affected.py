@@ -74,6 +74,7 @@ def base_step(job: WorkflowJob, workflow: Workflow, first_user: int, variables: 
         at, folder = job.steps.index(checkout) + 1, checkout.node["with"]["path"].text
         yield from _fetch_parent(checkout, workflow) if needs_parent else ()
     elif needs_parent:
+        at = 0  # a checkout cleans the folder
         used = (step.node["uses"].text for one in workflow.jobs.values() for step in one.steps)
         action = next((one for one in used if one.startswith("actions/checkout@")), "actions/checkout@v4")
         lines = [f"- uses: {action}", f"  if: {IS_BUILD}", "  with:", "    fetch-depth: 2"]

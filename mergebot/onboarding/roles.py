@@ -91,6 +91,7 @@ _IDLE_COMMAND = re.compile(
     r"[\[\]{}():\"']|\w+=\S*$|\w+=[\"']|$"
 )
 _READS_RESULTS = re.compile(r"needs\.[\w*-]+\.result|tojson\(\s*needs\s*\)", re.IGNORECASE)
+_ADDRESS = re.compile(r"https://|URL\b")
 _MEETS_CHANGES = {"pull_request", "merge_group", "workflow_call"}
 _IN_STEPS = Rewriter(PULL_REQUEST, in_step=True)
 
@@ -285,6 +286,12 @@ def sounds_like_a_release(name: str) -> bool:
 def looks_like_a_test(job: WorkflowJob) -> bool:
     """By its name or by its commands."""
     return sounds_like_a_test(f"{job.id} {job.name}") or any(_RUNS_TESTS.search(step.commands) for step in job.steps)
+
+
+def visits_a_deployment(step: Step, job: WorkflowJob) -> bool:
+    """Whether it may test what was deployed before it, at an address."""
+    texts = (one.text for node in (step.node, job.node["env"]) for one in node.scalars())
+    return bool(_RUNS_TESTS.search(f"{step.action} {step.commands}")) and any(_ADDRESS.search(one) for one in texts)
 
 
 def has_secrets(node: Node) -> bool:

@@ -37,6 +37,7 @@ class Steps:
     events: Events
     unanswered: list[str] = field(default_factory=list)  # outputs of filters that builds skip
     missing: list[str] = field(default_factory=list)  # other outputs that builds lack
+    follows_deployment: bool = False  # one that pull requests make, and builds do not
 
     def adapt(self) -> Findings:
         variables: dict[str, str] = {}
@@ -109,6 +110,7 @@ class Steps:
         if is_on := holds(step.condition, BUILD) is not False or "mergebot" not in step.condition:
             yield guard(file, step.node, mends=line if is_filter else 0)
             yield file.note(line, f"The patch keeps this step off builds: {why}.")
+        self.follows_deployment |= kind is Kind.PUBLISHING
         if kind is Kind.MIXED and (is_on or roles.publishes(step, self.job)):
             yield self._gap(file, line, "one step seems to publish, and may also test. Give each a step of its own")
         elif kind is Kind.PULL_REQUEST and "GITHUB_ENV" in step.commands:
@@ -126,6 +128,8 @@ class Steps:
         return ""
 
     def _lacking_outputs(self, step: Step, file: Workflow) -> Iterator[Absence]:
+        if self.follows_deployment and roles.visits_a_deployment(step, self.job):
+            yield self._gap(file, step.node.line, "it seems to test a deployment, which builds do not make")
         for node in step.node.scalars():
             is_condition = node is step.node["if"]
             for output in (*self.missing, *(() if is_condition else self.unanswered)):

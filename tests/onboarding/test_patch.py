@@ -202,6 +202,7 @@ def test_neither_a_name_nor_one_expression_takes_a_test_off_builds(job):
         ("{uses: a/b/.github/workflows/c.yml@v1, with: {base: '${{ github.base_ref }}'}}", False),
         ("{steps: [{id: f, uses: a/get-changed-files@v1}, {run: 'ruff ${{ steps.f.outputs.all }}'}]}", True),
         ("{steps: [{run: make test && npm publish}]}", True),
+        ("{steps: [{run: firebase deploy}, {run: pytest --url https://preview.example}]}", True),
         ("{environment: preview, steps: [{run: ./go.sh}]}", True),
     ],
 )
@@ -272,7 +273,8 @@ def test_a_job_that_does_work_of_its_own_is_no_summary():
 
 
 def test_a_bot_that_reviews_pull_requests_is_not_started_on_builds():
-    bot = "name: Code review\non: pull_request\njobs: {agent: {permissions: {pull-requests: write}, steps: [{run: ./bot.sh}]}}"
+    bot = "name: Code review\non: pull_request\npermissions: {pull-requests: write}\n"
+    bot += "jobs: {agent: {steps: [{run: ./bot.sh}]}}"
 
     assert Outcome(f"on: push\n{TEST}", bot=bot).jobs == WHOLE_RUN
 
