@@ -28,7 +28,8 @@ NAMED_BASE = re.compile(rf"({_BASE})\s*[=!]=\s*'([^']+)'|startsWith\(\s*({_BASE}
 _OF_THE_EVENT = re.compile(
     r"github\.(?:event\.(?:pull_request|merge_group|number|action|label|before)|(?:base|head)_ref)", re.I
 )
-_PREDICATE = re.compile(r"[=!<>]=|[<>]|^(?:contains|startswith|endswith)\b", re.IGNORECASE)
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_PREDICATES = ("contains", "startswith", "endswith")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class _Term:
     start: int
     end: int
     positive: bool  # under an even number of `!`
-    tested: bool  # only its truth is used
+    tested: bool  # it is true or false, or only its truth is used
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Rewriter:
             name, base = (named[1], named[2]) if named[1] else (named[3], named[4])
             prefix = f"refs/heads/mergebot/{base}{'/' if named[1] else ''}"
             return text.replace(name, f"(startsWith(github.ref, '{prefix}') && '{base}' || {name})")
-        if is_condition or term.tested or _PREDICATE.search(text):
+        if is_condition or term.tested:
             wanted = holds(text, self.like)
             undecided = _OF_THE_EVENT.search(text) or any(name in text.lower() for name in self.unanswered)
             if wanted is None and undecided and is_condition:
@@ -110,13 +111,16 @@ def _terms_of(tokens: list[re.Match[str]], *, positive: bool, tested: bool) -> I
         outer += [at] if depth == 0 else []
         depth += token[0] in ("(", "[")
     joins = [at for at in outer if tokens[at][0] in ("&&", "||")]
+    compares = any(tokens[at][0] in _COMPARISONS for at in outer)
     if joins:
         for start, end in zip([-1, *joins], [*joins, len(tokens)], strict=True):
             decides = end < len(tokens) and tokens[end][0] == "&&"
             yield from _terms_of(tokens[start + 1 : end], positive=positive, tested=tested or decides)
-    elif tokens[0][0] == "!" and not any(tokens[at][0] in ("==", "!=", "<", "<=", ">", ">=") for at in outer):
+    elif tokens[0][0] == "!" and not compares:
         yield from _terms_of(tokens[1:], positive=not positive, tested=True)
     elif tokens[0][0] == "(" and outer == [0, len(tokens) - 1]:
         yield from _terms_of(tokens[1:-1], positive=positive, tested=tested)
     else:
-        yield _Term(tokens[0].start(), tokens[-1].end(), positive, tested)
+        yield _Term(
+            tokens[0].start(), tokens[-1].end(), positive, tested or compares or tokens[0][0].lower() in _PREDICATES
+        )

@@ -88,7 +88,7 @@ _IDLE_COMMAND = re.compile(
     r"(?:echo|printf|cd|export|set|mkdir|cp|mv|rm|ls|cat|chmod|true|exit|fi|done|esac|for|sleep|corepack|rustup|"
     r"git (?:config|add|commit|tag|fetch|checkout|remote)|docker (?:login|tag)|npm (?:ci|config)|uv sync|"
     r"(?:sudo )?apt(?:-get)?|(?:python3? -m |uv )?(?:pip3?|pipx|npm|pnpm|yarn|bun|gem|cargo|brew) install)\b|"
-    r"[\[\]{}():\"']|\w+=\S*$|\w+=[\"']|$"
+    r"[\[\]:]|[{}()\"']*$|\w+=(?:\"[^\"]*\"?|'[^']*'?|[^\s\"']*)$"
 )
 _READS_RESULTS = re.compile(r"needs\.[\w*-]+\.result|tojson\(\s*needs\s*\)", re.IGNORECASE)
 _ADDRESS = re.compile(r"https://|URL\b")
@@ -184,7 +184,7 @@ def _may_publish(step: Step, job: WorkflowJob) -> bool:
 def _commands(script: str) -> list[str]:
     """Each simple command, roughly."""
     parts = re.split(r"\n|&&|\|\|?|;|\$\(", EMBEDDED.sub("$X", script).replace("\\\n", " "))
-    return [re.sub(r"^(?:(?:if|then|else|elif|do|while|!)(?:\s+|$))+", "", part.strip()) for part in parts]
+    return [re.sub(r"^(?:(?:if|then|else|elif|do|while|!)(?:\s+|$)|[({]\s*)+", "", part.strip()) for part in parts]
 
 
 def _is_script_call(command: str, step: Step) -> bool:
@@ -229,7 +229,8 @@ def _serves_pull_request(step: Step, job: WorkflowJob, workflow: Workflow) -> bo
     if lacking and _CHORES.search(name):
         return True
     reads_event = any(re.search(r"pull_request\.|base_ref", one.text) for one in step.node.scalars())
-    if (lacking or reads_event) and _ABOUT_PULL_REQUESTS.search(name) and step.action != "actions/checkout":
+    reads_history = reads_event and re.search(r"(?i)change-?log|changeset|\bgit (?:log|rev-list)", step.commands)
+    if (lacking or reads_history) and _ABOUT_PULL_REQUESTS.search(name) and step.action != "actions/checkout":
         return True
     if step.action:
         return False

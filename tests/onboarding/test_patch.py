@@ -6,7 +6,7 @@ from textwrap import dedent, indent
 import pytest
 import yaml
 
-from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds
+from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds, render
 from mergebot.actions.workflows import Scripts
 from mergebot.onboarding.proposal import Project, propose
 
@@ -179,6 +179,7 @@ def test_a_job_runs_however_far_it_is_behind_one_that_builds_skip():
         "{name: Release mode, steps: [{run: ./go.sh}]}",
         "{name: Review, steps: [{run: ./go.sh}]}",
         "{name: changelog, steps: [{run: pytest changelog}]}",
+        "{name: news, steps: [{run: cargo build -p news}]}",
         "{environment: staging, steps: [{run: pytest}]}",
         "{steps: [{run: pytest deploy}, {run: npx prisma migrate deploy}]}",
         "{steps: [{uses: helm/kind-action@v1}, {run: kubectl apply -f app.yml}]}",
@@ -236,6 +237,21 @@ def test_a_condition_lets_builds_in_and_keeps_its_other_terms(condition):
         context = {**event, "matrix.os": "linux"}
         assert holds(patched, context) == holds(condition, context)
     assert Outcome(outcome.text).text is None, "a second run has nothing left to patch"
+
+
+@pytest.mark.parametrize("command", ['"$PYTHON" go.py', 'MODE="a b" ./go.sh', "(./go.sh)", "echo $(./go.sh)"])
+def test_any_command_keeps_a_job_that_also_publishes_on_builds(command):
+    outcome = with_jobs(f"more: {{steps: [{{run: {json.dumps(command)}}}, {{run: npm publish}}]}}")
+
+    assert outcome.on_builds == {"test", "more"}
+
+
+def test_a_build_gets_the_matrix_of_a_pull_request():
+    rows = "${{ fromJSON(github.event_name == 'pull_request' && '[1, 2]' || '[]') }}"
+
+    outcome = with_jobs(f'more: {{strategy: {{matrix: {{n: "{rows}"}}}}, steps: [{{run: make}}]}}')
+
+    assert render(outcome.workflow["jobs"]["more"]["strategy"]["matrix"]["n"], BUILD) == "[1, 2]"
 
 
 def test_a_paths_filter_is_given_the_parent_and_a_checkout():
