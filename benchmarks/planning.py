@@ -11,7 +11,7 @@ import random
 import time
 from dataclasses import replace
 
-from mergebot.planning.building.experience import Experience, JobRecord
+from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Change
 from mergebot.planning.scheduler import Policy, Snapshot, plan
 from mergebot.replay.queue import Trees

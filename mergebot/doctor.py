@@ -21,8 +21,8 @@ from mergebot.git.bulk import read_objects
 from mergebot.git.workflows import read_workflows
 from mergebot.github import App, Repo
 from mergebot.onboarding.coverage import shortfalls
+from mergebot.planning.admission import choose_method
 from mergebot.planning.facts import RequiredCheck
-from mergebot.planning.pulls.eligibility import choose_method
 from mergebot.planning.text import code, printable
 from mergebot.settings import Settings
 
@@ -74,7 +74,7 @@ def _of_base(repo: Repo, mirror: Mirror, base: str) -> Iterator[Finding]:
     tip = mirror.fetch_tip(base)
     configs, ruled, restraints = BaseConfig(mirror, tip), repo.rules(base, branch), repo.restraints(base)
     wanted = configs.config.method
-    on_the_base = list(rules.on_the_base(restraints, choose_method(wanted, repo.facts, ruled)))
+    on_the_base = list(rules.on_the_base(restraints, choose_method(wanted, repo.facts.methods & ruled.methods)))
     yield from setup.on_config(configs.error)
     yield from setup.misnamed_config(lambda path: mirror.read_file(tip, path) is not None)
     yield from (setup.clash(name) for name in setup.in_the_way(base) if repo.branch(name))

@@ -187,7 +187,7 @@ class _Episode:
         return min((max(at, not_before) for at, not_before in times if at is not None), default=None)
 
     def _is_paused(self) -> bool:
-        return any(queue.paused for queue in self._queues())
+        return any(queue.alarm for queue in self._queues())
 
     def _queues(self) -> list[Row[Any, Any]]:
         with self._database.connect() as connection:

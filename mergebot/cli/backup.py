@@ -23,7 +23,7 @@ def backup(file: Path) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def restore(file: Path) -> None:
     """Replace the embedded database with a backup. The bot must be stopped."""
-    from mergebot.engine.runtimes.process import try_to_lock
+    from mergebot.engine.runtime import try_to_lock
     from mergebot.settings import SettingsError, StoreSettings
     from mergebot.store import StoreError, backups
 

@@ -117,7 +117,7 @@ def pause(repository: str, url: str | None, as_json: bool, **fields: Any) -> Non
 @_reason
 def resume(repository: str, base: str | None, reason: str, url: str | None, as_json: bool) -> None:
     """Let a paused queue land changes again."""
-    from mergebot.planning.control.orders import Kind, Order
+    from mergebot.planning.orders import Kind, Order
 
     with _desk(url) as desk:
         bases = [
@@ -152,7 +152,7 @@ def dequeue(repository: str, url: str | None, as_json: bool, wait: int, **fields
 
 
 def _give(kind: str, repository: str, url: str | None, wait: int, fields: dict[str, Any]) -> "Json":
-    from mergebot.planning.control.orders import BadOrder, Kind, Order
+    from mergebot.planning.orders import BadOrder, Kind, Order
 
     with reported(BadOrder):
         order = Order(Kind(kind), **fields)

@@ -15,7 +15,7 @@ import httpx
 from mergebot.cli.database import database
 from mergebot.cli.errors import BadInput, reported
 from mergebot.loopback import is_loopback
-from mergebot.planning.control.orders import BadOrder, Kind, Order, Source
+from mergebot.planning.orders import BadOrder, Kind, Order, Source
 from mergebot.planning.text import one_line
 
 if TYPE_CHECKING:

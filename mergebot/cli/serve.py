@@ -75,12 +75,11 @@ def _local_address(host: str, port: int) -> str:
 def _engine(settings: "Settings") -> Iterator[tuple["Bot", Callable[[], None]]]:
     """A bot, and the way to wake whoever runs its queues."""
     from mergebot.engine import Bot
-    from mergebot.engine.runtimes.process import open_bot
-    from mergebot.engine.runtimes.runtime import Runtime
+    from mergebot.engine.runtime import Runtime, open_bot
     from mergebot.store import open_database
 
     if settings.redis_url:
-        from mergebot.engine.runtimes.distributed import WakeUps
+        from mergebot.engine.distributed import WakeUps
 
         onlooker = Bot(settings, open_database(settings.database), holder="")  # it takes no lease, and needs no disk
         yield onlooker, WakeUps(settings.redis_url.get_secret_value()).sender()

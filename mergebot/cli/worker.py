@@ -12,9 +12,8 @@ from mergebot.cli.errors import BadInput, reported
 @click.command()
 def worker() -> None:
     """Run queues beside other workers. Needs MERGEBOT_DATABASE_URL (PostgreSQL) and MERGEBOT_REDIS_URL."""
-    from mergebot.engine.runtimes.distributed import WakeUps
-    from mergebot.engine.runtimes.process import open_bot
-    from mergebot.engine.runtimes.runtime import Runtime
+    from mergebot.engine.distributed import WakeUps
+    from mergebot.engine.runtime import Runtime, open_bot
     from mergebot.settings import Settings, SettingsError
     from mergebot.store import StoreError
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from mergebot.config.model import Config
 from mergebot.config.times import when
-from mergebot.planning.control.freezes import Window
+from mergebot.planning.freezes import Window
 from mergebot.planning.model import DAY, Quarantine
 from mergebot.planning.scheduler import Policy
 

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 
 from mergebot.config.problems import quoted
 from mergebot.config.values import TEXT_SCHEMA, text
-from mergebot.planning.control.freezes import Once, Weekly
+from mergebot.planning.freezes import Once, Weekly
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MOMENT = re.compile(

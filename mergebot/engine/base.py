@@ -1,20 +1,70 @@
 """The base branch as one pass sees it: its tip, its config, its rules, and the trees that changes would make."""
 
 import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 from cachetools import LRUCache
 
+from mergebot.config import Config
 from mergebot.config.policy import quarantine_of
 from mergebot.engine.context import Context
-from mergebot.engine.gate.plane import Plane, Touch
 from mergebot.footprint import Surveyor, has_jobs
+from mergebot.footprint.control_plane import ControlPlane
+from mergebot.footprint.objects import Entry
 from mergebot.git import BaseConfig, Git
 from mergebot.git.bulk import read_objects
-from mergebot.planning.building.verdicts import Timeouts
+from mergebot.planning.admission import (
+    FLAKES_COUNT_FOR,
+    Flakiness,
+    Terms,
+    choose_method,
+)
+from mergebot.planning.ci.verdicts import Timeouts
 from mergebot.planning.facts import RequiredCheck, Rules
 from mergebot.planning.model import Change, Conflict, Method, Survey
-from mergebot.planning.pulls.eligibility import broken_config, choose_method, standstill
-from mergebot.planning.pulls.methods import not_allowed
+from mergebot.store import evidence
+
+# What a change does to the control plane. Only git is asked.
+
+
+@dataclass(frozen=True)
+class Touch:
+    tree: str  # the change, merged into the base
+    changed: Mapping[str, Entry | None] | None  # None if there are too many files to list
+    paths: tuple[str, ...]  # those of the control plane
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.paths) or self.changed is None
+
+
+class Plane:
+    """The control plane of one tip of the base, by that tip's config."""
+
+    def __init__(self, surveyor: Surveyor, tree: str, config: Config) -> None:
+        self._surveyor, self._tree, self._config = surveyor, tree, config
+        self._ungated: LRUCache[str, bool] = LRUCache(4096)
+
+    @cached_property
+    def of_the_base(self) -> ControlPlane:
+        return self._surveyor.control_plane(self._tree, self._config.gate.paths)
+
+    def of(self, tree: str) -> ControlPlane:
+        return self._surveyor.control_plane(tree)
+
+    def touch(self, tree: str, *, since: str = "") -> Touch:
+        changed = self._surveyor.changed_files(since or self._tree, tree)
+        return Touch(tree, changed, tuple(self.of_the_base.among(changed or ())))
+
+    def gated(self, tree: str) -> Touch | None:
+        if tree not in self._ungated:
+            if (touch := self.touch(tree)).gated:
+                return touch
+            self._ungated[tree] = True
+        return None
+
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +104,8 @@ class Base:
         self.config_error = self._configs.error
         self.timeouts = Timeouts(self.config.timeouts.start, self.config.timeouts.finish)
         self.quarantine = quarantine_of(self.config)
-        self._allowed_method = choose_method(self.config.method, context.repo.facts, rules)
-        self.method = self._allowed_method or Method.MERGE
+        self._allowed = context.repo.facts.methods & rules.methods
+        self.method = choose_method(self.config.method, self._allowed) or Method.MERGE
 
     def method_for(self, asked: str | None) -> Method:
         """How a change lands, given what its label asks for."""
@@ -65,25 +115,18 @@ class Base:
         """Only merge commits can be pushed together."""
         return self.config.batches.through_merge_api or self.method_for(asked) is Method.MERGE
 
-    def obstacle(self, head: str, asked: str | None = None) -> str:
-        """Why this head cannot land on this base, whatever its checks say. Empty if it can."""
-        allowed = self._context.repo.facts.methods & self.rules.methods
-        if asked and asked not in allowed:
-            return not_allowed(Method(asked), allowed)
-        config, required = self.config, self.rules.required_checks
-        if self._configs.error:
-            tree = self.merge(self.tip, head)
-            if isinstance(tree, Conflict) or not self._configs.is_repaired_in(tree):
-                return broken_config(self._configs.error)
-            config = self._configs.governing(tree, required)
-        return standstill(
-            paused=self._context.queue.paused,
-            clash=self._context.queue.clash,
-            rules=self.rules,
-            method=Method(asked) if asked else self._allowed_method,
-            wanted=self.config.method,
-            has_jobs=has_jobs(config, required),
-        )
+    def terms(self, head: str | None) -> Terms:
+        """If the config is broken, a `head` that repairs it is judged by its own."""
+        queue, config, error, required = self._context.queue, self.config, self.config_error, self.rules.required_checks
+        tree = self.merge(self.tip, head) if error and head else None
+        if isinstance(tree, str) and self._configs.is_repaired_in(tree):
+            config, error = self._configs.governing(tree, required), ""
+        jobs = has_jobs(config, required)
+        return Terms(self.rules, self._allowed, self.config.method, jobs, error, queue.alarm, queue.blocking_branch)
+
+    @cached_property
+    def flakiness(self) -> dict[str, Flakiness]:
+        return evidence.flakiness(self._context.journal, since=self._context.clock() - FLAKES_COUNT_FOR)
 
     @property
     def plane(self) -> Plane:

@@ -12,11 +12,10 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import OperationalError
 from sqlmodel import Session, col, exists, or_, select, update
 
-from mergebot.engine import mirrors
+from mergebot.engine import router, sweeps
 from mergebot.engine.base import Memo
 from mergebot.engine.context import Context
 from mergebot.engine.queue_pass import QueuePass
-from mergebot.engine.waking import router, sweeps
 from mergebot.git import GitError, Mirror, Remote, Unreachable
 from mergebot.github import App, GitHubError, OutOfReach, RateLimited, Refused
 from mergebot.settings import Settings
@@ -65,7 +64,7 @@ class Bot:
                     sweeps.sweep(self.database, self.app, installation, self.clock())
             except GitHubError as error:
                 log.warning("installation %d was not swept: %s", installation, error)
-        mirrors.remove_unserved(self.database, self.settings.data_dir, self.clock())
+        sweeps.remove_unserved(self.database, self.settings.data_dir, self.clock())
 
     def due(self) -> list[int]:
         """The queues that have something to do now: those whose pass was cut short, then the longest left alone."""
@@ -95,7 +94,7 @@ class Bot:
             if journal is None:
                 return
             try:
-                self._pass(journal, journal.one(select(QueueRow).where(QueueRow.id == queue_id)))
+                self._pass(journal, journal.queue)
             except LeaseLost:
                 log.warning("queue %d: another writer has taken over", queue_id)
             except Exception as error:
@@ -125,7 +124,7 @@ class Bot:
             self.app.repo(known.installation, known.id, known.full_name, queue.base) as repo,
         ):
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation, only=known.id))
-            with closing(Mirror(mirrors.path_of(self.settings.data_dir, known.id), remote)) as mirror:
+            with closing(Mirror(sweeps.path_of(self.settings.data_dir, known.id), remote)) as mirror:
                 limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
                 try:
                     yield Context(queue, journal, repo, mirror, self.clock, *limits, queue.id in self._renewed)

@@ -6,8 +6,7 @@ from mergebot.engine import effects
 from mergebot.engine.context import Context
 from mergebot.engine.effects.effect import MOVED, Answer
 from mergebot.engine.effects.protocol import record_answers
-from mergebot.planning.control.orders import Kind, Source
-from mergebot.planning.text import code
+from mergebot.planning.orders import Kind, Source
 from mergebot.store.queues import ensure_queue, hint
 from mergebot.store.tables import EffectRow, EffectState, HintRow, OrderRow, QueueRow, Topic
 
@@ -25,22 +24,19 @@ def wake_others(context: Context) -> None:
         )
 
 
-def farewell(renamed_to: str | None) -> str:
-    return f"Its base branch was renamed to {code(renamed_to)}." if renamed_to else "Its base branch is gone."
-
-
 def hand_over_pause(context: Context, renamed_to: str) -> None:
     """A branch stays paused under its new name. That queue has its own writer, so this is an order to it."""
     queue, journal = context.queue, context.journal
-    if not (queue.paused or queue.held_by):
+    if not (queue.alarm or queue.paused_by):
         return
     journal.save(ensure_queue(journal.dialect, queue.repository, renamed_to))
     heir = journal.one(select(QueueRow.id).filter_by(repository=queue.repository, base=renamed_to))
-    by, why = (context.repo.login, queue.paused) if queue.paused else (queue.held_by, queue.held_for)
+    by, why = (context.repo.login, queue.alarm) if queue.alarm else (queue.paused_by, queue.paused_for)
     order = OrderRow(
         queue=heir, kind=Kind.PAUSE, reason=why, actor=by, source=Source.OPERATOR, key=None, at=context.clock()
     )
-    queue.paused = queue.held_by = queue.held_for = ""
+    queue.alarm_at = 0.0
+    queue.alarm = queue.paused_by = queue.paused_for = ""
     journal.save(queue, order, HintRow(queue=heir, topic=Topic.ORDER))
 
 

@@ -4,12 +4,10 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sqlmodel import func, select
-
 from mergebot.git import GitError, Identity, Mirror
 from mergebot.github import Refused, Repo, Unavailable
-from mergebot.planning.building.pacing import after_pushes
-from mergebot.store import Journal
+from mergebot.planning.pacing import after_pushes
+from mergebot.store import Journal, queues
 from mergebot.store.tables import QueueRow
 
 RETRY_SECONDS = 15.0
@@ -54,9 +52,7 @@ class Context:
 
     @property
     def pushes_paid_at(self) -> float:
-        """The repository's queues share one pace."""
-        latest = select(func.max(QueueRow.pushes_paid_at)).where(QueueRow.repository == self.queue.repository)
-        return max(self.queue.pushes_paid_at, self.journal.one(latest))
+        return queues.pushes_paid_at(self.journal)
 
     def count_push(self) -> None:
         paid_at = self.pushes_paid_at

@@ -1,12 +1,18 @@
 """Creating the queue's label, once in each repository. Whoever then deletes it has the last word."""
 
-from sqlmodel import func, select
+from collections.abc import Sequence
 
+from mergebot.engine import effects
 from mergebot.engine.context import Context
 from mergebot.engine.effects import ended, perform
 from mergebot.engine.effects.effect import Request
-from mergebot.store.queues import upsert
-from mergebot.store.tables import ChoreRow, EffectRow, EffectState, EntryRow
+from mergebot.engine.report_pace import Pace
+from mergebot.engine.stacks import footing_when_labelled
+from mergebot.planning import pacing
+from mergebot.planning.authorisation import last_label
+from mergebot.planning.text import code
+from mergebot.store import entries, queues
+from mergebot.store.tables import EffectRow, EffectState, HintRow
 
 # GitHub lets an App create 500 things an hour. A large new installation must leave most of that to the queues.
 _SECONDS_EACH = 36.0
@@ -43,16 +49,60 @@ def provide(context: Context, label: str) -> None:
 
 def _is_wanted(context: Context, effect: CreateLabel) -> bool:
     journal, now = context.journal, context.clock()
-    uses = select(func.count()).where(EntryRow.repository == context.queue.repository, EntryRow.label == effect.label)
-    pace = journal.find(ChoreRow, _PACE)
-    paid_at = max(pace.at if pace else 0.0, now) + _SECONDS_EACH
-    if paid_at > now + _AT_ONCE * _SECONDS_EACH or journal.one(uses):
+    paid_at = max(queues.paid_at(journal, _PACE), now) + _SECONDS_EACH
+    if paid_at > now + _AT_ONCE * _SECONDS_EACH or entries.has_any_had_the_label(journal, effect.label):
         return False
     if context.repo.has_label(effect.label):
         record = EffectRow(key=effect.key, queue=context.queue.id, kind=CreateLabel.__name__, state=EffectState.DONE)
         record.intent, record.detail = effect.model_dump(mode="json"), "it was there already"
         journal.save(record)
         return False
-    paid = upsert(journal.dialect)(ChoreRow).values(name=_PACE, at=paid_at, cursor="")
-    journal.save(paid.on_conflict_do_update(index_elements=["name"], set_={"at": paid_at}))
+    queues.set_paid_at(journal, _PACE, paid_at)
     return True
+
+
+# The default branch's label, on a pull request into a base that has another.
+#
+# It is answered and taken off. Until it is off, each sweep of the default branch's queue hands it here again.
+
+
+def among(context: Context, hints: Sequence[HintRow]) -> dict[int, str]:
+    """The pull requests that may have it, each with its name."""
+    queue, default = context.queue, context.repo.facts.default_branch
+    others = [hint for hint in hints if hint.name != queue.label.casefold()]
+    if not others or queue.base == default:
+        return {}
+    usual = queues.queue_for(context.journal, default)
+    return {hint.number: usual.label for hint in others if usual and hint.name == usual.label.casefold()}
+
+
+def answer(context: Context, mislabelled: dict[int, str]) -> None:
+    for number, name in list(mislabelled.items())[: pacing.READS_A_PASS]:
+        pace = Pace(context)
+        if not pace.allows(urgent=True):
+            return
+        with context.isolated(f"#{number}"):
+            _answer(context, number, name, pace)
+
+
+def _answer(context: Context, number: int, name: str, pace: Pace) -> None:
+    queue, journal, repo = context.queue, context.journal, context.repo
+    pull = repo.pull(number)
+    if pull is None or not pull.open or name.casefold() not in pull.labels or queue.label.casefold() in pull.labels:
+        return
+    label = last_label(repo.issue_events(number), name, repo.login)
+    if label is None or label.removed:
+        return
+    if any(entry.label_event == label.event.id for entry in entries.of_pull_request(journal, number)):
+        return  # the label or the base has changed since, and that entry answers for it
+    if (trunk := footing_when_labelled(context, pull, label).trunk) != queue.base:
+        queues.hand_label_to(journal, trunk, number, name)
+        return
+    key = f"{queue.repository}/{number}/wrong-label/{label.event.id}"
+    text = f"**It was not queued.** The label for {code(queue.base)} is {code(queue.label)}, not {code(name)}."
+    comment = effects.Comment(key=f"{key}/comment", number=number, text=text)
+    removal = effects.RemoveLabel(key=f"{key}/unlabel", number=number, label=name, label_event=label.event.id)
+    if journal.find(EffectRow, comment.key) is None:
+        pace.spend(2)
+    if effects.ended(effects.perform(context, comment)):
+        effects.perform(context, removal)

@@ -4,35 +4,43 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sqlmodel import col, delete, select
-
 from mergebot.config import CONFIG_PATH, ConfigError, read_config
-from mergebot.engine import branches, effects, labels
+from mergebot.engine import (
+    branches,
+    effects,
+    evidence,
+    holding,
+    labels,
+    learning,
+    report_pace,
+    reports,
+    reruns,
+    results,
+    rewrites,
+    stacks,
+)
+from mergebot.engine.admission import Reviewer
+from mergebot.engine.backlog import Backlog, stirred_by_the_base
 from mergebot.engine.base import Base, Memo
-from mergebot.engine.building import flakes, rerunning, results, usage
-from mergebot.engine.building.builds import Builds
-from mergebot.engine.building.scheduling import schedule
+from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
-from mergebot.engine.control.orders import Orders
+from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate
-from mergebot.engine.landing import holding
-from mergebot.engine.landing.landings import Landings
-from mergebot.engine.landing.outcomes import Outcomes
-from mergebot.engine.pulls import rewrites, stacks, wrong_label
-from mergebot.engine.pulls.backlog import Backlog, stirred_by_the_base
-from mergebot.engine.pulls.ejecting import eject
-from mergebot.engine.pulls.entries import Entries
-from mergebot.engine.pulls.rechecking import Rechecks
-from mergebot.engine.pulls.reviewing import Reviewer
-from mergebot.engine.telling import notices, report_pace
-from mergebot.engine.telling.reports import report
+from mergebot.engine.landings import Landings
+from mergebot.engine.orders import Orders
+from mergebot.engine.outcomes import Outcomes
+from mergebot.engine.reports import report
+from mergebot.engine.scheduling import eject, schedule
 from mergebot.git import BaseConfig
 from mergebot.github import Unavailable
 from mergebot.github.protection import Branch
-from mergebot.planning.building.pacing import builds_may_start_at
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.pacing import builds_may_start_at
+from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Plan
+from mergebot.store import entries, queues
 from mergebot.store.places import places_of
-from mergebot.store.tables import EntryRow, EntryState, HintRow, Topic
+from mergebot.store.tables import HintRow, Topic
 
 _MOST_ROUNDS = 10  # then other queues have their turn
 _REREAD_ON_A_SWEEP = 25  # entries that no webhook has named, longest unread first
@@ -59,8 +67,7 @@ class QueuePass:
         self._context, self._journal, self._queue = context, context.journal, context.queue
         self._open_mirror = open_mirror
         self._config_error = ""
-        due = select(HintRow).where(HintRow.queue == self._queue.id, HintRow.due_at <= context.clock())
-        self._hints = Hints(self._journal.all(due.order_by(col(HintRow.id))))
+        self._hints = Hints(queues.due_hints(self._journal, context.clock()))
         self._load()
 
     def _load(self) -> None:
@@ -69,7 +76,6 @@ class QueuePass:
         self._gate = Gate(self._context, self._builds)
         self._entries = Entries(self._context)
         self._reviewer = Reviewer(self._context, self._entries, self._gate)
-        self._rechecks = Rechecks(self._context, self._entries, self._reviewer)
         self._landings = Landings(self._context, self._entries, self._reviewer, self._builds)
         self._outcomes = Outcomes(self._context, self._entries)
         self._orders = Orders(self._context, self._entries, self._builds)
@@ -86,14 +92,16 @@ class QueuePass:
         self._orders.answer()
         self._finish()
         if self._hints.everything:  # this pass has read all that an idle queue ever reads
-            entries = [name for entry in self._entries.rows if not entry.settled for name in (entry.number, entry.head)]
-            repo.forget_except([*entries, *(build.commit for build in self._builds.rows)])
+            subjects = [
+                name for entry in self._entries.rows if not entry.settled for name in (entry.number, entry.head)
+            ]
+            repo.forget_except([*subjects, *(build.commit for build in self._builds.rows)])
 
     def _work(self, branch: Branch) -> None:
         newcomers, unlabelled = self._survey_labels(self._label(branch))
         newcomers = [*self._backlog.numbers, *newcomers]
         twice = self._gate.on_request.asking(self._hints.about(Topic.LABEL), everything=self._hints.everything)
-        mislabelled = wrong_label.among(self._context, self._hints.about(Topic.LABEL))
+        mislabelled = labels.among(self._context, self._hints.about(Topic.LABEL))
         if self._hints.everything and not newcomers:
             labels.provide(self._context, self._queue.label)
         if self._hints.about(Topic.OTHER_BASES):
@@ -113,7 +121,7 @@ class QueuePass:
         base = self._base(memo, branch)
         self._observe(base, newcomers, unlabelled)
         if not base.config_error:  # else there is no telling which label is right
-            wrong_label.answer(self._context, mislabelled)
+            labels.answer(self._context, mislabelled)
         self._run_twice(base, twice)
         self._orders.carry_out(base)
         for _ in range(_MOST_ROUNDS):
@@ -125,7 +133,7 @@ class QueuePass:
             self._context.wake(self._context.clock())
         named = {hint.number for hint in self._hints.about(Topic.PULL_REQUEST)}
         self._orders.tries.advance(base, None if self._hints.everything else named)
-        usage.price_landings(self._context, self._entries.rows, base)
+        learning.price_landings(self._context, self._entries.rows, base)
         self._tidy()
 
     def _label(self, branch: Branch) -> str:
@@ -149,11 +157,7 @@ class QueuePass:
         if not self._hints.everything:
             return hinted, set()
         listed = self._context.repo.labelled(label)
-        in_some_queue = select(EntryRow.number).where(
-            EntryRow.repository == self._queue.repository,
-            col(EntryRow.state).in_([EntryState.WAITING, EntryState.QUEUED]),
-        )
-        known = set(self._journal.all(in_some_queue)) if listed else set()
+        known = entries.active_in_any_queue(self._journal) if listed else set()
         return hinted + [number for number in listed if number not in known], self._entries.active.keys() - set(listed)
 
     def _base(self, memo: Memo, branch: Branch, *, moved: bool = False) -> Base:
@@ -161,8 +165,8 @@ class QueuePass:
         if moved or queue.tip != branch.tip or not context.mirror.find(f"{queue.tip}^{{tree}}"):
             queue.tip = context.mirror.fetch_base(queue.base).base
         rewrites.note(context)
-        if queue.clash and not context.mirror.remote_ref(f"refs/heads/{queue.clash}"):
-            queue.clash = ""
+        if queue.blocking_branch and not context.mirror.remote_ref(f"refs/heads/{queue.blocking_branch}"):
+            queue.blocking_branch = ""
         base = Base(context, memo, queue.tip, context.repo.rules(queue.base, branch))
         queue.label, self._config_error = base.config.label, base.config_error
         context.bots = frozenset(map(str.casefold, base.config.bots.allow))
@@ -193,7 +197,7 @@ class QueuePass:
             seen_to = {*stale, *newcomers}
             unnamed = [entry for number, entry in active.items() if number not in seen_to]
             for entry in sorted(unnamed, key=lambda entry: entry.read_at)[:_REREAD_ON_A_SWEEP]:
-                self._reviewer.review(entry.number, base, head_checks=False)
+                self._reviewer.review(entry.number, base, thorough=False)
         for build in self._builds.running:
             urgent = build.commit in hints.commits or (build.deadline and build.deadline <= now)
             if urgent or hints.everything:
@@ -207,7 +211,7 @@ class QueuePass:
 
     def _plan(self, base: Base) -> Plan:
         holding.note_freeze(self._context, base.config)
-        self._rechecks.before_planning(base)
+        self._reviewer.recheck(base)
         return schedule(self._context, self._entries, self._builds, base, batch=self._landings.batch_limit(base))
 
     def _act(self, steps: Plan, base: Base) -> bool:
@@ -218,7 +222,7 @@ class QueuePass:
             return True
         for step in steps.eject:
             eject(self._context, self._entries, step, base)
-        if self._rechecks.follow_dependencies(base):
+        if self._reviewer.follow_dependencies(base):
             return True
         if self._outcomes.in_flight:
             return False  # the base may be about to move, and builds made now could be wasted
@@ -236,7 +240,7 @@ class QueuePass:
         held |= self._backlog.put_off  # their news may be a withdrawal, and the next pass reads the front first
         fresh, rerun = [], set()
         for start in [start for start in steps.start if held.isdisjoint(one.number for one in start.changes)]:
-            if build := rerunning.instead_of(self._context, start, self._builds, self._entries):
+            if build := reruns.instead_of(self._context, start, self._builds, self._entries):
                 rerun.add(build.id)
             else:
                 fresh.append(start)
@@ -248,7 +252,7 @@ class QueuePass:
         else:
             for start in fresh:
                 self._builds.add(start, base)
-        return self._builds.push(base) | rerunning.advance(self._context, self._builds, base)
+        return self._builds.push(base) | reruns.advance(self._context, self._builds, base)
 
     def _abandon(self) -> None:
         context, queue = self._context, self._queue
@@ -264,16 +268,16 @@ class QueuePass:
             if effects.watch(context):
                 self._load()
             self._outcomes.conclude()
-            self._wind_up(branches.farewell(renamed_to))
+            self._wind_up(Ejection.BASE_WAS_RENAMED(name=renamed_to) if renamed_to else Ejection.BASE_IS_GONE())
         queue.tip = ""  # so that sweeps pass it by
 
-    def _wind_up(self, reason: str) -> None:
+    def _wind_up(self, reason: Reason) -> None:
         self._gate.abandon()
         self._orders.tries.abandon()
         self._landings.abandon()
         self._outcomes.publish()
         for entry in self._entries.active.values():
-            self._entries.end(entry, EntryState.EJECTED, reason)
+            self._entries.move(entry, reason)
         for build in self._builds.open:
             self._builds.retire(build.id)
         self._builds.clear_away(self._hints.commits, everything=True)
@@ -287,13 +291,13 @@ class QueuePass:
             self._builds.clear_away(stirring, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
         places = {place.number: place for place in places_of(self._queue)}
-        flaked = flakes.first_seen_with(self._context, self._entries.rows)
+        flaked = evidence.first_seen_with(self._context, self._entries.rows)
         for entry in report_pace.in_turn(self._context, self._entries.rows, places):
             with self._context.isolated(f"#{entry.number}"):
                 report(self._context, entry, uncertain, places.get(entry.number), flaked[entry.id])
         self._outcomes.publish()
         if self._config_error:
-            notices.of_broken_config(self._context, self._config_error, told=self._entries.active.keys())
+            reports.of_broken_config(self._context, self._config_error, told=self._entries.active.keys())
 
     def _finish(self) -> None:
         context, queue = self._context, self._queue
@@ -311,4 +315,4 @@ class QueuePass:
             or effects.watched(context)
         )
         queue.wake_at, queue.failures = context.next_wake, 0
-        self._journal.save(queue, delete(HintRow).where(col(HintRow.id).in_([hint.id for hint in self._hints.rows])))
+        self._journal.save(queue, queues.without(self._hints.rows))

@@ -9,7 +9,7 @@ from mergebot.engine.bot import Bot
 from mergebot.engine.context import Context
 from mergebot.engine.effects.effect import Effect
 from mergebot.store import lease
-from mergebot.store.tables import EffectRow, EffectState, HintRow, QueueRow
+from mergebot.store.tables import EffectRow, EffectState, HintRow
 
 _PATIENCE = 60.0
 _COMMIT = ("the full id of the commit that landed", "[0-9a-f]{40}|[0-9a-f]{64}")
@@ -40,7 +40,7 @@ def resolve(bot: Bot, key: str, *, done: bool, result: str, by: str) -> None:
     while time.monotonic() < deadline:
         with lease(bot.database, record.queue, bot.holder, bot.clock) as journal:
             if journal:
-                with bot.context(journal, journal.one(select(QueueRow).filter_by(id=record.queue))) as context:
+                with bot.context(journal, journal.queue) as context:
                     return _record(context, key, result if done else None, by)
         time.sleep(0.1)
     raise CannotResolve("the queue has been busy for a minute; try again")

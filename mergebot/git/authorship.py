@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mergebot.git.repository import Git
-from mergebot.planning.wording.credits import Person, Written
+from mergebot.planning.commit_messages import Person, Written
 
 
 def written(git: Git, head: str, *since: str) -> Iterator[Written]:

@@ -1,22 +1,113 @@
 """The gate on changes to the control plane: whose approval and whose waiver count, and what an author is told."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import Protocol
 
+from mergebot.planning.authorisation import Sighting
 from mergebot.planning.certificate import Clearance, GateWaiver
-from mergebot.planning.control.commands import read_command
-from mergebot.planning.facts import Comment, PullRequest, Review
-from mergebot.planning.pulls.authorisation import Sighting
+from mergebot.planning.ci.verdicts import QUIET, Report, Timeouts
+from mergebot.planning.facts import Check, Comment, CommitChecks, PullRequest, Review, WorkflowRun
+from mergebot.planning.lifecycles import VerificationState
+from mergebot.planning.orders import read_command
+from mergebot.planning.reasons import Reason, Wait
 from mergebot.planning.status import Status
-from mergebot.planning.text import code, listed
+from mergebot.planning.text import code
 
 RUN_TWICE = "run-twice"  # the label
 FORK_MUST_WAIT = (
     f"`{RUN_TWICE}` builds this fork's code with the repository's secrets. It starts once someone with write access "
     "has approved the head. For a change that leaves the control plane alone, the queue's label will do as well."
 )
-_HOW_TO_WAIVE = "A maintainer can waive verification of this commit with a new comment: `/mergebot waive REASON`."
+_AT_ONCE = 10  # verifications of one pull request
+_MOST_TOLD = 10
+_MET = (VerificationState.VERIFIED, VerificationState.UNEXERCISED)
+_BLOCKS = {VerificationState.FAILED: Wait.GATE_FAILED, VerificationState.INCONCLUSIVE: Wait.GATE_INCONCLUSIVE}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """One thing that has to be verified, and how far that has got."""
+
+    subject: str
+    names: Sequence[str]  # of its step, or of its workflows
+    state: VerificationState | None = None  # None until it has begun
+    verdict: str = ""
+    url: str = ""
+    impossible: Reason | None = None  # why it cannot begin
+
+
+class Facts(Protocol):
+    """Of one change to the control plane. Each is fetched when it is first read."""
+
+    pull: PullRequest
+    labelled_by: str
+    solo: bool  # the base's config says that one person works alone
+
+    @property
+    def approver(self) -> str:
+        """A writer who has approved this head, if one has."""
+
+    @property
+    def waiver(self) -> GateWaiver | None:
+        """A maintainer's, of this head."""
+
+    @property
+    def unverifiable(self) -> Sequence[Reason]: ...
+
+    def verifications(self) -> Sequence[Verification]: ...
+    def under_way(self) -> Sequence[str]:
+        """The subjects that are open for this entry, needed or not."""
+
+
+@dataclass(frozen=True)
+class Verify:
+    subject: str
+
+
+@dataclass(frozen=True)
+class StopVerifying:
+    subject: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Passage:
+    clearance: Clearance | None = None
+    reason: Reason | None = None  # why it may not pass yet
+    intents: Sequence[Verify | StopVerifying] = ()
+
+
+def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -> Passage:
+    """`paths` are those of the control plane that it changes, or None if it leaves that alone."""
+    if paths is None:
+        return Passage(
+            intents=[StopVerifying(one, "Its change to the control plane is gone.") for one in facts.under_way()]
+        )
+    solo = _label_is_enough(facts.pull, facts.labelled_by, solo=facts.solo)
+    approver = facts.labelled_by if solo else facts.approver
+    unmet, blocks = [one for one in facts.verifications() if one.state not in _MET], list(facts.unverifiable)
+    waiver = (before.waiver if before else None) or (facts.waiver if unmet or blocks else None)
+    if waiver or (facts.pull.from_fork and not approver):
+        unmet, blocks = [], []
+
+    why = "It is waived." if waiver else "It is not needed, or no longer approved."
+    stops = [StopVerifying(one, why) for one in facts.under_way() if one not in {each.subject for each in unmet}]
+    running = [one for one in unmet if one.state == VerificationState.OPEN]
+    fresh = [one for one in unmet if one.state is None and not one.impossible]
+    starts = [Verify(one.subject) for one in [*running, *fresh[: max(0, _AT_ONCE - len(running))]]]
+
+    failed = {_BLOCKS[one.state](verdict=one.verdict, url=one.url) for one in unmet if one.state in _BLOCKS}
+    blocks += sorted(failed | {one.impossible for one in unmet if one.state is None and one.impossible}, key=str)
+    lacks = [] if approver else [Wait.GATE_FORK_APPROVAL() if facts.pull.from_fork else Wait.GATE_APPROVAL()]
+    lacks += blocks[:_MOST_TOLD]
+    if len(blocks) > _MOST_TOLD:
+        lacks.append(Wait.GATE_MORE_FAILED(count=len(blocks) - _MOST_TOLD))
+    if awaited := sorted(name for one in [*running, *fresh] for name in one.names):
+        lacks.append(Wait.GATE_VERIFYING(names=awaited))
+    reason = Wait.GATE(paths=paths, lacks=lacks, waivable=bool(blocks)) if lacks else None
+    return Passage(Clearance(approved_by=approver, solo=solo, waiver=waiver), reason, [*stops, *starts])
 
 
 def approvers(pull: PullRequest, reviews: Sequence[Review]) -> list[str]:
@@ -35,7 +126,7 @@ def approvers(pull: PullRequest, reviews: Sequence[Review]) -> list[str]:
     ]
 
 
-def label_is_enough(pull: PullRequest, labelled_by: str, *, solo: bool) -> bool:
+def _label_is_enough(pull: PullRequest, labelled_by: str, *, solo: bool) -> bool:
     """Nobody can approve their own pull request. A stranger's fork can be approved, so it still must be."""
     return solo and not labelled_by.endswith("[bot]") and (not pull.from_fork or pull.author == labelled_by)
 
@@ -58,32 +149,64 @@ def waivers(head: str, comments: Sequence[Comment], sightings: Sequence[Sighting
     ]
 
 
-def obstacle(
-    paths: Sequence[str], pull: PullRequest, *, approved: bool, blocks: Sequence[str], awaited: Sequence[str]
-) -> str:
-    """Why a change to these paths of the control plane must wait, or an empty string."""
-    lacks = [] if approved else [_approval_needed(pull)]
-    lacks += blocks[:10]
-    if len(blocks) > 10:
-        lacks.append(f"{len(blocks) - 10} more verifications did not pass.")
-    if awaited:
-        lacks.append(f"Verification is under way for {listed(awaited)}.")
-    if not lacks:
-        return ""
-    where = f", in {listed(paths, most=5)}" if paths else ""
-    text = f"It changes the control plane{where}.\n" + "".join(f"\n- {lack}" for lack in lacks)
-    return f"{text}\n\n{_HOW_TO_WAIVE}" if blocks else text
-
-
-def _approval_needed(pull: PullRequest) -> str:
-    needed = "It needs an approval of this commit from someone with write access who is neither its author nor a bot."
-    if pull.from_fork:
-        return f"{needed} It comes from a fork and builds see the repository's secrets, so nothing is built until then."
-    return f"{needed} Someone who works alone can set `gate: {{solo: true}}` in the base's config."
-
-
 def with_waiver(status: Status, clearance: Clearance | None) -> Status:
     if clearance is None or clearance.waiver is None:
         return status
     note = f"Verification was waived by {code(clearance.waiver.by)}: {code(clearance.waiver.reason, limit=500)}"
     return replace(status, summary=f"{status.summary}\n\n{note}")
+
+
+# What CI did on one of the gate's builds.
+
+
+@dataclass(frozen=True)
+class Sample:
+    runs: Mapping[str, WorkflowRun]  # by workflow; skipped ones are left out
+    conclusions: Mapping[str, str]  # of each of those runs, of their jobs, and of other CI's checks
+    passed: bool
+    unfinished: bool  # something was cancelled, or ran out of time
+
+    @property
+    def url(self) -> str:
+        worst = min(self.runs.values(), key=lambda run: run.conclusion == "success", default=None)
+        return worst.url if worst else ""
+
+
+def sample(
+    reported: CommitChecks,
+    branch: str,
+    workflows: Collection[str],
+    timeouts: Timeouts,
+    *,
+    everything: bool,
+    started_at: float,
+    now: float,
+) -> Sample | float:
+    """What these workflows did on the push to `branch`, or when to look again. `everything` adds all other CI."""
+    own = [run for run in reported.runs if (run.event, run.branch) == ("push", branch)]
+    foreign = {run.suite_id for run in reported.runs if run not in own} - {None}
+    report = Report(CommitChecks(tuple(one for one in reported.checks if one.suite_id not in foreign), tuple(own)))
+    runs = {run.workflow: run for run in report.runs if everything or run.workflow in workflows}
+    suites = {run.suite_id: name for name, run in runs.items() if run.suite_id is not None}
+    checks = [check for check in report.checks if everything or check.suite_id in suites]
+    items: list[Check | WorkflowRun] = [*runs.values(), *checks]
+    absent = not items or not runs.keys() >= set(workflows)
+    if any(item.conclusion is None for item in items) or (absent and report.busy):
+        deadline = started_at + timeouts.finish
+    elif absent:
+        deadline = started_at + timeouts.start
+    else:
+        deadline = max((check.at + QUIET for check in checks if check.suite_id not in suites), default=now)
+    if now < (deadline := min(deadline, started_at + timeouts.finish)):
+        return deadline
+    ran = {name: run for name, run in runs.items() if run.conclusion != "skipped"}
+    conclusions = {name: run.conclusion or "unfinished" for name, run in ran.items()}
+    for check in checks:
+        workflow = suites.get(check.suite_id or 0)
+        if workflow is None or workflow in ran:
+            conclusions[f"{workflow} / {check.name}" if workflow else check.name] = check.conclusion or "unfinished"
+    # A run speaks for its jobs: one may fail under `continue-on-error`, or be cancelled by another's failure.
+    ends = {run.conclusion for run in ran.values()} | {one.conclusion for one in checks if one.suite_id not in suites}
+    return Sample(
+        ran, conclusions, ends <= {"success", "neutral", "skipped"}, bool(ends & {None, "cancelled", "stale"})
+    )

@@ -1,6 +1,6 @@
 """How large things may be, and what is said of those that are larger. docs/reference.md states the same numbers."""
 
-from mergebot.planning.model import Method
+from mergebot.planning.reasons import Ejection, Reason
 
 FILES = 100_000  # that one pull request changes
 REBASED = 100  # commits of one pull request. GitHub would refuse more, but only after its build
@@ -11,21 +11,11 @@ LISTED = 10_000  # in any other list about a pull request, a run or a branch
 REPOSITORIES = 100_000  # in one installation, and installations of one App
 
 
-def refusal_at_the_door(*, files: int, full: bool) -> str:
-    """Why a newly labelled pull request may not join the queue, or an empty string."""
+def refusal_at_the_door(*, files: int = 0, full: bool = False) -> Reason | None:
+    """Why a newly labelled pull request may not join the queue."""
     if files > FILES:
-        return f"It changes {files:,} files, and mergebot's limit is {FILES:,}. Split it."
-    return queue_is_full() if full else ""
-
-
-def queue_is_full() -> str:
-    return f"The queue is full, at mergebot's limit of {ENTRIES:,}."
-
-
-def too_long_to_replay(commits: int, method: Method) -> str:
-    if method is not Method.REBASE or commits <= REBASED:
-        return ""
-    return f"It has {commits:,} commits, and GitHub's limit for a rebase is {REBASED}. It needs another method."
+        return Ejection.TOO_MANY_FILES(files=files, limit=FILES)
+    return Ejection.QUEUE_IS_FULL(limit=ENTRIES) if full else None
 
 
 def too_many(what: str, limit: int) -> str:

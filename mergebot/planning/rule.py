@@ -10,7 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from glob import escape
 
-from mergebot.planning.model import Evidence, Job, Quarantine, Survey, Waiver
+from mergebot.planning.model import Build, Evidence, Job, Outcome, Quarantine, Survey, Waiver
 
 Latest = Mapping[str, Evidence]
 """The evidence that stands for each digest."""
@@ -73,3 +73,16 @@ def prove(base: Survey, tree: Survey, evidence: Latest, now: float) -> tuple[Evi
             return None
         proofs.append(found)
     return tuple(proofs)
+
+
+# What the scheduler is told of failures that are waived.
+
+
+def as_waived(build: Build, evidence: Latest) -> Build:
+    """While a failure is waived, nobody is suspected of it."""
+    waived = {
+        job: replace(result, outcome=Outcome.PASSED)
+        for job, result in build.results.items()
+        if result.outcome is Outcome.FAILED and (found := evidence.get(build.plan[job])) and found.waiver
+    }
+    return replace(build, results={**build.results, **waived})

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mergebot.planning.certificate import Certificate, Proof
-from mergebot.planning.control.buttons import actions
-from mergebot.planning.control.orders import Kind
-from mergebot.planning.pulls.eligibility import broken_config
+from mergebot.planning.orders import Kind, actions
+from mergebot.planning.reasons import Wait
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.text import clipped, code, counted, date_and_time, link, listed, time_of_day
 
@@ -131,7 +130,7 @@ def _batch_note(certificate: Certificate, number: int | None, own: str) -> str:
 
 def config_notice(base: str, tip: str, error: str) -> Status:
     """Neutral, since the pull request is not to blame and the notice outlives the repair."""
-    return Status("The config is broken", f"As of {tip} on {code(base)}: {broken_config(error)}", "neutral")
+    return Status("The config is broken", f"As of {tip} on {code(base)}: {Wait.BROKEN_CONFIG(error=error)}", "neutral")
 
 
 def landed_unproven(reason: str) -> Status:

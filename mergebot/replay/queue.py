@@ -5,8 +5,8 @@ from collections import Counter, deque
 from dataclasses import replace
 from functools import partial
 
-from mergebot.planning.building import pacing
-from mergebot.planning.building.experience import Experience, JobRecord
+from mergebot.planning import pacing
+from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Change, Evidence, Job, Outcome, Result, Survey
 from mergebot.planning.rule import prove
 from mergebot.planning.scheduler import (

@@ -9,6 +9,6 @@ A queue's writer goes through its `journal`. Anyone else may add a hint (`queues
 """
 
 from mergebot.store.database import StoreError, open_database
-from mergebot.store.journal import Journal, LeaseLost, lease
+from mergebot.store.journal import Journal, LeaseLost, Write, lease
 
-__all__ = ["Journal", "LeaseLost", "StoreError", "lease", "open_database"]
+__all__ = ["Journal", "LeaseLost", "StoreError", "Write", "lease", "open_database"]

@@ -5,20 +5,12 @@ from dataclasses import dataclass, replace
 
 from sqlmodel import Session, col, func, select
 
-from mergebot.planning.control.orders import TRY, Kind
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.orders import TRY, Kind
 from mergebot.planning.scheduler import Place
 from mergebot.store.control import Pause, pause_of
 from mergebot.store.places import in_line
-from mergebot.store.tables import (
-    EffectRow,
-    EffectState,
-    EntryRow,
-    EntryState,
-    OrderRow,
-    OrderState,
-    QueueRow,
-    RepositoryRow,
-)
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, OrderRow, OrderState, QueueRow, RepositoryRow
 
 _ACTIVE = (col(EntryRow.settled).is_(False), col(EntryRow.state).in_([EntryState.QUEUED, EntryState.WAITING]))
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlmodel import Session, col, select
 
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import DAY
-from mergebot.store.tables import BuildRow, EntryRow, EntryState, QueueRow
+from mergebot.store.tables import BuildRow, EntryRow, QueueRow
 
 _LONGEST_WAIT = 7 * DAY  # how long before the first day a landed change's builds are looked for
 

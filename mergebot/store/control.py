@@ -15,7 +15,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
-from mergebot.planning.control.orders import BadOrder, Kind, Order, Source
+from mergebot.planning.orders import BadOrder, Kind, Order, Source
 from mergebot.store.lookup import NotFound, latest_entry, never_labelled
 from mergebot.store.tables import HintRow, OrderRow, OrderState, QueueRow, RepositoryRow, Topic
 
@@ -61,7 +61,7 @@ def row_for(order: Order, queue: QueueRow, *, by: str, source: Source, at: float
         head=order.head,
         reason=order.reason,
         priority=order.priority if order.kind is Kind.PRIORITY else 0,
-        alarm=queue.paused,
+        alarm_at=queue.alarm_at,
         actor=by,
         source=source,
         key=key,
@@ -108,10 +108,10 @@ def pause_of(session: Session, queue: QueueRow) -> Pause | None:
 
 
 def _pause_after(queue: QueueRow, orders: Sequence[OrderRow]) -> Pause | None:
-    alarm, held = queue.paused, Pause(queue.held_for, queue.held_by) if queue.held_by else None
+    alarm, held = queue.alarm, Pause(queue.paused_for, queue.paused_by) if queue.paused_by else None
     for order in orders:
         if order.kind == Kind.PAUSE:
             held = Pause(order.reason, order.actor)
         elif order.kind == Kind.RESUME:
-            alarm, held = "" if alarm == order.alarm else alarm, None
+            alarm, held = "" if queue.alarm_at == order.alarm_at else alarm, None
     return Pause(alarm, "") if alarm else held

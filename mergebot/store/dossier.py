@@ -7,7 +7,8 @@ from enum import StrEnum
 from sqlmodel import Session, col, or_, select
 
 from mergebot.planning.certificate import Certificate
-from mergebot.planning.control.orders import TRY
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.orders import TRY
 from mergebot.planning.scheduler import Place
 from mergebot.store.lookup import latest_entry
 from mergebot.store.places import places_of
@@ -15,7 +16,6 @@ from mergebot.store.tables import (
     BuildRow,
     BuildState,
     EntryRow,
-    EntryState,
     EvidenceRow,
     LandingRow,
     LandingState,

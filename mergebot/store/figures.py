@@ -8,17 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sqlalchemy.orm import Mapped
 from sqlmodel import col
 
+from mergebot.planning.lifecycles import EntryState
 from mergebot.store import chores
-from mergebot.store.tables import (
-    BuildRow,
-    BuildState,
-    EffectRow,
-    EffectState,
-    EntryRow,
-    EntryState,
-    QueueRow,
-    RepositoryRow,
-)
+from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState, EntryRow, QueueRow, RepositoryRow
 from webhooks import Delivery
 
 _ACTIVE = (EntryState.WAITING, EntryState.QUEUED)
@@ -70,7 +62,7 @@ def _health(db: Connection, now: float) -> list[Figure]:
         _one(
             "paused_queues",
             "Queues that are paused.",
-            _count(db, served, (col(QueueRow.paused) != "") | (col(QueueRow.held_by) != "")),
+            _count(db, served, (col(QueueRow.alarm) != "") | (col(QueueRow.paused_by) != "")),
         ),
         _one("failing_queues", "Queues whose last pass failed.", _count(db, served, col(QueueRow.failures) > 0)),
         _one("uncertain_effects", "Writes to GitHub whose outcome has stayed unknown.", uncertain),

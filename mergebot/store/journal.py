@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TypeVar
 
 from sqlalchemy import Engine, Executable
@@ -19,6 +20,9 @@ from mergebot.planning.text import storable
 from mergebot.store.tables import QueueRow, TranscriptRow
 
 LEASE_SECONDS = 8.0  # short, since it is all the delay that a killed worker causes, and fencing makes any length safe
+
+Write = SQLModel | Executable
+"""A row to store, or a statement to run."""
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -36,6 +40,17 @@ class Journal:
         self.dialect = database.dialect.name
         self._held = update(QueueRow).where(col(QueueRow.id) == queue, col(QueueRow.fence) == fence)
 
+    @cached_property
+    def queue(self) -> QueueRow:
+        return self.get(QueueRow, self._queue)
+
+    def get(self, table: type[T], key: object) -> T:
+        with Session(self._database) as session:
+            return session.get_one(table, key)
+
+    def any(self, query: SelectOfScalar[T]) -> bool:
+        return bool(self.all(query.limit(1)))
+
     def all(self, query: SelectOfScalar[T]) -> list[T]:
         with Session(self._database) as session:
             return list(session.exec(query))
@@ -48,7 +63,7 @@ class Journal:
         with Session(self._database) as session:
             return session.get(table, key)
 
-    def save(self, *changes: SQLModel | Executable) -> None:
+    def save(self, *changes: Write) -> None:
         """Store rows and run statements, all or none."""
         with Session(self._database, expire_on_commit=False, autoflush=False) as session:
             renewed = session.connection().execute(self._held.values(lease_until=self._clock() + LEASE_SECONDS))

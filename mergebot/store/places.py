@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 from sqlalchemy import Row
 
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.scheduler import Place
-from mergebot.store.tables import EntryRow, EntryState, QueueRow
+from mergebot.store.tables import EntryRow, QueueRow
 
 _Entry = TypeVar("_Entry", bound=EntryRow | Row[Any])  # a whole row, or some of its columns
 _PLACES = TypeAdapter(list[Place])

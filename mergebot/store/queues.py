@@ -1,14 +1,14 @@
-"""Statements that anyone may run without a lease: they only add to what a queue will read."""
+"""Queues, the hints that wake them, and the paces that they share. Anyone may add a hint, with no lease."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, Select, insert, literal
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import SQLModel, col, exists, select
-from sqlmodel.sql.expression import SelectOfScalar
+from sqlmodel import SQLModel, col, delete, exists, func, select
 
-from mergebot.store.tables import HintRow, QueueRow, SightingRow, Topic
+from mergebot.store.journal import Journal, Write
+from mergebot.store.tables import ChoreRow, HintRow, QueueRow, Topic
 
 
 def upsert(dialect: str) -> Callable[[type[SQLModel]], sqlite.Insert | postgresql.Insert]:
@@ -40,6 +40,50 @@ def hint_label(dialect: str, repository: int, base: str, number: int, label: str
     return [ensure_queue(dialect, repository, base), hint(Topic.LABEL, *queue, number=number, name=label.casefold())]
 
 
-def sightings_of(repository: int, number: int) -> SelectOfScalar[SightingRow]:
-    seen = select(SightingRow).where(SightingRow.repository == repository, SightingRow.number == number)
-    return seen.order_by(col(SightingRow.at), col(SightingRow.id))
+def hand_label_to(journal: Journal, base: str, number: int, label: str) -> None:
+    """Another of the repository's queues has to answer for it."""
+    journal.save(*hint_label(journal.dialect, journal.queue.repository, base, number, label))
+
+
+def queue_for(journal: Journal, base: str) -> QueueRow | None:
+    return next(iter(journal.all(select(QueueRow).filter_by(repository=journal.queue.repository, base=base))), None)
+
+
+def due_hints(journal: Journal, now: float) -> list[HintRow]:
+    due = select(HintRow).where(HintRow.queue == journal.queue.id, HintRow.due_at <= now)
+    return journal.all(due.order_by(col(HintRow.id)))
+
+
+def has_a_hint_to_come(journal: Journal, number: int, now: float) -> bool:
+    about_it = select(HintRow.id).filter_by(queue=journal.queue.id, number=number)
+    return journal.any(about_it.where(HintRow.due_at > now, HintRow.topic != Topic.BACKLOG))
+
+
+def backlog(journal: Journal) -> list[int]:
+    put_off = select(HintRow.number).filter_by(queue=journal.queue.id, topic=Topic.BACKLOG)
+    return journal.all(put_off.order_by(col(HintRow.id)))
+
+
+def strike_off_the_backlog(journal: Journal, numbers: Collection[int]) -> None:
+    put_off = delete(HintRow).filter_by(queue=journal.queue.id, topic=Topic.BACKLOG)
+    journal.save(put_off.where(col(HintRow.number).in_(numbers)))
+
+
+def without(hints: Collection[HintRow]) -> Write:
+    return delete(HintRow).where(col(HintRow.id).in_([hint.id for hint in hints]))
+
+
+def paid_at(journal: Journal, account: str) -> float:
+    """When the debt of some paced kind of write runs out. Many queues may share one account."""
+    return chore.at if (chore := journal.find(ChoreRow, account)) else 0.0
+
+
+def set_paid_at(journal: Journal, account: str, at: float) -> None:
+    paid = upsert(journal.dialect)(ChoreRow).values(name=account, at=at, cursor="")
+    journal.save(paid.on_conflict_do_update(index_elements=["name"], set_={"at": at}))
+
+
+def pushes_paid_at(journal: Journal) -> float:
+    """The repository's queues share one pace."""
+    latest = select(func.max(QueueRow.pushes_paid_at)).where(QueueRow.repository == journal.queue.repository)
+    return max(journal.queue.pushes_paid_at, journal.one(latest))

@@ -7,8 +7,9 @@ from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
+from mergebot.planning.lifecycles import VerificationState
 from mergebot.store.lookup import NotFound, queues_of
-from mergebot.store.tables import VerificationRow, VerificationState
+from mergebot.store.tables import VerificationRow
 
 
 @dataclass(frozen=True)

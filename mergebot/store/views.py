@@ -6,23 +6,15 @@ from pydantic import BaseModel
 from sqlalchemy import Engine
 from sqlmodel import Session, col, select
 
-from mergebot.planning.control.freezes import Freeze
+from mergebot.planning.freezes import Freeze
 from mergebot.planning.lanes import lanes
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.scheduler import Place
 from mergebot.planning.text import code
 from mergebot.store import control
 from mergebot.store.lookup import NotFound, bearer_of, latest_entry, never_labelled
 from mergebot.store.places import in_line, places_of
-from mergebot.store.tables import (
-    Absence,
-    EntryRow,
-    EntryState,
-    OrderRow,
-    OrderState,
-    QueueRow,
-    RepositoryRow,
-    TranscriptRow,
-)
+from mergebot.store.tables import Absence, EntryRow, OrderRow, OrderState, QueueRow, RepositoryRow, TranscriptRow
 
 _MOST_EVENTS = 100
 _LISTED_UNSERVED_FOR = 7 * 24 * 60 * 60.0
@@ -111,7 +103,7 @@ def queues(database: Engine, now: float, repository: int | None = None) -> list[
     chosen = select(RepositoryRow, QueueRow).where(RepositoryRow.id == QueueRow.repository)
     if repository is None:
         used = select(OrderRow.queue).filter_by(kind=control.Kind.PAUSE, state=OrderState.PENDING)
-        paused = (col(QueueRow.paused) != "") | (col(QueueRow.held_by) != "") | col(QueueRow.id).in_(used)
+        paused = (col(QueueRow.alarm) != "") | (col(QueueRow.paused_by) != "") | col(QueueRow.id).in_(used)
         lately = col(RepositoryRow.installed) | (col(RepositoryRow.absent_since) > now - _LISTED_UNSERVED_FOR)
         chosen = chosen.where(~col(QueueRow.idle) | paused, lately)
     else:
@@ -201,8 +193,8 @@ def _explanation(row: EntryRow, queue: QueueRow, place: Place | None, now: float
 
 def hold_on(row: EntryRow, queue: QueueRow, now: float) -> str:
     """What would keep it from landing even once proven, or an empty string."""
-    if queue.held_by:
-        return f"{code(queue.held_by)} has paused the queue: {code(queue.held_for)}."
+    if queue.paused_by:
+        return f"{code(queue.paused_by)} has paused the queue: {code(queue.paused_for)}."
     freeze = _freeze(queue, now)
     if freeze is None or row.hotfix_by:
         return ""

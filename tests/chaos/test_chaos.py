@@ -8,8 +8,7 @@ from click.testing import CliRunner
 from mergebot.chaos.episode import Options, play
 from mergebot.chaos.mischief import Mischief, kind_of
 from mergebot.cli import main
-from mergebot.engine.building import scheduling
-from mergebot.engine.landing import certifying
+from mergebot.engine import batches, scheduling
 from mergebot.planning.scheduler import Land, Plan
 from mergebot.sandbox import Fault, Injection
 
@@ -44,7 +43,7 @@ def test_an_episode_with_a_stack_and_a_linked_issue_keeps_every_promise():
 
 def test_the_judge_sees_a_landing_without_proof_and_names_the_seed(monkeypatch):
     monkeypatch.setattr(scheduling, "plan", lambda queue, now: Plan(land=[Land((one,)) for one in queue.changes]))
-    monkeypatch.setattr(certifying, "prove", lambda *_: ())
+    monkeypatch.setattr(batches, "prove", lambda *_: ())
 
     played = chaos("--episodes", 1, "--seed", 3, "--fault-rate", 0)
 

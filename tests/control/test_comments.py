@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from mergebot.github import Repo
-from mergebot.planning.control.commands import Command
-from mergebot.planning.control.comment_orders import command_in
+from mergebot.planning.orders import Command, command_in
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from mergebot.config import ConfigError, read_config
 from mergebot.config.policy import windows_of
 from mergebot.github import NotSent, Repo
-from mergebot.planning.control.freezes import freeze_at
+from mergebot.planning.freezes import freeze_at
 from tests.scenarios.test_batches import SQUASHED, crowd
 
 NIGHTS = "{days: [Sat], start: 22:00, end: 02:30, zone: europe/berlin}"

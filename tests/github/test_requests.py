@@ -19,9 +19,9 @@ from mergebot.github.registration import convert_manifest
 from mergebot.github.sign_in import WebFlow
 from mergebot.github.users import Users
 from mergebot.planning import status
+from mergebot.planning.commit_messages import Message
 from mergebot.planning.facts import Rules
 from mergebot.planning.model import Method
-from mergebot.planning.wording.composing import Message
 from mergebot.settings import Settings
 from tests.github import description
 from tests.github.conformance import problems, watch

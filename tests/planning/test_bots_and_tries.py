@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from mergebot.config import ConfigError, read_config
-from mergebot.planning.building.experience import Experience
-from mergebot.planning.control import tries
+from mergebot.planning import authorisation, tries
+from mergebot.planning.authorisation import Sighting
+from mergebot.planning.ci.experience import Experience
 from mergebot.planning.facts import PullRequest, Push
 from mergebot.planning.model import DAY, Build, Evidence, Job, Survey
-from mergebot.planning.pulls import bots
-from mergebot.planning.pulls.authorisation import Denied, Sighting, Undecided
+from mergebot.planning.reasons import Ejection, Wait
 from mergebot.planning.scheduler import Policy
 
 BOT = "renovate[bot]"
@@ -21,35 +21,22 @@ PULL = PullRequest(1, "Bump", "b", "acme:bump", "main", True, False, None, False
 @pytest.mark.parametrize(
     ("pushes", "now", "verdict"),
     [
-        ([Push(BOT, "b"), MADE], 0, type(None)),
-        ([Push(BOT, "b"), MADE, Push("ada", "0"), Push("ada", "z", created=True)], 0, type(None)),
-        ([Push(BOT, "b"), Push("ada", "x"), MADE], 0, Denied),
-        ([Push("renovate", "b"), MADE], 0, Denied),
-        ([Push("", "b"), MADE], 0, Denied),
-        ([Push("ada", "b", created=True)], 0, Denied),
-        ([Push(BOT, "b")] * 100, 0, Denied),
-        ([MADE], 0, Undecided),
-        ([], 0, Undecided),
-        ([MADE], 300, Denied),
+        ([Push(BOT, "b"), MADE], 0, None),
+        ([Push(BOT, "b"), MADE, Push("ada", "0"), Push("ada", "z", created=True)], 0, None),
+        ([Push(BOT, "b"), Push("ada", "x"), MADE], 0, Ejection.BOT_NOT_ALONE),
+        ([Push("renovate", "b"), MADE], 0, Ejection.BOT_NOT_ALONE),
+        ([Push("", "b"), MADE], 0, Ejection.BOT_NOT_ALONE),
+        ([Push("ada", "b", created=True)], 0, Ejection.BOT_NOT_ALONE),
+        ([Push(BOT, "b")] * 100, 0, Ejection.BOT_PUSHES_UNSEEN),
+        ([MADE], 0, Wait.UNCONFIRMED),
+        ([], 0, Wait.UNCONFIRMED),
+        ([MADE], 300, Ejection.BOT_PUSHES_UNSEEN),
     ],
 )
 def test_a_bots_label_covers_only_a_branch_that_it_alone_has_pushed(pushes, now, verdict):
-    assert isinstance(bots.pushed_alone(BOT, "b", pushes, seen_at=0, now=now), verdict)
+    reason = authorisation.pushed_alone(BOT, "b", pushes, seen_at=0, now=now)
 
-
-def test_a_bot_may_queue_neither_a_fork_nor_its_namesakes_pull_request():
-    assert bots.not_its_own(BOT, PULL) is None
-    assert "fork" in bots.not_its_own(BOT, replace(PULL, from_fork=True)).reason
-    assert "its own" in bots.not_its_own(BOT, replace(PULL, author="renovate")).reason
-
-
-@pytest.mark.parametrize(
-    ("flakes", "runs", "limit", "shown"),
-    [(1, 2, 0.05, None), (2, 4, 0.05, "10%"), (2, 39, 0.05, "5.1%"), (2, 40, 0.05, None), (1, 999, 0, "0.1%")],
-)
-def test_few_runs_count_as_twenty(flakes, runs, limit, shown):
-    reason = bots.too_flaky({"unit": bots.Flakiness(flakes, runs)}, limit)
-    assert f"`unit`: {shown}" in reason if shown else not reason
+    assert (reason and reason.cause) is verdict
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from mergebot.planning.control.commands import Command, read_command
+from mergebot.planning.orders import Command, read_command
 
 
 @pytest.mark.parametrize("before", ["", "\r\n", "  "])

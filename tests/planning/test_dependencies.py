@@ -7,9 +7,8 @@ import pytest
 
 from mergebot.planning.facts import PullRequest
 from mergebot.planning.model import Build, Evidence, Outcome, Result
-from mergebot.planning.pulls.dependencies import MOST_NAMED, cycle_through, declared
-from mergebot.planning.pulls.stacks import parent_among
 from mergebot.planning.scheduler import Standing, plan
+from mergebot.planning.stacks import MOST_NAMED, cycle_through, declared, parent_among
 from tests.planning.test_scheduler import MINUTES, snapshot, workload
 
 HERE = "https://github.com/acme/shop"
@@ -29,7 +28,7 @@ HERE = "https://github.com/acme/shop"
 def test_only_lines_that_speak_for_the_author_count(body, numbers):
     said = declared(body, 9, HERE)
 
-    assert (said.numbers, said.problem) == (numbers, "")
+    assert (said.numbers, said.problem) == (numbers, None)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +45,7 @@ def test_only_lines_that_speak_for_the_author_count(body, numbers):
     ids=lambda text: text[:30],
 )
 def test_a_line_that_cannot_be_obeyed_is_explained(value, problem):
-    assert problem in declared(f"Depends-On: {value}", 9, HERE).problem
+    assert problem in declared(f"Depends-On: {value}", 9, HERE).problem.text
 
 
 def test_a_cycle_is_named_only_to_its_members():
@@ -71,7 +70,7 @@ CLOSED, MERGED = replace(OPEN, number=1, open=False), replace(OPEN, number=1, op
     ],
 )
 def test_nobody_guesses_whether_a_branch_is_long_lived(pulls, merged_into, doubt):
-    assert doubt in parent_among("work", "tip", pulls, merged_into=merged_into).reason
+    assert doubt in parent_among("work", "tip", pulls, merged_into=merged_into).text
 
 
 @pytest.mark.parametrize("former", [CLOSED, MERGED])

@@ -1,12 +1,9 @@
 import re
 from pathlib import Path
 
-from mergebot.planning import limits, status
+from mergebot.planning import limits, pacing, status
 from mergebot.planning.certificate import Certificate, Proof
-from mergebot.planning.facts import PullRequest, Reviews, Rules
-from mergebot.planning.model import Method, Outcome
-from mergebot.planning.pulls import rationing
-from mergebot.planning.pulls.eligibility import broken_config, obstacles, waits_for_itself
+from mergebot.planning.model import Method
 
 
 def test_the_reference_states_each_limit():
@@ -27,18 +24,9 @@ def test_a_summary_of_long_names_and_addresses_loses_only_whole_lines():
     assert text.endswith(")\n\n…")
 
 
-def test_what_a_change_lacks_by_itself_is_told_from_what_the_base_does_to_it():
-    draft = PullRequest(1, "", "h", "", "main", True, False, None, True, False, frozenset())
-    rules = Rules(approvals=2, resolved_threads=True)
-    lacks = obstacles(draft, rules, Reviews(frozenset(), frozenset(), None, 3), {"unit": Outcome.PENDING})
-
-    assert [waits_for_itself(lack) for lack in lacks] == [True] * 4
-    assert not waits_for_itself(broken_config("line 1: no such key"))
-
-
 def test_the_backs_of_queues_leave_most_of_an_hours_writes_alone():
     paid_at, written = 0.0, 0
     for now in range(1000, 1000 + 3600, 7):
-        allowed = rationing.reports_allowed(paid_at, now)
-        paid_at, written = rationing.after_reports(paid_at, allowed, now), written + allowed
+        allowed = pacing.reports_allowed(paid_at, now)
+        paid_at, written = pacing.after_reports(paid_at, allowed, now), written + allowed
     assert 240 <= written <= 265

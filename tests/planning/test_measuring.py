@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from mergebot.planning.building.measuring import first_starts, heeded_plan, runners_taken
-from mergebot.planning.building.verdicts import Report
+from mergebot.planning.ci.experience import first_starts, heeded_plan, runners_taken
+from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
 from mergebot.planning.model import Job
 

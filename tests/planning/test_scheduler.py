@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from mergebot.planning.building.experience import Experience, JobRecord
+from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Change
 from mergebot.planning.scheduler import Policy, Snapshot, Standing, plan
 from mergebot.replay.history import Departure, Run

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mergebot.planning.building.experience import Experience, JobRecord
+from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Evidence, Job, Outcome, Result
 from mergebot.planning.scheduler import Policy, Retry, Standing, plan
 from tests.planning.test_scheduler import MINUTES, snapshot, workload

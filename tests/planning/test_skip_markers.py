@@ -1,6 +1,6 @@
 import pytest
 
-from mergebot.planning.wording.composing import for_one_push
+from mergebot.planning.commit_messages import for_one_push
 
 
 @pytest.mark.parametrize(

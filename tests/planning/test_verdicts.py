@@ -1,9 +1,9 @@
 from dataclasses import replace
 
-from mergebot.planning.building.verdicts import Report
+from mergebot.planning.admission import outcomes_on
+from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
 from mergebot.planning.model import Job
-from mergebot.planning.pulls.eligibility import outcomes_on
 
 ACTIONS = 15368
 UNIT = Job("unit")

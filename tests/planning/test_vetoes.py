@@ -1,8 +1,8 @@
 import pytest
 
-from mergebot.planning.building import vetoes
-from mergebot.planning.building.verdicts import Report, Timeouts, judge_build
-from mergebot.planning.building.wildcards import expectation
+from mergebot.planning.ci import vetoes
+from mergebot.planning.ci.verdicts import Report, Timeouts, judge_build
+from mergebot.planning.ci.vetoes import expectation
 from mergebot.planning.facts import Check, CommitChecks, RequiredCheck, WorkflowRun
 from mergebot.planning.model import Job
 

@@ -5,12 +5,17 @@ from dataclasses import replace
 import pytest
 
 from mergebot.config import ConfigError, read_config
+from mergebot.planning.commit_messages import (
+    MOST_TEXT,
+    History,
+    Person,
+    Written,
+    draft,
+    linked_issues,
+    without_comments,
+)
 from mergebot.planning.facts import MessageSettings, PullRequest, Repository
 from mergebot.planning.model import Method
-from mergebot.planning.wording.composing import draft
-from mergebot.planning.wording.credits import MOST_TEXT, History, Person, Written
-from mergebot.planning.wording.links import linked_issues
-from mergebot.planning.wording.prose import without_comments
 from tests.world.git import git
 
 SHOP = Repository(1, "acme/shop", "main", "", "https://github.com/acme/shop", frozenset(Method))

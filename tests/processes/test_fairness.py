@@ -7,7 +7,7 @@ import pytest
 from sqlmodel import Session, update
 
 from mergebot.engine import Bot
-from mergebot.engine.runtimes.runtime import Runtime, Turns
+from mergebot.engine.runtime import Runtime, Turns
 from mergebot.settings import Settings
 from mergebot.store import open_database
 from mergebot.store.tables import QueueRow, RepositoryRow

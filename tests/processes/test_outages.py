@@ -4,7 +4,7 @@ import signal
 
 import psycopg
 
-from mergebot.engine.runtimes.distributed import QUEUE, WakeUps
+from mergebot.engine.distributed import QUEUE, WakeUps
 from mergebot.store.postgres import Lock
 from tests import services
 from tests.acceptance.shell import wait_until

@@ -4,7 +4,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from mergebot.cli import main, service
-from mergebot.engine.runtimes.distributed import WakeUps
+from mergebot.engine.distributed import WakeUps
 from tests.services import free_port
 
 POSTGRES = f"postgresql://bot:hunter2@127.0.0.1:{free_port()}/bot"

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from mergebot.chaos.mischief import BOT, Killed, kind_of
 from mergebot.cli import main
-from mergebot.engine.landing.outcomes import Outcomes
+from mergebot.engine.outcomes import Outcomes
 from mergebot.git import Mirror, PushOutcome, PushResult
 from mergebot.github import Repo
 from mergebot.sandbox import Fault, Injection

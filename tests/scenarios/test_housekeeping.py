@@ -3,7 +3,7 @@
 import pytest
 from sqlmodel import Session, select
 
-from mergebot.engine.waking import housekeeping
+from mergebot.engine import housekeeping
 from mergebot.sandbox.webhooks import Attempt
 from mergebot.store import retention
 from mergebot.store.tables import BuildRow, EffectRow, EvidenceRow, LandingRow, SightingRow, TranscriptRow

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from mergebot.cli import main
-from mergebot.engine.building import failures
+from mergebot.engine import results
 from tests.world.actions import Run, junit
 from tests.world.git import git
 from tests.world.world import CONFIG
@@ -57,7 +57,7 @@ def test_a_quarantined_test_is_waived_shown_certified_and_audited(world):
     ids=["no report", "no failing test", "another test", "malformed", "huge"],
 )
 def test_nothing_is_waived_unless_whole_reports_account_for_the_failure(world, monkeypatch, uploads):
-    monkeypatch.setattr(failures, "_MOST_BYTES", 1000)
+    monkeypatch.setattr(results, "_MOST_BYTES", 1000)
     world.configure(config(world))
     [change] = world.queue("Change")
 

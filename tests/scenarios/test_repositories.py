@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from mergebot.engine import mirrors
+from mergebot.engine import sweeps
 from mergebot.github import OutOfReach
 from mergebot.sandbox.faults import Fault, Injection
 from tests.world.ci import BOT
@@ -214,7 +214,7 @@ def test_a_queue_that_loses_its_app_with_a_landing_in_flight_goes_on_when_it_is_
 
 def test_a_deleted_repository_s_mirror_goes_and_its_namesake_starts_afresh(world):
     world.queue("Change")
-    mirror = mirrors.path_of(world.settings.data_dir, world.api("GET", "")["id"])
+    mirror = sweeps.path_of(world.settings.data_dir, world.api("GET", "")["id"])
 
     world.api("DELETE", "")
     world.settle()

@@ -8,8 +8,7 @@ import pytest
 from mergebot.engine.base import Base
 from mergebot.git import notes_ref
 from mergebot.github import Repo, Unavailable
-from mergebot.planning import limits
-from mergebot.planning.pulls import rationing
+from mergebot.planning import limits, pacing
 from mergebot.planning.scheduler import planner
 from tests.world.crowds import label_at_once, metered, open_many, report_checks
 from tests.world.git import git
@@ -22,7 +21,7 @@ def short_front(monkeypatch):
     """So that a dozen pull requests are a long queue."""
     monkeypatch.setattr(planner, "_HORIZON", (2, 2))
     for name, value in {"FRONT": 2, "READS_A_PASS": 3, "READS_A_PUSH": 1, "REPORTS_AT_ONCE": 2}.items():
-        monkeypatch.setattr(rationing, name, value)
+        monkeypatch.setattr(pacing, name, value)
 
 
 def in_the_queue(world):
@@ -80,7 +79,7 @@ def test_a_pass_and_a_landing_do_no_more_for_a_longer_queue(world, short_front, 
     def lengthen(count):
         label_at_once(world, [*open_many(world, count), *open_many(world, count, draft=True)])
 
-    monkeypatch.setattr(rationing, "REPORTS_AT_ONCE", 100)
+    monkeypatch.setattr(pacing, "REPORTS_AT_ONCE", 100)
     world.configure("jobs: {unit: {}}\nbatches: {size: 1}")
     lengthen(4)
     short = costs()
@@ -126,7 +125,7 @@ def test_a_mass_withdrawal_builds_nothing_that_is_withdrawn_and_is_reported_at_t
             pull.unlabel()
 
     assert world.ci.started() == built
-    assert len(world.writes("check_run_edit")) - edits <= 2 * rationing.FRONT + rationing.REPORTS_AT_ONCE
+    assert len(world.writes("check_run_edit")) - edits <= 2 * pacing.FRONT + pacing.REPORTS_AT_ONCE
     for _ in range(3):
         world.wait(minutes=1)
     assert {pull.status for pull in pulls} == {"Taken out of the queue"}
@@ -148,7 +147,7 @@ def test_the_last_of_the_hours_requests_go_to_the_front_and_to_what_is_urgent(wo
     world.configure("jobs: {unit: {}}\npriority_labels: [urgent]\nbatches: {size: 1}")
     first, second, *back, urgent = open_many(world, 6)
     world.enqueue(first, second)
-    monkeypatch.setattr(rationing, "RESERVE", 1.0)
+    monkeypatch.setattr(pacing, "RESERVE", 1.0)
 
     label_at_once(world, [*back, urgent])
     assert in_the_queue(world) == [first, second]
@@ -158,7 +157,7 @@ def test_the_last_of_the_hours_requests_go_to_the_front_and_to_what_is_urgent(wo
     assert in_the_queue(world)[0] == urgent
     assert back[-1] not in in_the_queue(world)
 
-    monkeypatch.setattr(rationing, "RESERVE", 0.0)
+    monkeypatch.setattr(pacing, "RESERVE", 0.0)
     world.wait(minutes=1)
     assert in_the_queue(world) == [urgent, second, *back]
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from sqlalchemy import event
 from sqlmodel import Session, select, update
 
-from mergebot.engine.runtimes.runtime import Runtime
-from mergebot.engine.waking import router, sweeps
+from mergebot.engine import router, sweeps
+from mergebot.engine.runtime import Runtime
 from mergebot.github import App
 from mergebot.store.tables import RepositoryRow
 from webhooks import Delivery, Inbox

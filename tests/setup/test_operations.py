@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from mergebot.cli import main
-from mergebot.engine.runtimes.process import try_to_lock
+from mergebot.engine.runtime import try_to_lock
 from mergebot.store import open_database, sessions
 from mergebot.web import create_app
 

@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, func, select, update
 
-from mergebot.engine.waking import router, sweeps
+from mergebot.engine import router, sweeps
 from mergebot.planning.facts import Repository
 from mergebot.store import lease, open_database, postgres
 from mergebot.store.queues import ensure_queue

@@ -1,10 +1,11 @@
 from sqlalchemy import event
 from sqlmodel import Session, select
 
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.store.boards import Change
 from mergebot.store.places import set_places
-from mergebot.store.tables import EntryRow, EntryState, QueueRow
+from mergebot.store.tables import EntryRow, QueueRow
 from mergebot.web.dashboard.picture import draw
 from tests.web.visitor import SHOP, Visitor
 

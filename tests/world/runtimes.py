@@ -4,7 +4,7 @@ from concurrent.futures import wait
 from functools import cache
 from queue import SimpleQueue
 
-from mergebot.engine.runtimes.runtime import Runtime
+from mergebot.engine.runtime import Runtime
 from tests import services
 
 
@@ -47,7 +47,7 @@ class OverCelery:
 
 @cache
 def _celery_worker():
-    from mergebot.engine.runtimes.distributed import WakeUps
+    from mergebot.engine.distributed import WakeUps
 
     wake_ups, woken = WakeUps(services.shared_redis().url), SimpleQueue()
     wake_ups.listen(lambda: woken.put(None))

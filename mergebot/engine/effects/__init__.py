@@ -1,20 +1,30 @@
 """Writes to GitHub. Each happens once, or is reported as uncertain."""
 
 from mergebot.engine.effects.ci import CancelRun, DeleteBuildRef, PushBuild, RerunFailedJobs
-from mergebot.engine.effects.doubts import flag_uncertain, rule_out, watch, watched
 from mergebot.engine.effects.effect import Effect
 from mergebot.engine.effects.landing import FenceLanding, LandByMerge, LandByPush, PublishCertificate
-from mergebot.engine.effects.protocol import ended, perform, perform_together, recall
+from mergebot.engine.effects.protocol import (
+    ended,
+    flag_uncertain,
+    perform,
+    perform_together,
+    recall,
+    rule_out,
+    watch,
+    watched,
+)
 from mergebot.engine.effects.pull_request import (
     ClosePullRequest,
     Comment,
     CreateCheckRun,
     CreateReport,
     EditCheckRun,
+    EndOldCheckRun,
     RemoveLabel,
     RestoreLabel,
+    Retarget,
+    poll_merge,
 )
-from mergebot.engine.effects.stacks import EndOldCheckRun, Retarget, poll_merge
 
 __all__ = [
     "CancelRun",

@@ -2,12 +2,12 @@
 
 from mergebot.engine.context import Context
 from mergebot.engine.effects.effect import Answer, Push, Repeat, Request
-from mergebot.engine.effects.stacks import ACCEPTED
-from mergebot.engine.landing.holding import last_call
+from mergebot.engine.effects.pull_request import ACCEPTED
+from mergebot.engine.holding import last_call
 from mergebot.git import RefUpdate, notes_ref
 from mergebot.github import Refused, Unavailable
+from mergebot.planning.commit_messages import Message
 from mergebot.planning.model import Method
-from mergebot.planning.wording.composing import Message
 from mergebot.store.tables import EffectState
 
 

@@ -2,15 +2,14 @@
 
 from abc import abstractmethod
 
-from sqlmodel import col, select, update
-
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import Repeat, Request
-from mergebot.engine.effects.protocol import perform
-from mergebot.planning.pulls.authorisation import last_label
+from mergebot.engine.effects.effect import Answer, Repeat, Request
+from mergebot.engine.effects.protocol import perform, record_answers
+from mergebot.planning.authorisation import last_label
 from mergebot.planning.status import Status
 from mergebot.planning.text import clipped
-from mergebot.store.tables import EffectRow, EffectState, EntryRow, EntryState, HintRow, Topic
+from mergebot.store import entries
+from mergebot.store.tables import EffectRow, EffectState, HintRow, Topic
 
 
 class _Create(Request):
@@ -140,8 +139,7 @@ class EditCheckRun(Request):
 
     def review(self, context: Context, record: EffectRow) -> None:
         if self.read_back(context) is not None:  # if a newer edit was made, this one has come late and undone it
-            overwritten = (col(EntryRow.id) == self.entry, col(EntryRow.shown) != self.status.fingerprint)
-            context.journal.save(update(EntryRow).where(*overwritten).values(shown="", settled=False))
+            context.journal.save(entries.show_anew(self.entry, unless_shown=self.status.fingerprint))
 
 
 class RemoveLabel(Request):
@@ -165,8 +163,7 @@ class RemoveLabel(Request):
         if label is None or label.event.id <= self.label_event or not label.removed_by_bot:
             return
         # It may have come late, and taken away a newer label before the bot had seen that one.
-        newer = {"repository": context.queue.repository, "number": self.number, "label_event": label.event.id}
-        if not context.journal.all(select(EntryRow).filter_by(**newer)):
+        if all(one.label_event != label.event.id for one in entries.of_pull_request(context.journal, self.number)):
             hint = HintRow(queue=context.queue.id, topic=Topic.LABEL, number=self.number, name=self.label.casefold())
             context.journal.save(hint)
 
@@ -188,8 +185,7 @@ class RestoreLabel(Request):
 
     def review(self, context: Context, record: EffectRow) -> None:
         if self.read_back(context) is not None:  # if the entry has ended since, the label must come off again
-            ended = (col(EntryRow.id) == self.entry, col(EntryRow.state) != EntryState.LANDED)
-            context.journal.save(update(EntryRow).where(*ended).values(settled=False))
+            context.journal.save(entries.unlabel_anew(self.entry))
 
 
 class ClosePullRequest(Request):
@@ -204,3 +200,51 @@ class ClosePullRequest(Request):
     def read_back(self, context: Context) -> str | None:
         pull = context.repo.pull(self.number)
         return "" if pull and not pull.open else None
+
+
+# Effects that only stacks need.
+
+
+ACCEPTED = "accepted as "
+
+_LONGEST_PENDING = 60 * 60.0
+_POLL = 15.0
+
+
+class Retarget(Request):
+    number: int
+    old: str
+    new: str
+
+    def describe(self) -> str:
+        return f"change the base from {self.old} to {self.new}"
+
+    def request(self, context: Context) -> None:
+        context.repo.retarget(self.number, self.new)
+
+    def read_back(self, context: Context) -> str | None:
+        """If somebody has given it yet another base, that must stay."""
+        pull = context.repo.pull(self.number)
+        return "" if pull and pull.base != self.old else None
+
+
+class EndOldCheckRun(EditCheckRun):
+    """The one on a head that GitHub has rebased."""
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        """However late it comes, it undoes nothing."""
+
+
+def poll_merge(context: Context, key: str, begun_at: float) -> None:
+    """Ask after a merge that GitHub has accepted for later. Only this can show that it failed."""
+    record, now = context.journal.find(EffectRow, key), context.clock()
+    if not (record and record.number and record.state == EffectState.UNKNOWN and record.detail.startswith(ACCEPTED)):
+        return
+    merge = context.repo.later_merge(record.number, record.detail.removeprefix(ACCEPTED))
+    if merge and merge.status == "pending" and now < begun_at + _LONGEST_PENDING:
+        record.sent_at = max(record.sent_at, now - min(_POLL, context.in_flight / 2))  # it is still in flight
+        context.journal.save(record)
+    elif merge and (merge.sha or merge.status == "failed"):
+        record.doubted = False  # it was sent once, and has been answered
+        answer = Answer(EffectState.DONE, merge.sha) if merge.sha else Answer(EffectState.REFUSED, merge.message)
+        record_answers(context, [record], [answer])

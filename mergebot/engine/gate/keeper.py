@@ -1,26 +1,99 @@
-"""The gate as a pass sees it: an obstacle, judged whenever a pull request is read."""
+"""The gate as a pass sees it: the facts that `planning.gate` judges a change by, and the `run-twice` label."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
+from mergebot.engine import effects
 from mergebot.engine.base import Base
-from mergebot.engine.building.builds import Builds
-from mergebot.engine.context import Context
+from mergebot.engine.builds import Builds
+from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.gate import tasks
-from mergebot.engine.gate.on_request import OnRequest
-from mergebot.engine.gate.people import approver_of, clearance_of, waiver_of
+from mergebot.engine.gate.steps import could_not_tell
 from mergebot.engine.gate.verifications import Verifications
 from mergebot.planning import gate
+from mergebot.planning.authorisation import Label, Sighting, last_label
 from mergebot.planning.certificate import Clearance, GateWaiver
 from mergebot.planning.facts import PullRequest
-from mergebot.planning.text import link
-from mergebot.store.tables import EntryRow, VerificationRow, VerificationState
+from mergebot.planning.gate import FORK_MUST_WAIT, RUN_TWICE
+from mergebot.planning.lifecycles import VerificationState
+from mergebot.planning.reasons import Reason
+from mergebot.planning.text import code
+from mergebot.store import entries, queues
+from mergebot.store.tables import EntryRow, HintRow, Topic, VerificationRow
 
-_AT_ONCE = 10  # verifications of one pull request
-_MET = (VerificationState.VERIFIED, VerificationState.UNEXERCISED)
-_ADVICE = {
-    VerificationState.FAILED: "Its report, in a check run of its own, has the remedy. Push a fix.",
-    VerificationState.INCONCLUSIVE: "To try again, remove the label and add it anew.",
-}
+
+class GateFacts(gate.Facts):
+    """It also carries out the gate's intents, which name what it has gathered."""
+
+    def __init__(
+        self, context: Context, base: Base, entry: EntryRow, pull: PullRequest, verifications: Verifications
+    ) -> None:
+        self._context, self._base, self._entry, self._verifications = context, base, entry, verifications
+        self.pull, self.labelled_by, self.solo = pull, entry.actor, base.config.gate.solo
+
+    @cached_property
+    def approver(self) -> str:
+        return approver_of(self._context, self.pull)
+
+    @cached_property
+    def waiver(self) -> GateWaiver | None:
+        context, entry = self._context, self._entry
+        seen = [Sighting(one.head, one.at) for one in entries.sightings(context.journal, entry.number)]
+        offered = gate.waivers(entry.head, context.repo.comments(entry.number), seen)
+        maintainers = set(filter(context.is_maintainer, {waiver.by for waiver in offered}))
+        return next((waiver for waiver in offered if waiver.by in maintainers), None)
+
+    @cached_property
+    def unverifiable(self) -> Sequence[Reason]:
+        return self._demands.blocks
+
+    def verifications(self) -> Sequence[gate.Verification]:
+        found = []
+        for task in self._demands.tasks:
+            names = task.workflows or task.unexercised if task.step is None else [task.step]
+            if row := self._row_of(task):
+                found.append(gate.Verification(task.subject, names, row.state, row.reason, row.url))
+            else:
+                impossible = None if task.step is None else tasks.no_verifier(self._context, self._base)
+                found.append(gate.Verification(task.subject, names, impossible=impossible))
+        return found
+
+    def under_way(self) -> Sequence[str]:
+        return [row.subject for row in self._open]
+
+    def keep(self, clearance: Clearance | None) -> None:
+        """Put it on the entry. A new waiver is stored at once, with its line of the transcript."""
+        entry, journal, before = self._entry, self._context.journal, self._entry.clearance
+        entry.gate = clearance.model_dump(mode="json") if clearance else {}
+        if clearance and (waiver := clearance.waiver) and not (before and before.waiver):
+            text = f"verification of {entry.head}, by {waiver.by}: {waiver.reason}"
+            journal.save(entry, journal.line("waived", text, entry.number))
+
+    def verify(self, subject: str) -> None:
+        entry, task = self._entry, next(task for task in self._demands.tasks if task.subject == subject)
+        row = self._row_of(task) or self._verifications.add(task, entry.number, entry.head, entry.label_event)
+        self._verifications.pursue(row, task.tree, self._base)
+
+    def stop(self, subject: str, why: str) -> None:
+        self._verifications.drop([row for row in self._open if row.subject == subject], why)
+
+    @cached_property
+    def _demands(self) -> tasks.Demands:
+        touch = self._base.gated(self.pull.head)
+        return tasks.demands(self._context, self._base, touch, self.pull.head) if touch else tasks.Demands()
+
+    @property
+    def _open(self) -> list[VerificationRow]:
+        ours = (self._entry.number, self._entry.label_event)
+        return [row for row in self._verifications.open if (row.number, row.request) == ours]
+
+    def _row_of(self, task: tasks.Task) -> VerificationRow | None:
+        return self._verifications.find(task, self.pull.number, self.pull.head, self._entry.label_event)
+
+
+def approver_of(context: Context, pull: PullRequest) -> str:
+    """An empty string if nobody's approval counts."""
+    return next(filter(context.is_writer, gate.approvers(pull, context.repo.all_reviews(pull.number))), "")
 
 
 class Gate:
@@ -32,32 +105,6 @@ class Gate:
     @property
     def busy(self) -> bool:
         return any(not row.settled for row in self.verifications.rows)
-
-    def obstacle(self, entry: EntryRow, pull: PullRequest, base: Base) -> str:
-        """Why it may not pass yet, or an empty string. Sets `entry.gate`, for the caller to store."""
-        touch = base.gated(pull.head)
-        if touch is None:
-            entry.gate = {}
-            self.verifications.drop(self._open(entry), "Its change to the control plane is gone.")
-            return ""
-        solo = gate.label_is_enough(pull, entry.actor, solo=base.config.gate.solo)
-        approver = entry.actor if solo else approver_of(self._context, pull)
-        demands = tasks.demands(self._context, base, touch, pull.head)
-        known = [
-            (task, self.verifications.find(task, pull.number, pull.head, entry.label_event)) for task in demands.tasks
-        ]
-        unmet = [(task, row) for task, row in known if row is None or row.state not in _MET]
-        waiver = self._waiver(entry, needed=bool(unmet or demands.blocks))
-        entry.gate = Clearance(approved_by=approver, solo=solo, waiver=waiver).model_dump(mode="json")
-        if waiver or (pull.from_fork and not approver):
-            unmet, demands.blocks = [], []
-        wanted = {task.subject for task, _ in unmet}
-        unwanted = [row for row in self._open(entry) if row.subject not in wanted]
-        self.verifications.drop(unwanted, "It is waived." if waiver else "It is not needed, or no longer approved.")
-        blocks, awaited = self._pursue(entry, unmet, base)
-        return gate.obstacle(
-            touch.paths, pull, approved=bool(approver), blocks=[*demands.blocks, *blocks], awaited=awaited
-        )
 
     def tidy(self, active: Mapping[int, EntryRow]) -> None:
         """Stop what no entry waits for, and put each new report on its pull request."""
@@ -79,38 +126,90 @@ class Gate:
         self.verifications.drop(self.verifications.open, "Its base branch is gone.")
         self.tidy({})
 
-    def _open(self, entry: EntryRow) -> list[VerificationRow]:
-        return [
-            row for row in self.verifications.open if (row.number, row.request) == (entry.number, entry.label_event)
-        ]
 
-    def _waiver(self, entry: EntryRow, *, needed: bool) -> GateWaiver | None:
-        before = clearance_of(entry)
-        if before and before.waiver:
-            return before.waiver
-        waiver = waiver_of(self._context, entry) if needed else None
-        if waiver:
-            entry.gate = Clearance(waiver=waiver).model_dump(mode="json")
-            journal, text = self._context.journal, f"verification of {entry.head}, by {waiver.by}: {waiver.reason}"
-            journal.save(entry, journal.line("waived", text, entry.number))
-        return waiver
+# The `run-twice` label. It asks for one report, which blocks nothing, and is taken off when that is there.
 
-    def _pursue(
-        self, entry: EntryRow, unmet: list[tuple[tasks.Task, VerificationRow | None]], base: Base
-    ) -> tuple[list[str], list[str]]:
-        """Returns why the change is blocked, and the names of what is still under way."""
-        blocks, awaited = [], []
-        # Those under way come first, so that any that end make room for the rest.
-        for task, row in sorted(unmet, key=lambda pair: pair[1] is None):
-            if row is None and task.step is not None and (lack := tasks.no_verifier(self._context, base)):
-                blocks.append(lack)
-                continue
-            if row is None and len(self._open(entry)) < _AT_ONCE:
-                row = self.verifications.add(task, entry.number, entry.head, entry.label_event)
-            if row and row.state == VerificationState.OPEN:
-                self.verifications.pursue(row, task.tree, base)
-            if row and row.state in _ADVICE:
-                blocks.append(f"{row.reason} {_ADVICE[row.state]} {link('See the run.', row.url)}".strip())
-            elif row is None or row.state not in _MET:
-                awaited += [*(task.workflows or task.unexercised)] if task.step is None else [task.step]
-        return sorted(set(blocks)), sorted(awaited)
+
+class OnRequest:
+    def __init__(self, context: Context, verifications: Verifications) -> None:
+        self._context, self._verifications = context, verifications
+
+    @property
+    def numbers(self) -> set[int]:
+        return {row.number for row in self._verifications.open if row.by_label}
+
+    def asking(self, hints: Iterable[HintRow], *, everything: bool) -> set[int]:
+        """The pull requests that may have the label."""
+        hinted = {hint.number for hint in hints if hint.name == RUN_TWICE}
+        if not everything:
+            return hinted
+        is_default = self._context.queue.base == self._context.repo.facts.default_branch
+        return hinted | self.numbers | set(self._context.repo.labelled(RUN_TWICE) if is_default else ())
+
+    def review(self, number: int, base: Base, active: Mapping[int, EntryRow]) -> None:
+        context = self._context
+        with context.isolated(f"#{number}"):
+            self._review(number, base, active.get(number))
+            return
+        again = context.clock() + RETRY_SECONDS
+        context.journal.save(
+            HintRow(queue=context.queue.id, topic=Topic.LABEL, number=number, name=RUN_TWICE, due_at=again)
+        )
+
+    def unlabel(self, row: VerificationRow) -> bool:
+        """Returns whether that labelling is undone."""
+        label = self._label(row.number)
+        if label is None or label.event.id != row.request:
+            return True
+        key = f"{row.key}/unlabel/0"
+        removal = effects.RemoveLabel(key=key, number=row.number, label=RUN_TWICE, label_event=row.request)
+        return effects.ended(effects.perform(self._context, removal))
+
+    def _label(self, number: int) -> Label | None:
+        label = last_label(self._context.repo.issue_events(number), RUN_TWICE, self._context.repo.login)
+        return None if label is None or label.removed or label.removed_by_bot else label
+
+    def _review(self, number: int, base: Base, entry: EntryRow | None) -> None:
+        context, queue = self._context, self._context.queue
+        pull = context.repo.pull(number)
+        label = self._label(number) if pull and (pull.open or pull.merged) and RUN_TWICE in pull.labels else None
+        wanted = (pull.head, label.event.id) if pull and label and pull.base == queue.base else None
+        rows = [row for row in self._verifications.open if row.by_label and row.number == number]
+        self._verifications.drop(
+            [row for row in rows if (row.head, row.request) != wanted], "It is no longer asked for."
+        )
+        if pull is None or label is None:
+            return
+        if pull.base != queue.base:
+            queues.hand_label_to(context.journal, pull.base, number, RUN_TWICE)
+        elif not context.mirror.fetch_commits([pull.head]):
+            self._pursue(pull, label, base, entry)
+
+    def _pursue(self, pull: PullRequest, label: Label, base: Base, entry: EntryRow | None) -> None:
+        context, verifications, request = self._context, self._verifications, label.event.id
+        merged = base.merge(base.tip, pull.head)
+        tree = merged if isinstance(merged, str) else ""
+        task = tasks.on_request(context, base, tree, request, pull.head)
+        row = verifications.find(task, pull.number, pull.head, request)
+        row = row or verifications.add(task, pull.number, pull.head, request, by_label=True)
+        if row.state != VerificationState.OPEN:
+            return
+        if not context.is_writer(label.event.actor):
+            lack = "is a bot" if context.lists(label.event.actor) else "has no write access"
+            refusal = f"Nothing ran: the label was added by {code(label.event.actor)}, who {lack}."
+            verifications.conclude(row, could_not_tell(refusal))
+        elif not tree and not row.builds:
+            verifications.conclude(row, could_not_tell("Nothing ran: it conflicts with the base branch."))
+        elif self._may_build(pull, base, entry, row):
+            verifications.pursue(row, tree, base)
+        elif row.builds:
+            verifications.conclude(row, could_not_tell("It was stopped: this fork's head is no longer approved."))
+        else:
+            note = effects.Comment(key=f"{row.key}/comment/fork", number=pull.number, text=FORK_MUST_WAIT)
+            effects.perform(context, note)
+
+    def _may_build(self, pull: PullRequest, base: Base, entry: EntryRow | None, row: VerificationRow) -> bool:
+        if not pull.from_fork or (pull.merged and row.builds):
+            return True
+        queued = entry is not None and entry.head == pull.head
+        return (queued and not base.gated(pull.head)) or bool(approver_of(self._context, pull))

@@ -2,20 +2,26 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from glob import escape
 from posixpath import normpath
+
+from sqlmodel import col, select
 
 from mergebot.actions.triggers import is_started
 from mergebot.config import CONFIG_PATH, Config, ConfigError, StepConfig, read_config
 from mergebot.config.definitions import definition_digest
-from mergebot.engine.base import Base
+from mergebot.engine.base import Base, Touch
 from mergebot.engine.context import Context
-from mergebot.engine.gate.plane import Touch
 from mergebot.footprint.control_plane import MOST_CHANGED, ControlPlane, selected
 from mergebot.footprint.workflows import FOLDER
 from mergebot.git.trees import with_entry
-from mergebot.planning.text import code
+from mergebot.planning.lifecycles import EntryState, VerificationState
+from mergebot.planning.reasons import Reason, Wait
+from mergebot.store.tables import EntryRow, VerificationRow
 
 _WORD = re.compile(r"""[^\s"'`;&|<>()=]+""")
 
@@ -35,17 +41,16 @@ class Task:
 @dataclass
 class Demands:
     tasks: list[Task] = field(default_factory=list)
-    blocks: list[str] = field(default_factory=list)  # why something cannot be verified at all
+    blocks: list[Reason] = field(default_factory=list)  # why something cannot be verified at all
 
 
 def demands(context: Context, base: Base, touch: Touch, head: str) -> Demands:
     if touch.changed is None:
-        return Demands(blocks=[f"It changes more than {MOST_CHANGED:,} files, too many to look through. Split it."])
+        return Demands(blocks=[Wait.GATE_TOO_MANY_FILES(limit=MOST_CHANGED)])
     try:
         config = config_in(context, touch.tree)
     except ConfigError as error:
-        problem = code(str(error).partition("\n")[0])
-        return Demands(blocks=[f"It would leave the config broken, so its steps cannot be read. Fix {problem}."])
+        return Demands(blocks=[Wait.GATE_BREAKS_CONFIG(problem=str(error).partition("\n")[0])])
     steps = [task for name, step in config.steps.items() if (task := _of_step(name, step, base.config, touch))]
     plane = base.plane.of(touch.tree)
     altered = [name for name in plane.workflows() if plane.is_altered(name, touch.changed)]
@@ -69,18 +74,15 @@ def config_in(context: Context, tree: str) -> Config:
     return read_config(context.mirror.read_file(tree, CONFIG_PATH) or b"")
 
 
-def no_verifier(context: Context, base: Base) -> str:
-    """Why the base cannot verify steps, or an empty string."""
+def no_verifier(context: Context, base: Base) -> Reason | None:
+    """Why the base cannot verify steps."""
     path = f"{FOLDER}/{base.config.gate.workflow}"
     workflow = context.mirror.read_file(base.tip, path)
     if workflow is None:
-        return (
-            f"Its steps cannot be verified: the base has no {code(path)}, and a change never brings its own. "
-            "Land mergebot's `config/workflows/verify.yml` under that name first, in a pull request of its own."
-        )
+        return Wait.GATE_NO_VERIFIER(path=path)
     if not is_started(workflow, f"mergebot/{context.queue.base}/verify-0", [CONFIG_PATH]):
-        return f"Its steps cannot be verified: have the base's {code(path)} run on pushes to `mergebot/**/verify-*`."
-    return ""
+        return Wait.GATE_IDLE_VERIFIER(path=path)
+    return None
 
 
 def verifying_tree(context: Context, base: Base, tree: str) -> str:
@@ -123,3 +125,56 @@ def _storable(names: Iterable[str]) -> list[str]:
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+# The jobs that may not be run again by themselves: a second run of their steps might do harm.
+
+
+def unverified(context: Context, base: Base, jobs: Collection[str], entries: Iterable[EntryRow] = ()) -> dict[str, str]:
+    """For some of these jobs, a step with outside effects whose definition is not verified.
+
+    A build runs its own tree's definition, so those that queued changes bring count as well as the base's.
+    """
+    merged = [base.merge(base.tip, one.head) for one in entries if one.gate and one.state == EntryState.QUEUED]
+    return _among(context, _configs(context, base, [tree for tree in merged if isinstance(tree, str)]), jobs)
+
+
+def unverified_in(context: Context, base: Base, tree: str) -> dict[str, str]:
+    """The same for all the jobs of one tree, those that only its own config names included."""
+    configs = _configs(context, base, [tree])
+    return _among(context, configs, {*base.survey_of(tree).jobs, *(configs[-1].jobs.keys() - base.config.jobs.keys())})
+
+
+def _configs(context: Context, base: Base, trees: Iterable[str]) -> list[Config]:
+    configs = [base.config]
+    for tree in trees:
+        with suppress(ConfigError):
+            configs.append(config_in(context, tree))
+    return configs
+
+
+def _among(context: Context, configs: Collection[Config], jobs: Collection[str]) -> dict[str, str]:
+    runs = sorted({(job, step) for config in configs for job, keys in config.jobs.items() for step in keys.steps})
+    doubted = {step for step in {step for _, step in runs} if not all(_is_safe(context, one, step) for one in configs)}
+    return {job: step for entry, step in runs if step in doubted for job in jobs if _is_made_from(entry, job)}
+
+
+def _is_made_from(entry: str, job: str) -> bool:
+    """A job's name has its package filled in, and its workflow added if it has a namesake."""
+    pattern = "*".join(map(escape, entry.split("{package}")))
+    return fnmatchcase(job, pattern) or fnmatchcase(job, f"{pattern} (*.y*ml)")
+
+
+def _is_safe(context: Context, config: Config, name: str) -> bool:
+    """The latest answer decides. A waiver is none."""
+    step = config.steps.get(name)
+    if step is None or not step.has_outside_effects:
+        return True
+    answers = (
+        select(VerificationRow.state)
+        .where(VerificationRow.repository == context.queue.repository)
+        .where(VerificationRow.definition == definition_digest(name, step))
+        .where(col(VerificationRow.state).in_([VerificationState.VERIFIED, VerificationState.FAILED]))
+    )
+    latest = context.journal.all(answers.order_by(col(VerificationRow.id).desc()).limit(1))
+    return latest == [VerificationState.VERIFIED]

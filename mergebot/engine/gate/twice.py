@@ -9,13 +9,13 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mergebot.engine.gate.archives import Unopened, files_in
-from mergebot.engine.gate.verdict import Verdict, could_not_tell
+from mergebot.engine.gate.steps import Unopened, Verdict, could_not_tell, files_in
 from mergebot.github import Repo
 from mergebot.planning.facts import Artifact
-from mergebot.planning.samples import Sample
+from mergebot.planning.gate import Sample
+from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.text import code, listed
-from mergebot.store.tables import BuildRow, VerificationRow, VerificationState
+from mergebot.store.tables import BuildRow, VerificationRow
 from mergebot.verification.explain import Hints, RunHints, compare_trees
 from mergebot.verification.model import Cause, Finding, Output, Question, Report, Run
 from mergebot.verification.remedies import finding

@@ -11,22 +11,21 @@ from dataclasses import asdict
 from sqlmodel import col, func, select
 
 from mergebot.engine import effects
+from mergebot.engine.advice import refused_build
+from mergebot.engine.attempts import jobs_of, push_of
 from mergebot.engine.base import Base
-from mergebot.engine.building.attempts import jobs_of, push_of
-from mergebot.engine.building.builds import Builds
+from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.gate import steps, twice
-from mergebot.engine.gate.retries import unverified_in
-from mergebot.engine.gate.tasks import Task, verifying_tree
-from mergebot.engine.gate.verdict import Verdict, check_name, check_run, could_not_tell
-from mergebot.engine.telling.advice import refused_build
-from mergebot.planning.building.pacing import builds_may_start_at
-from mergebot.planning.gate import RUN_TWICE
+from mergebot.engine.gate.steps import Verdict, check_name, check_run, could_not_tell
+from mergebot.engine.gate.tasks import Task, unverified_in, verifying_tree
+from mergebot.planning.gate import RUN_TWICE, Sample, sample
+from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.messages import gate_message
 from mergebot.planning.model import Job
-from mergebot.planning.samples import Sample, sample
+from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.text import listed
-from mergebot.store.tables import BuildRow, BuildState, EffectState, HintRow, Topic, VerificationRow, VerificationState
+from mergebot.store.tables import BuildRow, BuildState, EffectState, HintRow, Topic, VerificationRow
 
 
 class Verifications:

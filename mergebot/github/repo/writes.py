@@ -8,11 +8,11 @@ from pydantic import BaseModel
 from mergebot.github import wire
 from mergebot.github.errors import Refused
 from mergebot.github.repo.reach import GONE, Reach, quoted
+from mergebot.planning.commit_messages import Message
 from mergebot.planning.facts import (
     OWN_CHECK,
 )
 from mergebot.planning.model import Method
-from mergebot.planning.wording.composing import Message
 
 
 class _Merged(BaseModel):

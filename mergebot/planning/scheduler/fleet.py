@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from mergebot.planning.building.experience import Experience
+from mergebot.planning.ci.experience import Experience
 from mergebot.planning.model import Build, Outcome
 
 

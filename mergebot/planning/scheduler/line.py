@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 
 from mergebot.planning.model import Change, Conflict, Digests, Survey
 from mergebot.planning.rule import footprint, proof
-from mergebot.planning.scheduler.base_health import BaseHealth
-from mergebot.planning.scheduler.budget import Budget
 from mergebot.planning.scheduler.fleet import Costs, Running
-from mergebot.planning.scheduler.steps import Snapshot, Trouble
-from mergebot.planning.scheduler.suspicion import LIKELY, Suspicion
+from mergebot.planning.scheduler.steps import Budget, Snapshot, Trouble
+from mergebot.planning.scheduler.suspicion import LIKELY, BaseHealth, Suspicion
 
 
 @dataclass(eq=False, slots=True)

@@ -1,19 +1,19 @@
 """One plan: put the changes in line, improve the line, and say what follows from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mergebot.planning.model import Change, Conflict
-from mergebot.planning.scheduler import admission, ordering, placing
+from mergebot.planning.reasons import Ejection
+from mergebot.planning.scheduler import ordering, runners
 from mergebot.planning.scheduler.batching import Batcher
 from mergebot.planning.scheduler.fleet import Costs, Fleet, Running
 from mergebot.planning.scheduler.forecast import Forecast
-from mergebot.planning.scheduler.inquiries import LEAST_BLAME, Inquiries
 from mergebot.planning.scheduler.line import Line, Stop, Surveys
+from mergebot.planning.scheduler.ordering import dependencies_first
 from mergebot.planning.scheduler.places import Place, Standing
-from mergebot.planning.scheduler.precedence import dependencies_first
+from mergebot.planning.scheduler.runners import LEAST_CHANCE
 from mergebot.planning.scheduler.steps import Eject, Land, Plan, RetireBuild, Snapshot, StartBuild
-from mergebot.planning.scheduler.trials import Trials
-from mergebot.planning.text import listed
+from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
 
 _HORIZON = (50, 200)  # how many changes are planned, each at the cost of merges: `runners`, within these bounds
 _STUCK = (Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.CLASH, Standing.HELD_UP)  # these take up none of it
@@ -47,7 +47,7 @@ class _Planner:
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
         self._build([*line.suspects, *line.stops])
         self._wake(self._trials.wake_at)
-        self._plan.places = placing.places(line, order, far_back, self._overdue, self._now)
+        self._plan.places = _places(line, order, far_back, self._overdue, self._now)
         if far_back and (self._plan.eject or _stuck(self._plan.places) - _stuck(self._queue.places)):
             self._wake(self._now)  # there is room for more of the queue
         return self._plan
@@ -106,9 +106,7 @@ class _Planner:
         conflict = self._queue.preview((change,))
         if change.after or not isinstance(conflict, Conflict):  # what lands before it may settle the conflict
             return False
-        reason = "It shares no history with the base branch."
-        if conflict.paths:
-            reason = f"It conflicts with the base branch in {listed(conflict.paths)}."
+        reason = Ejection.CONFLICTS(paths=conflict.paths) if conflict.paths else Ejection.UNRELATED()
         self._plan.eject.append(Eject(change, reason))
         return True
 
@@ -129,9 +127,9 @@ class _Planner:
         fleet = Fleet(self._policy.runners, [one for one in self._running if not needed.isdisjoint(one.left)])
         stops = [Stop.of_the_base(self._trials.wanted), *inquiries.wanted, *stops]
         stops = [stop for stop in stops if not stop.out_of_retries]
-        self._wake(admission.hold_back_the_perishable(stops, self._queue.base.jobs, self._costs, self._now))
-        wanted = admission.requests(stops, self._costs, troubled, divisible=self._queue.experience.reads_plan)
-        for stop, jobs in admission.admit(wanted, fleet, self._costs, self._overdue).items():
+        self._wake(runners.hold_back_the_perishable(stops, self._queue.base.jobs, self._costs, self._now))
+        wanted = runners.requests(stops, self._costs, troubled, divisible=self._queue.experience.reads_plan)
+        for stop, jobs in runners.admit(wanted, fleet, self._costs, self._overdue).items():
             self._start(stop, jobs)
 
     def _start(self, stop: Stop, jobs: Iterable[str]) -> None:
@@ -163,3 +161,56 @@ def _with_others_in_place(stops: Sequence[Stop], order: Sequence[Change]) -> lis
     for change in order:
         furthest = max(furthest, ranks.setdefault(change.number, furthest + 0.5) // 1)
     return sorted(order, key=lambda change: ranks[change.number])
+
+
+# From the finished line to a place for each change.
+
+
+def _places(
+    line: Line, order: Sequence[Change], far_back: Sequence[Change], overdue: Callable[[Change], bool], now: float
+) -> list[Place]:
+    found = {change.number: Place(change.number, Standing.CLASH) for change in line.clashing}
+    found |= {change.number: Place(change.number, Standing.HELD_UP) for change in line.held_up}
+    for suspect in line.suspects:
+        [change] = suspect.changes
+        standing, behind = _standing_aside(suspect), _numbers(suspect.ahead)
+        found[change.number] = Place(change.number, standing, behind=behind, base_fails=suspect.base_fails)
+    for index, stop in enumerate(line.stops):
+        overlapping = [later for later in line.stops[index + 1 :] if not later.jobs.isdisjoint(stop.jobs)]
+        for change in stop.changes:
+            found[change.number] = Place(
+                change.number,
+                _standing(stop),
+                now + stop.lands_in,
+                behind=_numbers(stop.ahead),
+                batch=_numbers(one for one in stop.changes if one is not change),
+                passed=_numbers(
+                    one for later in overlapping for one in later.changes if one.queued_at < change.queued_at
+                ),
+                urgent=change.priority > 0,
+                overdue=overdue(change),
+            )
+    # The rest of a long queue is taken to move at the pace of its front.
+    last = max((stop.lands_in for stop in line.stops), default=0.0)
+    return [found[change.number] for change in order if change.number in found] + [
+        Place(change.number, Standing.FAR_BACK, now + last * (1 + count / max(1, len(order))))
+        for count, change in enumerate(far_back, 1)
+    ]
+
+
+def _standing_aside(suspect: Stop) -> Standing:
+    if suspect.base_fails:
+        return Standing.MAY_BE_THE_FIX if suspect.lacks else Standing.BASE_FAILS
+    return Standing.NO_RETRIES if suspect.out_of_retries and not suspect.setback else Standing.SUSPECT
+
+
+def _standing(stop: Stop) -> Standing:
+    if not stop.lacks:
+        return Standing.PROVEN
+    if not stop.unstarted:
+        return Standing.BUILDING
+    return Standing.UNLIKELY if stop.chance < LEAST_CHANCE else Standing.NO_RUNNERS
+
+
+def _numbers(changes: Iterable[Change]) -> tuple[int, ...]:
+    return tuple([change.number for change in changes])

@@ -1,10 +1,12 @@
 """What the scheduler is told, and what it answers."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mergebot.planning.building.experience import Experience
+from mergebot.planning.ci.experience import Experience
 from mergebot.planning.model import Build, Change, Conflict, Digests, Result, Survey
+from mergebot.planning.reasons import Reason
 from mergebot.planning.rule import Latest
 from mergebot.planning.scheduler.places import Place
 
@@ -79,8 +81,7 @@ class Land:
 @dataclass(frozen=True)
 class Eject:
     change: Change
-    reason: str
-    url: str = ""
+    reason: Reason
     failure: Trouble | None = None  # if a job has failed for good
     again: bool = False  # that was known before it was labelled, so nothing was built
 
@@ -94,3 +95,23 @@ class Plan:
     retire: list[RetireBuild] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)  # one for each change that is not ejected, in order
     wake_at: float | None = None
+
+
+# How many retries are left, so that no retry storm can take the CI fleet.
+
+
+class Budget:
+    """It counts builds, for each author and for the queue, over the last hour."""
+
+    def __init__(self, spent: Sequence[Retry], policy: Policy, now: float) -> None:
+        recent = [retry for retry in spent if now < retry.at + BUDGET_SECONDS]
+        self._policy, self._spent, self._total = policy, Counter(retry.author for retry in recent), len(recent)
+        self.refills_at = min((retry.at for retry in recent), default=now) + BUDGET_SECONDS
+
+    def allows(self, author: str) -> bool:
+        by_author = bool(author) and self._spent[author] >= self._policy.retries_per_author
+        return not by_author and self._total < self._policy.retries_per_queue
+
+    def spend(self, author: str) -> None:
+        self._spent[author] += 1
+        self._total += 1

@@ -7,10 +7,9 @@ from mergebot.store.tables.builds import (
     FlakeRow,
     RetryRow,
     VerificationRow,
-    VerificationState,
 )
 from mergebot.store.tables.effects import EffectRow, EffectState, TranscriptRow
-from mergebot.store.tables.entries import EntryRow, EntryState, LandingRow, LandingState, SightingRow
+from mergebot.store.tables.entries import EntryRow, LandingRow, LandingState, SightingRow
 from mergebot.store.tables.people import OrderRow, OrderState, SessionRow
 from mergebot.store.tables.queues import Absence, ChoreRow, HintRow, QueueRow, RepositoryRow, Topic
 
@@ -22,7 +21,6 @@ __all__ = [
     "EffectRow",
     "EffectState",
     "EntryRow",
-    "EntryState",
     "EvidenceRow",
     "FlakeRow",
     "HintRow",
@@ -38,5 +36,4 @@ __all__ = [
     "Topic",
     "TranscriptRow",
     "VerificationRow",
-    "VerificationState",
 ]

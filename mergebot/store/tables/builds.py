@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning.lifecycles import VerificationState
 from mergebot.store.tables.columns import big, json_of, serial, word
 
 
@@ -100,15 +101,6 @@ class RetryRow(SQLModel, table=True):
     queue: int = big(index=True)
     author: str
     at: float
-
-
-class VerificationState(StrEnum):
-    OPEN = "open"
-    VERIFIED = "verified"
-    FAILED = "failed"
-    INCONCLUSIVE = "inconclusive"  # no report, or one that could not tell
-    UNEXERCISED = "unexercised"  # nothing ran
-    DROPPED = "dropped"  # no longer needed
 
 
 class VerificationRow(SQLModel, table=True):

@@ -6,6 +6,11 @@ from typing import Any
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning import admission, lifecycles
+from mergebot.planning.certificate import Clearance
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.reasons import CAUSES, Cause, Reason, Wait
+from mergebot.planning.stacks import UNLINKED, Links
 from mergebot.store.tables.columns import big, json_of, serial, word
 
 
@@ -24,14 +29,6 @@ class SightingRow(SQLModel, table=True):
     pushed: bool = False
     label: str = ""
     actor: str = ""
-
-
-class EntryState(StrEnum):
-    WAITING = "waiting"
-    QUEUED = "queued"
-    LANDED = "landed"
-    EJECTED = "ejected"  # someone has to act, and is told so
-    WITHDRAWN = "withdrawn"  # someone took it out on purpose
 
 
 class EntryRow(SQLModel, table=True):
@@ -55,7 +52,8 @@ class EntryRow(SQLModel, table=True):
     labelled_at: float
     first_build: int = big(default=0)
     state: EntryState = word(EntryState.WAITING)
-    reason: str = ""
+    cause: str = ""  # why it waits or has left, by its name in `planning.reasons`
+    reason: str = ""  # the same in words, which only people read
     url: str = ""
     place: int = big(default=0)  # rises with each change that becomes ready
     author: str = ""
@@ -70,6 +68,7 @@ class EntryRow(SQLModel, table=True):
     retried: int = 0  # how often an order has put it back
     queued_at: float = 0.0  # when it last became ready
     read_at: float = 0.0
+    unreadable_since: float | None = None  # when GitHub began to fail for it
     ended_at: float | None = None
     check_run: int | None = big(default=None)
     shown: str = ""  # a fingerprint of what the check run says
@@ -91,7 +90,38 @@ class EntryRow(SQLModel, table=True):
 
     @property
     def active(self) -> bool:
-        return self.state in (EntryState.WAITING, EntryState.QUEUED)
+        return EntryState(self.state).active
+
+    @property
+    def why(self) -> Cause | None:
+        return CAUSES.get(self.cause)
+
+    @property
+    def ties(self) -> Links:
+        return Links.model_validate(self.links) if self.links else UNLINKED
+
+    @ties.setter
+    def ties(self, links: Links) -> None:
+        self.links = links.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def clearance(self) -> Clearance | None:
+        return Clearance.model_validate(self.gate) if self.gate else None
+
+    def as_value(self) -> admission.Entry:
+        its_label = (self.head, self.label, self.label_event, self.by_bot)
+        return admission.Entry(*its_label, self.why, self.queued_at, self.ties, self.clearance)
+
+    def become(self, reason: Reason | None, now: float) -> None:
+        """The one place where an entry's state is set. No reason queues it."""
+        if reason and reason.cause is Wait.GIT_FAILS is self.why:
+            return  # git's wording may differ each time, and each new one would cost an edit
+        state = reason.state if reason else EntryState.QUEUED
+        if state != self.state:
+            self.state = lifecycles.moved(lifecycles.ENTRY, EntryState(self.state), state)
+            self.ended_at = None if state.active else now
+        self.cause, self.reason, self.url = (reason.cause.stored, reason.text, reason.url) if reason else ("", "", "")
+        self.settled = False
 
 
 class LandingState(StrEnum):

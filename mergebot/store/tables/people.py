@@ -29,7 +29,7 @@ class OrderRow(SQLModel, table=True):
     head: str = ""  # the commit that its giver had in mind
     reason: str = ""
     priority: int = 0
-    alarm: str = ""  # the queue's `paused` when it was given. A resume lifts no later one
+    alarm_at: float = 0.0  # the queue's, when it was given. A resume lifts no later alarm
     actor: str
     source: str
     key: str | None = Field(None, unique=True)

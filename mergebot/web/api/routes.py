@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mergebot.github.users import Access
-from mergebot.planning.control.orders import HIGHEST_NUMBER, BadOrder, Kind, Order, Source
+from mergebot.planning.orders import HIGHEST_NUMBER, BadOrder, Kind, Order, Source
 from mergebot.store import control, views
 from mergebot.store.views import OrderJson, PullJson, QueuesJson, ReceiptJson
 from mergebot.web.api.access import Calling

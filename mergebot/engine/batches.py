@@ -1,0 +1,174 @@
+"""The commits that a batch leaves behind it as it goes through the merge API.
+
+From the first of them on, `queue.last_proven` says where the base was before, and the landing rule compares with that
+commit. The next certificate covers them all: that of the batch's last member, of another landing, or of the tip itself.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlmodel import col, select
+
+from mergebot.config.policy import quarantine_of
+from mergebot.engine.base import Base
+from mergebot.engine.builds import Builds
+from mergebot.engine.context import Context
+from mergebot.engine.entries import Entries
+from mergebot.engine.evidence import StoredEvidence
+from mergebot.engine.gate.tasks import unverified
+from mergebot.git import BaseConfig
+from mergebot.planning.certificate import Certificate, Member, Proof
+from mergebot.planning.landing import setback, under_way
+from mergebot.planning.model import Survey
+from mergebot.planning.reasons import Landing
+from mergebot.planning.rule import footprint, proof, prove
+from mergebot.planning.scheduler import StartBuild
+from mergebot.store import Write
+from mergebot.store.tables import LandingRow, LandingState
+
+log = logging.getLogger(__name__)
+
+
+class PassedOver:
+    def __init__(self, context: Context, entries: Entries) -> None:
+        self._context, self._queue, self._entries = context, context.queue, entries
+
+    def landings(self) -> list[LandingRow]:
+        if not self._queue.last_proven:
+            return []
+        ours = select(LandingRow).filter_by(queue=self._queue.id, state=LandingState.PASSED_OVER)
+        return self._context.journal.all(ours.order_by(col(LandingRow.at)))
+
+    def members(self) -> tuple[Member, ...]:
+        """In the order in which they landed."""
+        members = [self._member(landing) for landing in self.landings()]
+        if not members:
+            return ()
+        history = self._context.mirror.first_parents(self._queue.last_proven, self._queue.tip)
+        order = {commit.sha: place for place, commit in enumerate(history)}
+        return tuple(sorted(members, key=lambda member: order.get(member.commit, len(order))))
+
+    def _member(self, landing: LandingRow) -> Member:
+        number, certificate = self._entries.by_id(landing.entry).number, Certificate.model_validate(landing.certificate)
+        return [member for member in certificate.members if member.pull_request == number][-1]
+
+    def cover(self, certificate: Certificate, landings: list[LandingRow] | None = None) -> list[Write]:
+        """The rows to store with a certificate that has proven all since `last_proven`. None for any other."""
+        if certificate.parent != self._queue.last_proven:
+            return []
+        rows: list[Write] = [self._queue]
+        for landing in self.landings() if landings is None else landings:
+            landing.state, landing.certificate = LandingState.PUBLISHED, certificate.model_dump(mode="json")
+            entry = self._entries.by_id(landing.entry)
+            entry.settled = False  # its check run has more to say
+            rows += [landing, entry]
+        self._queue.last_proven = ""
+        return rows
+
+    def give_up(self, why: str, url: str = "") -> None:
+        """The commits stay without proof, like any pushed by hand. Holding the queue would keep the fix out."""
+        context, queue = self._context, self._queue
+        if not queue.last_proven:
+            return
+        reason = replace(Landing.BATCH_UNPROVEN(since=queue.last_proven, why=why, url=url), url=url)
+        log.error("%s, %s: %s", context.repo.facts.full_name, queue.base, reason)
+        rows: list[Write] = []
+        for landing in self.landings():
+            landing.state, entry = LandingState.FAILED, self._entries.by_id(landing.entry)
+            entry.become(reason, context.clock())
+            rows += [landing, entry, context.journal.line("unproven", reason.text, entry.number, landing.key)]
+        queue.last_proven = ""
+        context.journal.save(queue, *rows)
+
+
+# Proving the base's tip, where a batch was interrupted on its way through the merge API.
+
+
+def prove_tip(context: Context, base: Base, builds: Builds, passed_over: PassedOver) -> bool:
+    """Certify the tip, build it, or give up on it. Returns whether the matter is now closed."""
+    mirror, since = context.mirror, context.queue.last_proven
+    commits = mirror.first_parents(since, base.tip) if mirror.contains(base.tip, since) else []
+    members, history = passed_over.members(), [commit.sha for commit in commits]
+    if not commits or commits[0].parents[:1] != (since,) or any(one.commit not in history for one in members):
+        passed_over.give_up("The branch's history has been rewritten since.")
+    elif certificate := certify(context, base, commits[-1].tree, members):
+        update = {"commit": base.tip, "intermediate": tuple(history[:-1])}
+        _record(context, passed_over, certificate.model_copy(update=update))
+    else:
+        _build(context, base, builds, passed_over, commits[-1].tree)
+    return not context.queue.last_proven
+
+
+def _record(context: Context, passed_over: PassedOver, certificate: Certificate) -> None:
+    landings = passed_over.landings()
+    rows = passed_over.cover(certificate, landings)
+    landings[-1].state = LandingState.LANDED  # so that the certificate is published, once
+    text = f"{certificate.commit}, the tip that an interrupted batch left"
+    context.journal.save(*rows, context.journal.line("proven", text, certificate.pull_request, landings[-1].key))
+
+
+def _build(context: Context, base: Base, builds: Builds, passed_over: PassedOver, tree: str) -> None:
+    (before, after), known = surveys(context, base, tree), evidence(context, base)
+    lacks = {
+        job: digest
+        for job, digest in footprint(before, after).items()
+        if not proof(after.jobs[job], digest, known, context.clock())
+    }
+    earlier = builds.of_the_tip()
+    if not lacks:
+        passed_over.give_up("There is no job to test the tip with.")
+        return
+    if failure := setback(lacks, earlier, base.config.retries, unverified(context, base, lacks)):
+        passed_over.give_up(f"The tip, {base.tip}, was built and did not pass. {failure.reason}", failure.url)
+        return
+    for build in earlier:
+        if build.open and set(lacks.values()).isdisjoint(build.plan.values()):
+            builds.retire(build.serial, "the tip no longer needs it")
+    running = {job for build in earlier for job in under_way(build, lacks)}
+    if not context.queue.blocking_branch and (wanted := {job: lacks[job] for job in lacks.keys() - running}):
+        builds.add(StartBuild((), wanted), base, tip=after)
+
+
+# Applying the landing rule. Nothing lands without what `certify` returns.
+
+
+def surveys(context: Context, base: Base, tree: str) -> tuple[Survey, Survey]:
+    """The last proven tree and this one, both under the former's config, as the audit will see them."""
+    if context.queue.last_proven:
+        return base.surveys_since(context.queue.last_proven, tree)
+    return base.survey(), base.survey_of(tree)
+
+
+def evidence(context: Context, base: Base) -> StoredEvidence:
+    """With the waivers of that same config."""
+    since = context.queue.last_proven
+    return StoredEvidence(
+        context, quarantine_of(BaseConfig(context.mirror, since).config) if since else base.quarantine
+    )
+
+
+def certify(context: Context, base: Base, tree: str, members: Sequence[Member]) -> Certificate | None:
+    """`members` are all the changes between the last proven commit and the tree."""
+    now, queue = context.clock(), context.queue
+    (before, after), stored = surveys(context, base, tree), evidence(context, base)
+    stored.expect(after)
+    proofs = prove(before, after, stored, now)
+    if proofs is None:
+        return None
+    return Certificate(
+        repository=queue.repository,
+        base=queue.base,
+        pull_request=members[-1].pull_request,
+        head=members[-1].head,
+        authorised_by=members[-1].authorised_by,
+        method=members[-1].method or base.method,
+        at=now,
+        parent=queue.last_proven or base.tip,
+        tree=tree,
+        required_checks=base.rules.required_checks,
+        jobs=tuple(map(Proof.of, proofs)),
+        members=tuple(members) if len(members) > 1 or queue.last_proven else (),
+        passed_over=bool(queue.last_proven),
+        gate=members[-1].gate,
+    )

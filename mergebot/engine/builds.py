@@ -1,0 +1,213 @@
+"""Builds: making them, starting them and retiring them."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+from sqlalchemy import Executable
+from sqlmodel import SQLModel, and_, col, func, or_, select
+
+from mergebot.engine import effects, evidence, learning, results
+from mergebot.engine.advice import refused_build
+from mergebot.engine.attempts import as_builds, number_of, push_of
+from mergebot.engine.base import Base
+from mergebot.engine.context import Context
+from mergebot.planning import pacing
+from mergebot.planning.messages import build_message
+from mergebot.planning.model import Build, Conflict, Outcome, Result, Survey
+from mergebot.planning.rule import footprint
+from mergebot.planning.scheduler import StartBuild
+from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState
+
+_LEFT_OUT_WATCHED = 20
+
+
+class Builds:
+    """The queue's builds that are not yet gone."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._journal = context, context.journal
+        self._ours = select(BuildRow).where(BuildRow.queue == context.queue.id).order_by(col(BuildRow.id))
+        self.rows = self._journal.all(self._ours.where(BuildRow.state != BuildState.GONE))
+
+    @property
+    def open(self) -> list[BuildRow]:
+        return [build for build in self.rows if build.state == BuildState.OPEN]
+
+    @property
+    def running(self) -> list[BuildRow]:
+        """Those whose results are evidence."""
+        return [build for build in self.rows if build.state in (BuildState.OPEN, BuildState.TRYING)]
+
+    def for_planning(self, first_build: int) -> list[Build]:
+        troubled = and_(col(BuildRow.troubled), col(BuildRow.id) >= first_build, BuildRow.state != BuildState.TRYING)
+        rows = self._journal.all(self._ours.where(or_(BuildRow.state == BuildState.OPEN, troubled)))
+        # The planner would retire the tip's builds, which no queued change needs.
+        rows = [row for row in rows if row.changes or row.parent != self._context.queue.last_proven]
+        return [build for row in rows for build in as_builds(row)]
+
+    def of_the_tip(self) -> list[Build]:
+        """Every build so far of what an interrupted batch has left on the base."""
+        rows = self._journal.all(self._ours.where(BuildRow.parent == self._context.queue.last_proven))
+        return [build for row in rows if not row.changes for build in as_builds(row)]
+
+    def add(self, start: StartBuild, base: Base, *, tip: Survey | None = None) -> None:
+        """Record a build. `push` starts it.
+
+        That of an unproven `tip` has the last proven commit for its parent, so that path filters see the difference.
+        """
+        context, tree = self._context, tip or (base.preview(start.changes) if start.changes else base.survey())
+        if isinstance(tree, Conflict):
+            return
+        build = self.make(start, base, tree, context.queue.last_proven if tip else base.tip)
+        build.hollow = not (start.changes or tip)
+        self.record(build, *(evidence.charge(context, start.changes[-1].author) if start.retry else []))
+
+    def make(self, start: StartBuild, base: Base, tree: Survey, parent: str) -> BuildRow:
+        """Its commit, and a row to `record`."""
+        context = self._context
+        heads = [(change.number, change.head) for change in start.changes]
+        recipe = _hash(context.queue.repository, context.queue.base, base.tip, heads, sorted(start.jobs.items()))
+        key = _hash(
+            recipe, self._journal.one(select(func.count()).select_from(BuildRow).where(BuildRow.recipe == recipe))
+        )
+        touched = footprint(base.survey(), tree)
+        left_out = sorted(touched.keys() - start.jobs.keys())[:_LEFT_OUT_WATCHED]
+        return BuildRow(
+            queue=context.queue.id,
+            recipe=recipe,
+            key=key,
+            ref=f"refs/heads/mergebot/{context.queue.base}/{key}",
+            commit=context.mirror.write_commit(
+                tree.tree,
+                [parent],
+                build_message(key, start.changes, [tree.jobs[job] for job in start.jobs]),
+                by=context.identity,
+                at=context.mirror.commit(base.tip).time + 1,  # not the time of day, so that any worker makes the same
+            ),
+            parent=parent,
+            tree=tree.tree,
+            changes=[change.number for change in start.changes],
+            plan=dict(start.jobs),
+            jobs=[asdict(tree.jobs[job]) for job in start.jobs],
+            left_out=[asdict(tree.jobs[job]) for job in left_out],
+            left_out_digests={job: touched[job] for job in left_out},
+            created_at=context.clock(),
+        )
+
+    def record(self, build: BuildRow, *along: SQLModel | Executable) -> None:
+        what = " + ".join(f"#{number}" for number in build.changes) or "the base's tip"
+        why = f"{what} lacks evidence for {', '.join(sorted(build.plan))}"
+        self._journal.save(build, self._journal.line("build", why, number_of(build), build.key), *along)
+        self.rows.append(build)
+
+    def push(self, base: Base, only: Collection[BuildRow] = ()) -> bool:
+        """Start the open builds that have not started, or `only` these. Returns whether any proved unusable."""
+        context, upset = self._context, False
+        unstarted = [build for build in only or self.open if build.started_at is None]
+        for build in [build for build in unstarted if not context.mirror.find(build.commit)]:
+            known = effects.recall(context, push_of(build).key)
+            if not (known and effects.ended(known)):  # its commit went with the mirror; the planner will ask anew
+                unstarted.remove(build)
+                self.retire(build.id, "its commit was lost before it was pushed")
+                upset = True
+        for build, record in zip(unstarted, effects.perform_together(context, [*map(push_of, unstarted)]), strict=True):
+            if record.state == EffectState.REFUSED and self._find_clash():
+                self.retire(build.id, "a branch is in the way of its ref")
+                upset = True
+                continue
+            if effects.ended(record):
+                build.started_at, build.deadline = context.clock(), context.clock() + base.timeouts.start
+                self._journal.save(build)
+            if record.state == EffectState.REFUSED:
+                reason = refused_build(context, build.key, record.detail)
+                results.record(context, build, dict.fromkeys(build.plan, Result(Outcome.UNPROVEN, reason)), None)
+                upset = True
+            elif record.state == EffectState.DONE and record.doubted:  # CI may have reported long ago
+                upset |= results.observe(context, build, base)
+        return upset
+
+    def _find_clash(self) -> bool:
+        """Git cannot have a branch `mergebot` beside `mergebot/main/...`. That is no change's fault."""
+        queue, parts = self._context.queue, f"mergebot/{self._context.queue.base}".split("/")
+        prefixes = ("/".join(parts[: length + 1]) for length in range(len(parts)))
+        queue.blocking_branch = next(
+            (name for name in prefixes if self._context.mirror.remote_ref(f"refs/heads/{name}")), ""
+        )
+        self._journal.save(queue)
+        return bool(queue.blocking_branch)
+
+    def retire(
+        self, serial: int, why: str = "no queued change needs it", *along: SQLModel, telling: bool = False
+    ) -> None:
+        [build] = [build for build in self.rows if build.id == serial]
+        # The scheduler is told of troubled builds, and must hold no try against a queued change.
+        build.troubled = (build.troubled or telling) and build.state != BuildState.TRYING
+        learning.count_cut_short(self._context, build)
+        build.state, build.deadline = BuildState.RETIRED, self._context.clock()
+        self._journal.save(build, self._journal.line("retire", why, number_of(build), build.key), *along)
+
+    def clear_away(self, changed_commits: Collection[str], *, everything: bool) -> None:
+        clear_away(self._context, self.rows, changed_commits, everything=everything)
+        self.rows = [build for build in self.rows if build.state != BuildState.GONE]
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+# Clearing away the builds that are no longer needed.
+
+
+_RUNS_APPEAR_WITHIN = 120.0
+
+
+def clear_away(
+    context: Context, builds: Sequence[BuildRow], changed_commits: Collection[str], *, everything: bool
+) -> None:
+    """Cancel the runs of retired builds, and delete their refs."""
+    now = context.clock()
+    due = [
+        build
+        for build in builds
+        if build.state == BuildState.RETIRED
+        and (everything or build.commit in changed_commits or (build.deadline or 0) <= now)
+    ]
+    pushes = {build.id: effects.recall(context, push_of(build).key) for build in due}
+    quiet = {build.id for build in due if _cancel_runs(context, build, pushes[build.id])}
+    # A push whose outcome was ever unknown may still arrive, and would start the build again were its ref gone.
+    kept = {serial: push.watch_until for serial, push in pushes.items() if push and push.watch_until > now}
+    pushed = [build for build in due if (push := pushes[build.id]) and push.state == EffectState.DONE]
+    going = [build.id for build in pushed if build.id not in kept]
+    if going and (at := pacing.refs_may_go_at(context.pushes_paid_at, len(going))) > now:
+        kept |= dict.fromkeys(going, at)
+    undeleted = _delete_refs(context, [build for build in pushed if build.id not in kept])
+    for build in due:
+        if build.id in quiet and build.id not in kept and build.id not in undeleted:
+            build.state = BuildState.GONE
+        build.deadline = now if build.id in undeleted else kept.get(build.id, now + _RUNS_APPEAR_WITHIN)
+    if due:
+        context.journal.save(*due)
+
+
+def _cancel_runs(context: Context, build: BuildRow, push: EffectRow | None) -> bool:
+    """Returns whether no more of its runs are to be expected."""
+    if push is None or push.state != EffectState.DONE or context.repo.saw_runs_end(build.commit):
+        return True
+    runs = context.repo.workflow_runs(build.commit)
+    cancels = [
+        effects.perform(context, effects.CancelRun(key=f"build/{build.key}/cancel/{run.id}", run=run.id))
+        for run in runs
+        if run.conclusion is None and run.event == "push"
+    ]
+    seen_running = bool(runs or build.results)
+    return all(map(effects.ended, cancels)) and (seen_running or context.clock() >= push.sent_at + _RUNS_APPEAR_WITHIN)
+
+
+def _delete_refs(context: Context, builds: Sequence[BuildRow]) -> set[int]:
+    """Returns those whose deletion is still in doubt."""
+    deletions = [
+        effects.DeleteBuildRef(key=f"build/{build.key}/delete", ref=build.ref, commit=build.commit) for build in builds
+    ]
+    records = effects.perform_together(context, deletions)
+    return {build.id for build, record in zip(builds, records, strict=True) if not effects.ended(record)}

@@ -1,1 +1,0 @@
-"""What people tell a queue to do. Start at `orders`."""

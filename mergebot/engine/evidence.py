@@ -1,0 +1,162 @@
+"""Stored evidence, as the mapping that the landing rule reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from sqlalchemy import Executable
+from sqlmodel import SQLModel, col, delete, func, select, update
+
+from mergebot.config import Config
+from mergebot.engine.context import Context
+from mergebot.planning.authorisation import last_label
+from mergebot.planning.facts import IssueEvent
+from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
+from mergebot.planning.rule import standing, with_waiver
+from mergebot.planning.scheduler import BUDGET_SECONDS, Retry, Trouble
+from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow, RetryRow
+
+
+class StoredEvidence(Mapping[str, Evidence]):
+    """The evidence that stands for each digest in this repository. Only what is asked for is read, and only once."""
+
+    def __init__(self, context: Context, quarantine: Sequence[Quarantine] = ()) -> None:
+        self._context, self._quarantine = context, quarantine
+        self._known: dict[str, Evidence | None] = {}
+        self._expected: dict[str, Survey] = {}
+
+    def expect(self, tree: Survey | Conflict) -> Survey | Conflict:
+        """This tree's digests are read along with the next one that is asked for. Returns the tree."""
+        if isinstance(tree, Survey):
+            self._expected[tree.tree] = tree
+        return tree
+
+    def load(self, digests: Iterable[str]) -> None:
+        """Read many at once, to spare a query for each."""
+        wanted = iter({digest for digest in digests if digest not in self._known})
+        while chunk := list(islice(wanted, 500)):
+            self._known.update(dict.fromkeys(chunk))
+            query = select(EvidenceRow).where(
+                EvidenceRow.repository == self._context.queue.repository,
+                col(EvidenceRow.digest).in_(chunk),
+                col(EvidenceRow.dropped).is_(False),
+            )
+            histories = defaultdict(list)
+            for row in self._context.journal.all(query.order_by(col(EvidenceRow.at), col(EvidenceRow.id))):
+                histories[row.digest].append(_as_evidence(row))
+            for digest, history in histories.items():
+                self._known[digest] = with_waiver(standing(history), self._quarantine, self._context.clock())
+
+    def __getitem__(self, digest: str) -> Evidence:
+        if digest not in self._known:
+            expected, self._expected = self._expected.values(), {}
+            self.load([digest, *(one for tree in expected for one in tree.digests.values())])
+        found = self._known[digest]
+        if found is None:
+            raise KeyError(digest)
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return (digest for digest, found in self._known.items() if found)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _as_evidence(row: EvidenceRow) -> Evidence:
+    tests = tuple(row.tests)
+    return Evidence(row.job, row.digest, row.passed, row.run, row.commit, row.at, row.final, tests, row.tests_whole)
+
+
+# Recording flakes: a digest that has both failed and passed, and a test that passed on a second try.
+
+
+def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expires: float) -> list[SQLModel]:
+    """The rows to save with new evidence. `retried` names the tests that passed on a second try in its run."""
+    known = select(EvidenceRow).filter_by(repository=new.repository, digest=new.digest, dropped=False)
+    history = context.journal.all(known.order_by(col(EvidenceRow.at), col(EvidenceRow.id)))
+    if new.passed:
+        failures = [one for one in history if not one.passed and not one.flaked]
+    else:
+        failures = [new] if history and history[-1].passed and new.at < history[-1].at + expires else []
+    flakes = [_flake(context, new, test, 0.0) for test in retried]
+    for failure in failures:
+        failure.flaked = True
+        flakes.append(_flake(context, failure, None, failure.seconds))
+        flakes += [_flake(context, failure, test, failure.seconds / len(failure.tests)) for test in failure.tests]
+    if not flakes:
+        return []
+    seen = set(
+        context.journal.all(select(col(FlakeRow.test)).filter_by(repository=new.repository, job=new.job).distinct())
+    )
+    for flake in flakes:
+        flake.first = flake.test not in seen
+        seen.add(flake.test)
+    text = ", ".join(dict.fromkeys([new.job, *(flake.test for flake in flakes[:10] if flake.test)]))
+    return [*failures, *flakes, context.journal.line("flake", text, new.number)]
+
+
+def _flake(context: Context, evidence: EvidenceRow, test: str | None, seconds: float) -> FlakeRow:
+    return FlakeRow(
+        repository=evidence.repository,
+        job=evidence.job,
+        test=test,
+        digest=evidence.digest,
+        number=evidence.number,
+        at=context.clock(),
+        seconds=seconds,
+        run=evidence.run,
+    )
+
+
+def first_seen_with(context: Context, entries: Sequence[EntryRow]) -> dict[int, list[FlakeRow]]:
+    """The jobs and tests that first flaked with each entry, by its id."""
+    found: dict[int, list[FlakeRow]] = defaultdict(list)
+    if not entries:
+        return found
+    firsts = select(FlakeRow).filter_by(repository=context.queue.repository, first=True).order_by(col(FlakeRow.id))
+    for flake in context.journal.all(firsts.where(FlakeRow.at >= min(entry.labelled_at for entry in entries))):
+        theirs = [entry for entry in entries if entry.number == flake.number and entry.labelled_at <= flake.at]
+        if theirs:
+            found[max(entry.id for entry in theirs)].append(flake)
+    return found
+
+
+# What keeps retries in bounds across restarts and labellings: the budget, and failures that are final.
+
+
+def recent(context: Context) -> list[Retry]:
+    spent = select(RetryRow).where(RetryRow.queue == context.queue.id, RetryRow.at > context.clock() - BUDGET_SECONDS)
+    return [Retry(row.author, row.at) for row in context.journal.all(spent)]
+
+
+def charge(context: Context, author: str) -> list[SQLModel | Executable]:
+    """To be saved with the retry itself."""
+    queue, now = context.queue.id, context.clock()
+    old = delete(RetryRow).where(col(RetryRow.queue) == queue, col(RetryRow.at) < now - BUDGET_SECONDS)
+    return [old, RetryRow(queue=queue, author=author, at=now)]
+
+
+def refund(context: Context, author: str) -> Executable:
+    """For a retry that never ran."""
+    newest = select(func.max(RetryRow.id)).where(RetryRow.queue == context.queue.id, RetryRow.author == author)
+    return delete(RetryRow).where(col(RetryRow.id) == newest.scalar_subquery())
+
+
+def make_final(context: Context, failure: Trouble) -> Executable:
+    failures = update(EvidenceRow).filter_by(repository=context.queue.repository, digest=failure.digest, passed=False)
+    return failures.values(final=True)
+
+
+def carry_over(
+    context: Context, entry: EntryRow, earlier: list[EntryRow], events: list[IssueEvent], config: Config
+) -> None:
+    """A new label does not wipe the slate of the same head, unless a maintainer has asked for that since the last."""
+    override = last_label(events, config.override_label, context.repo.login)
+    fresh = override and not override.removed and all(override.event.id > one.label_event for one in earlier)
+    if override and fresh and context.is_maintainer(override.event.actor):
+        entry.forced_by = override.event.actor
+        return
+    same = [one for one in earlier if (one.queue, one.head) == (entry.queue, entry.head)]
+    since = [one.first_build for one in same if (one.ended_at or 0) > context.clock() - DAY]
+    entry.known_since = min(since, default=None)

@@ -1,0 +1,139 @@
+"""From a label to an entry: whether it is a new request, and whether it still covers the pull request.
+
+`planning.authorisation` decides both.
+"""
+
+from mergebot.engine import evidence, reports, stacks
+from mergebot.engine.base import Base
+from mergebot.engine.context import Context
+from mergebot.engine.entries import Entries
+from mergebot.engine.landing_attempts import attempts
+from mergebot.engine.pull_facts import commit_time, recorded_pushes
+from mergebot.planning import authorisation, limits, status
+from mergebot.planning.authorisation import Label, Labelling, Sighting, is_app, last_label
+from mergebot.planning.facts import IssueEvent, PullRequest
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.reasons import Ejection, Reason, Wait, Withdrawal
+from mergebot.planning.text import printable
+from mergebot.store import entries as stored
+from mergebot.store import queues
+from mergebot.store.tables import EntryRow, LandingState
+
+
+class Labellings:
+    def __init__(self, context: Context, entries: Entries) -> None:
+        self._context, self._journal, self._entries = context, context.journal, entries
+
+    def entry_for(
+        self, pull: PullRequest, events: list[IssueEvent], base: Base
+    ) -> tuple[EntryRow | None, Label | None]:
+        """Admit or end its entry, as its label now stands. Returns the entry if it is active, and the label."""
+        entry, login = self._entries.find(pull.number), self._context.repo.login
+        if entry and authorisation.is_taken_back(last_label(events, entry.label, login), entry.label_event):
+            self._entries.move(entry, Withdrawal.UNLABELLED())
+            entry = None
+        label = last_label(events, entry.label if entry else base.config.label, login)
+        if label and entry is None:
+            entry = self._admit(pull, label, events, base)
+        elif label and entry and label.event.id == entry.label_event:
+            self._authorise(entry, pull, label, base)
+        return entry if entry and entry.active else None, label
+
+    def _admit(self, pull: PullRequest, label: Label, events: list[IssueEvent], base: Base) -> EntryRow | None:
+        context, earlier = self._context, stored.of_pull_request(self._journal, pull.number)
+        if not authorisation.is_a_new_request(label, pull, [one.label_event for one in earlier]):
+            return None
+        footing = stacks.footing_when_labelled(context, pull, label)
+        if footing.trunk != context.queue.base:
+            queues.hand_label_to(self._journal, footing.trunk, pull.number, base.config.label)
+            return None
+        entry = EntryRow(
+            queue=context.queue.id,
+            repository=context.queue.repository,
+            number=pull.number,
+            label_event=label.event.id,
+            label=base.config.label,
+            actor=label.event.actor,
+            head=pull.head,
+            labelled_at=label.event.at,
+            first_build=self._entries.next_build(),
+            author=pull.author,
+            title=title_of(pull),
+        )
+        if footing.parent:
+            entry.ties = entry.ties.but(parent=footing.parent.number, branch=footing.parent.branch)
+        evidence.carry_over(context, entry, earlier, events, base.config)
+        if refusal := limits.refusal_at_the_door(files=pull.changed_files, full=self._entries.full):
+            self._entries.move(entry, refusal)
+        elif not self._authorise(entry, pull, label, base):
+            return None
+        elif entry.active:  # stored at once, since effects name it by its id, and the rest of its review may fail
+            entry.become(Wait.UNREAD(), context.clock())
+            self._journal.save(entry)
+        self._entries.rows.append(entry)
+        return entry
+
+    def _authorise(self, entry: EntryRow, pull: PullRequest, label: Label, base: Base) -> bool:
+        """Ends the entry if its label does not cover the pull request. False if it is too soon to tell."""
+        context = self._context
+        # Once a bot's, always a bot's: taking a machine account off the list must not free its changes from the limits.
+        by_bot = entry.by_bot or context.lists(entry.actor)
+        by_bot = by_bot or (is_app(entry.actor) and not context.repo.can_write(entry.actor))
+        reason = authorise_bot(context, entry, pull, label) if by_bot else self._of_a_person(entry, pull, label, base)
+        if reason and reason.until:
+            self._entries.look_again(entry.number, entry.label, reason.until)
+            return False
+        if reason:
+            self._entries.move(entry, reason)
+        elif by_bot and pull.head != entry.head:
+            self._follow(entry, pull.head)
+        return True
+
+    def _of_a_person(self, entry: EntryRow, pull: PullRequest, label: Label, base: Base) -> Reason | None:
+        context, seen = self._context, stored.sightings(self._journal, entry.number)
+        ties = stacks.Ties(context, base, entry, pull, self._entries.find)
+        pull, label, covered = ties.as_labelled(label)
+        told = [Labelling(one.actor, one.head, one.base, one.at) for one in seen if one.label == entry.label.casefold()]
+        committed_at = 0 if entry.id else commit_time(context, pull.head)  # it bears only on admission
+        pushes = recorded_pushes(context, pull) if committed_at > label.event.at and not told else []
+        return authorisation.authorise(
+            label,
+            pull,
+            [*told, *ties.vouched_for()],
+            [*(Sighting(one.head, one.at, one.pushed) for one in seen), *pushes],
+            by_writer=context.repo.can_write(label.event.actor),
+            committed_at=committed_at,
+            admitted=covered if entry.id else None,
+            now=context.clock(),
+        )
+
+    def _follow(self, entry: EntryRow, head: str) -> None:
+        """Move an entry to its bot's new head. It is set aside first, so that no plan is holding the old one."""
+        if entry.state != EntryState.WAITING or entry.id in self._context.queue.batch:
+            return
+        if reports.show(self._context, entry, status.withdrawn(f"Commit {head} has taken its place.")):
+            entry.move_to(head)
+            entry.first_build, entry.known_since = self._entries.next_build(), None
+            self._journal.save(entry, self._journal.line("followed", f"{head}, pushed by {entry.actor}", entry.number))
+
+
+def authorise_bot(context: Context, entry: EntryRow, pull: PullRequest, label: Label) -> Reason | None:
+    """None if the label covers the pull request as it is now, which may be at a newer head than the entry's."""
+    bot, listed = entry.actor, context.lists(entry.actor)
+    may_write = listed and (is_app(bot) or context.repo.can_write(bot))
+    reason = authorisation.authorise_bot(
+        label, pull, base=context.queue.base, listed=listed, may_write=may_write, stacked=bool(entry.ties.parent)
+    )
+    if reason or (entry.by_bot and entry.head == pull.head):
+        return reason
+    if entry.head != pull.head and any(one.state != LandingState.FAILED for one in attempts(context, entry)):
+        return Ejection.BOT_PUSHED_LATE()
+    seen_at, pushes = stored.sightings(context.journal, entry.number)[-1].at, context.repo.pushes(pull.branch)
+    reason = authorisation.pushed_alone(bot, pull.head, pushes, seen_at=seen_at, now=context.clock())
+    entry.by_bot |= reason is None
+    return reason
+
+
+def title_of(pull: PullRequest) -> str:
+    """PostgreSQL stores no NUL, and a change of writing direction could disguise the text around it."""
+    return printable(pull.title[:256])

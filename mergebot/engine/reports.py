@@ -1,0 +1,302 @@
+"""Bringing each pull request into line with its entry: the check run, a comment, the label."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from mergebot.engine import effects
+from mergebot.engine.context import Context
+from mergebot.engine.effects import ended, perform
+from mergebot.engine.effects.effect import Repeat, Request
+from mergebot.engine.landing_attempts import attempts
+from mergebot.engine.stacks import retarget_dependants
+from mergebot.github import TooMany
+from mergebot.planning import status
+from mergebot.planning.authorisation import last_label
+from mergebot.planning.certificate import Certificate
+from mergebot.planning.gate import with_waiver
+from mergebot.planning.landing import retry_delay
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.orders import Kind
+from mergebot.planning.scheduler import Place
+from mergebot.planning.status import Status
+from mergebot.store import entries
+from mergebot.store.tables import (
+    EffectRow,
+    EffectState,
+    EntryRow,
+    FlakeRow,
+    LandingState,
+)
+from mergebot.store.views import hold_on
+
+_STATUS = TypeAdapter(Status)
+_MARKED_MERGED_WITHIN = 60.0
+_NEXT_TRY_WITHIN = 10.0  # of when it is due
+
+
+def report(
+    context: Context,
+    entry: EntryRow,
+    uncertain: Sequence[EffectRow] = (),
+    place: Place | None = None,
+    flakes: Sequence[FlakeRow] = (),
+) -> None:
+    """Write whatever the pull request does not yet show. When it shows how the entry ended, that is settled."""
+    if _stays_cleared(context, entry):
+        return
+    wanted = with_controls(context, entry, with_waiver(_status(context, entry, place), entry.clearance))
+    doubts = {record.key: effects.Effect.of(record).describe() for record in uncertain if _concerns(record, entry)}
+    news = status.first_flakes([(flake.job, flake.test) for flake in flakes], flakes[0].run) if flakes else ""
+    shown = show(context, entry, status.with_doubts(status.with_note(wanted, news), doubts)) and not doubts
+    warned = not news or _comment(context, entry, "flaky", news)
+    shown &= _end_old_check_runs(context, entry)
+    if entry.active:
+        return
+    # The label goes first, so that whoever reads the comment can add it again at once.
+    tidy = _close(context, entry) if entry.state == EntryState.LANDED else _remove_label(context, entry)
+    if entry.state == EntryState.LANDED:
+        tidy &= close_linked(context, entry)
+    silent = wanted.conclusion != "failure" or _was_told(context, entry)
+    told = silent or _comment(context, entry, "ended", f"**{wanted.title}.** {wanted.summary}")
+    if shown and warned and tidy and told:
+        entry.settled = True
+        context.journal.save(entry)
+
+
+def _end_old_check_runs(context: Context, entry: EntryRow) -> bool:
+    """Those on the heads that GitHub has rebased. False if unfinished."""
+    for run in entry.ties.left_behind:
+        key, moved = f"{entry.key}/check/old/{run}", status.withdrawn("GitHub rebased it, and its label has followed.")
+        end = effects.EndOldCheckRun(key=key, number=entry.number, entry=entry.id, check_run=run, status=moved)
+        if not effects.ended(effects.perform(context, end)):
+            return False
+        entry.ties = entry.ties.but(left_behind=entry.ties.left_behind[1:])
+        context.journal.save(entry)
+    return True
+
+
+def _was_told(context: Context, entry: EntryRow) -> bool:
+    """An agent that labels the same failure all day is told twice. After that the check run must do."""
+    its_own = entries.of_pull_request(context.journal, entry.number) if entry.known_since else []
+    last = [one for one in its_own if one.id < entry.id][-1:]
+    return any((one.reason, one.url) == (entry.reason, entry.url) and bool(entry.url) for one in last)
+
+
+def _concerns(record: EffectRow, entry: EntryRow) -> bool:
+    """The check run cannot tell of its own writes."""
+    if record.key.startswith(f"{entry.key}/"):
+        return not record.key.startswith(f"{entry.key}/check/")
+    return entry.active and record.key.startswith("build/") and record.number == entry.number
+
+
+def show(context: Context, entry: EntryRow, wanted: Status) -> bool:
+    """Make the entry's check run say this. False if that has to wait for a write of unknown outcome."""
+    while entry.shown != wanted.fingerprint:
+        key, number, step = f"{entry.key}/check/{entry.edits}", entry.number, wanted
+        if wanted.conclusion is None and _has_ended(context, entry):  # GitHub cannot reopen it, so another follows
+            if begun := context.journal.find(EffectRow, key):
+                step = _STATUS.validate_python(begun.intent["status"])
+            else:
+                entry.check_run, entry.shown = None, ""
+                context.journal.save(entry)
+        record = effects.perform(
+            context,
+            effects.CreateCheckRun(key=key, number=number, commit=entry.head, status=step)
+            if entry.check_run is None
+            else effects.EditCheckRun(key=key, number=number, entry=entry.id, check_run=entry.check_run, status=step),
+        )
+        if not effects.ended(record):
+            return False
+        if entry.check_run is None and record.state == EffectState.DONE:
+            entry.check_run = int(record.detail)
+        entry.shown, entry.edits = _STATUS.validate_python(record.intent["status"]).fingerprint, entry.edits + 1
+        context.journal.save(entry)
+    return True
+
+
+def _has_ended(context: Context, entry: EntryRow) -> bool:
+    """Whether the entry has a check run with a conclusion."""
+    if entry.check_run is None:
+        return False
+    last = context.journal.find(EffectRow, f"{entry.key}/check/{entry.edits - 1}") if entry.shown else None
+    if last and last.state == EffectState.DONE:
+        return last.intent["status"]["conclusion"] is not None
+    run = context.repo.check_run(entry.check_run)  # a late edit may have changed it
+    return run is not None and run.status == "completed"
+
+
+def _stays_cleared(context: Context, entry: EntryRow) -> bool:
+    """GitHub's rules are slow to see a green check, so it stays green between one try at merging and the next."""
+    if entry.state != EntryState.QUEUED or entry.shown != status.cleared(entry.head).fingerprint:
+        return False
+    refused = [one for one in attempts(context, entry) if one.refusal and not one.by_push]
+    until = refused[-1].at + (retry_delay([one.refusal for one in refused]) or 0) + _NEXT_TRY_WITHIN if refused else 0
+    if context.clock() < until:
+        context.wake(until)
+    return context.clock() < until
+
+
+def _status(context: Context, entry: EntryRow, place: Place | None) -> Status:
+    match entry.state:
+        case EntryState.WAITING:
+            return status.waiting(entry.head, entry.reason)
+        case EntryState.QUEUED:
+            return status.queued(entry.head, context.queue.base, entry.actor, place, context.clock())
+        case EntryState.EJECTED:
+            return status.ejected(entry.reason, entry.url, entry.label)
+        case EntryState.WITHDRAWN:
+            return status.withdrawn(entry.reason)
+    landings = [one for one in attempts(context, entry) if one.state not in (LandingState.OPEN, LandingState.FAILED)]
+    if not landings:
+        return status.landed_unproven(entry.reason)
+    return status.landed(Certificate.model_validate(landings[0].certificate), entry.number)
+
+
+def _comment(context: Context, entry: EntryRow, purpose: str, text: str) -> bool:
+    purpose += f"/{entry.retried}" if entry.retried and purpose == "ended" else ""
+    comment = effects.Comment(key=f"{entry.key}/comment/{purpose}", number=entry.number, text=text)
+    return effects.ended(effects.perform(context, comment))
+
+
+def _remove_label(context: Context, entry: EntryRow) -> bool:
+    try:
+        label = last_label(context.repo.issue_events(entry.number), entry.label, context.repo.login)
+    except TooMany:  # it may be a newer labelling, so it stays
+        return True
+    if label and (
+        label.event.id > entry.label_event or label.removed or label.removed_by_bot or "merged" in label.since
+    ):
+        return True
+    removal = effects.RemoveLabel(
+        key=f"{entry.key}/unlabel/{label.last_event if label else 0}",
+        number=entry.number,
+        label=entry.label,
+        label_event=entry.label_event,
+    )
+    return effects.ended(effects.perform(context, removal))
+
+
+def _close(context: Context, entry: EntryRow) -> bool:
+    """GitHub sometimes fails to mark a landed pull request as merged."""
+    pull = context.repo.pull(entry.number)
+    if pull and not retarget_dependants(context, entry, pull):
+        return False
+    if pull is None or not pull.open:
+        return True
+    if pull.head != entry.head:
+        text = f"Commit {entry.head} has landed. What was pushed after it needs the label again."
+        return _remove_label(context, entry) and _comment(context, entry, "pushed", text)
+    patience_ends = (entry.ended_at or 0) + _MARKED_MERGED_WITHIN
+    if context.clock() < patience_ends:
+        context.wake(patience_ends)
+        return False
+    text = "This pull request has landed, but GitHub did not mark it as merged, so it is being closed."
+    close = effects.ClosePullRequest(key=f"{entry.key}/close", number=entry.number)
+    return _comment(context, entry, "closing", text) and effects.ended(effects.perform(context, close))
+
+
+# What a check run says of a pause or a freeze, and which buttons it offers.
+
+
+def with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
+    if not entry.active:
+        return replace(status, buttons=(Kind.RETRY,) if entry.state != EntryState.LANDED and entry.read_at else ())
+    if entry.state == EntryState.WAITING:
+        return replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE))
+    paused = bool(context.queue.paused_by)
+    status = replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE, Kind.RESUME if paused else Kind.PAUSE))
+    if hold := hold_on(entry, context.queue, context.clock()):
+        summary = f"{hold}\n\nIt keeps its place, and is still tested. {status.summary}"
+        return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
+    return status
+
+
+# Closing the issues that a landed pull request links, where GitHub may not have.
+#
+# GitHub closes them when its merge API marks a pull request as merged. Whether it does after a push is unconfirmed.
+
+
+_GITHUB_GOES_FIRST = 60.0
+_CLOCK_SKEW = 30.0
+
+
+class CloseIssue(Request):
+    """A repeat would close an issue that someone has reopened meanwhile."""
+
+    repeat = Repeat.AFTER_THE_BOUND
+
+    issue: int
+    since: float  # whoever has closed or reopened it from then on has the last word
+
+    def describe(self) -> str:
+        return f"close the linked issue #{self.issue}"
+
+    def request(self, context: Context) -> None:
+        context.repo.close_issue(self.issue)
+
+    def read_back(self, context: Context) -> str | None:
+        if not context.repo.is_open_issue(self.issue):
+            return ""
+        events = context.repo.issue_events(self.issue)
+        return "" if any(one.kind in ("closed", "reopened") and one.at >= self.since for one in events) else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        """A request that came late or twice may have overruled whoever reopened it. Nothing can prevent that."""
+        if record.flagged:
+            return
+        events = [one for one in context.repo.issue_events(self.issue) if one.at >= self.since]
+        closers = [one.actor for one in events if one.kind == "closed"]
+        if context.repo.login in closers[1:]:
+            text = f"#{self.issue} was closed again after someone had reopened it"
+            record.flagged = True
+            context.journal.save(record, context.journal.line("duplicate", text, self.number, self.key))
+
+
+def close_linked(context: Context, entry: EntryRow) -> bool:
+    """Returns whether nothing is left to do."""
+    if not entry.closes:
+        return True
+    landings = [one for one in attempts(context, entry) if one.state != LandingState.FAILED]
+    if not any(one.by_push for one in landings) and (pull := context.repo.pull(entry.number)) and pull.merged:
+        return True
+    ended_at = entry.ended_at or 0
+    if context.clock() < ended_at + _GITHUB_GOES_FIRST:
+        context.wake(ended_at + _GITHUB_GOES_FIRST)
+        return False
+    landed_at = min((one.at for one in landings), default=ended_at)
+    since = max(entry.labelled_at, landed_at - _CLOCK_SKEW)
+    for issue in entry.closes:
+        effect = CloseIssue(key=f"{entry.key}/issue/{issue}", number=entry.number, issue=issue, since=since)
+        record = context.journal.find(EffectRow, effect.key)
+        needless = not (record and record.sends) and effect.read_back(context) is not None
+        if needless or ended(perform(context, effect)):
+            entry.closes = [other for other in entry.closes if other != issue]
+            context.journal.save(entry)
+    return not entry.closes
+
+
+# Telling pull requests that are not queued of a broken config, since it may be the very reason why they are not.
+
+
+_CHECK = "mergebot config"
+_RECENT = 60 * 60.0
+_MOST_AT_ONCE = 20
+
+
+def of_broken_config(context: Context, error: str, told: Collection[int]) -> None:
+    """One check run on each head that was lately opened, pushed or labelled. Those in `told` have their own."""
+    queue, mistake = context.queue, hashlib.sha256(error.encode(errors="replace")).hexdigest()[:12]
+    newest = entries.seen_lately(context.journal, context.clock() - _RECENT, but=told, most=_MOST_AT_ONCE)
+    for number, head in {seen.number: seen.head for seen in reversed(newest)}.items():
+        notice = effects.CreateReport(
+            key=f"notice/{queue.id}/{head}/{mistake}",
+            number=number,
+            commit=head,
+            name=_CHECK,
+            status=status.config_notice(queue.base, queue.tip, error),
+        )
+        with context.isolated(f"#{number}"):
+            effects.perform(context, notice)

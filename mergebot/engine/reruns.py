@@ -1,0 +1,128 @@
+"""Retrying in a build that failed, by GitHub's re-run of failed jobs.
+
+asked for -> its run ends -> sent, once -> begun | abandoned, and the scheduler asks for the retry anew
+
+A new build takes its place if GitHub refuses, if the outcome is still unknown after the in-flight bound, or if the
+run has not ended within `timeouts.finish`.
+"""
+
+from dataclasses import replace
+from enum import Enum, auto
+
+from sqlalchemy import Executable
+from sqlmodel import SQLModel
+
+from mergebot.engine import attempts, effects, evidence
+from mergebot.engine.base import Base
+from mergebot.engine.builds import Builds
+from mergebot.engine.context import RETRY_SECONDS, Context
+from mergebot.engine.entries import Entries
+from mergebot.engine.learning import experience_of
+from mergebot.planning.ci import reruns
+from mergebot.planning.ci.reruns import Rerun
+from mergebot.planning.ci.verdicts import Report
+from mergebot.planning.model import Outcome, Result
+from mergebot.planning.scheduler import StartBuild
+from mergebot.store.tables import BuildRow, EffectState
+
+
+class _Progress(Enum):
+    WAITING = auto()
+    BEGUN = auto()
+    HOPELESS = auto()
+
+
+def instead_of(context: Context, start: StartBuild, builds: Builds, entries: Entries) -> BuildRow | None:
+    """The build in which these jobs will be run again, if that is better than a new one."""
+    for build in reversed(builds.open):
+        if not _has_failed(build, start) or not (build.changes or build.hollow):
+            continue
+        if reruns.counts_against(start.changes, build.id, build.changes, entries.landed_among(set(build.changes))):
+            with context.isolated(f"build {build.key}"):
+                return build if _ask(context, build, start) else None
+    return None
+
+
+def _has_failed(build: BuildRow, start: StartBuild) -> bool:
+    return all(
+        build.plan.get(job) == digest
+        and build.results.get(job, {}).get("outcome") == Outcome.FAILED
+        and not build.reruns.get(job, {}).get("abandoned")
+        for job, digest in start.jobs.items()
+    )
+
+
+def _ask(context: Context, build: BuildRow, start: StartBuild) -> bool:
+    report, jobs = Report.of_build(context.repo.checks(build.commit)), attempts.jobs_of(build)
+    wanted = {job: rerun for job in start.jobs if (rerun := reruns.rerun_of(jobs[job], report, context.clock()))}
+    reads_plan = experience_of(context.queue).reads_plan
+    if len(wanted) < len(start.jobs) or not reruns.is_cheaper(
+        wanted.keys(), list(jobs.values()), report, reads_plan=reads_plan
+    ):
+        return False
+    # A job that fails while another waits for the same run to end shares that one's re-run.
+    paid = {run for rerun in attempts.reruns_of(build).values() if rerun.awaited for run in rerun.runs}
+    charged = start.retry and any(run not in paid for rerun in wanted.values() for run in rerun.runs)
+    author = start.changes[-1].author if charged else None
+    first = next(iter(wanted))
+    attempts.set_reruns(build, wanted | {first: replace(wanted[first], charged_to=author)})
+    attempts.set_results(build, dict.fromkeys(wanted, Result()))
+    text = f"only what failed is run again, for {', '.join(sorted(wanted))}"
+    line = context.journal.line("retry", text, attempts.number_of(build), build.key)
+    context.journal.save(build, line, *(evidence.charge(context, author) if author is not None else []))
+    return True
+
+
+def advance(context: Context, builds: Builds, base: Base) -> bool:
+    """Take each re-run as far as it can go. Returns whether any was abandoned."""
+    upset = False
+    for build in builds.open:
+        if awaited := {job: rerun for job, rerun in attempts.reruns_of(build).items() if rerun.awaited}:
+            upset |= _advance(context, build, awaited, base)
+    return upset
+
+
+def _advance(context: Context, build: BuildRow, awaited: dict[str, Rerun], base: Base) -> bool:
+    """Hundreds of jobs may share one run, which is asked about once."""
+    runs = dict.fromkeys((run for rerun in awaited.values() for run in rerun.runs.items()), _Progress.WAITING)
+    for run in runs:
+        with context.isolated(f"build {build.key}"):
+            runs[run] = _send(context, build, *run)
+    now, moved = context.clock(), {}
+    along: list[SQLModel | Executable] = []
+    for job, rerun in awaited.items():
+        progress, patience_ends = {runs[run] for run in rerun.runs.items()}, rerun.asked_at + base.timeouts.finish
+        if progress == {_Progress.BEGUN}:
+            moved[job] = replace(rerun, begun_at=now)
+            build.deadline = now + RETRY_SECONDS  # it may have begun, and ended, long before that was known
+        elif _Progress.HOPELESS not in progress and now < patience_ends:
+            context.wake(patience_ends)
+        else:
+            moved[job] = replace(rerun, abandoned=True)
+            attempts.restore_failure(build, job)
+            text = f"{job} was not run again in its build, so a new build takes its place"
+            along.append(context.journal.line("retry", text, attempts.number_of(build), build.key))
+            along += [] if rerun.charged_to is None else [evidence.refund(context, rerun.charged_to)]
+    if moved:
+        attempts.set_reruns(build, moved)
+        context.journal.save(build, *along)
+    return any(rerun.abandoned for rerun in moved.values())
+
+
+def _send(context: Context, build: BuildRow, run_id: int, attempt: int) -> _Progress:
+    key = f"build/{build.key}/rerun/{run_id}/{attempt}"
+    record = effects.recall(context, key)
+    if record is None or not record.sends:
+        run = context.repo.workflow_run(run_id)
+        if run is None:
+            return _Progress.HOPELESS
+        if run.attempt > attempt:  # somebody was quicker
+            return _Progress.BEGUN
+        if run.conclusion is None or run.attempt < attempt:
+            return _Progress.WAITING
+        effect = effects.RerunFailedJobs(key=key, number=attempts.number_of(build), run=run_id, attempt=attempt)
+        record = effects.perform(context, effect)
+    if record.state == EffectState.UNKNOWN and context.clock() < record.sent_at + context.in_flight:
+        context.wake(min(record.sent_at + context.in_flight, context.clock() + RETRY_SECONDS))
+        return _Progress.WAITING
+    return _Progress.BEGUN if record.state == EffectState.DONE else _Progress.HOPELESS

@@ -1,0 +1,290 @@
+"""Reading a build's checks into results and evidence."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sqlalchemy import Executable
+from sqlmodel import SQLModel, select, update
+
+from mergebot.engine import attempts, evidence, learning
+from mergebot.engine.advice import BuildWorkflows
+from mergebot.engine.base import Base
+from mergebot.engine.context import RETRY_SECONDS, Context
+from mergebot.engine.evidence import StoredEvidence
+from mergebot.engine.learning import experience_of, learn_from_build, learn_from_flake
+from mergebot.engine.scrutiny import Scrutiny
+from mergebot.github import Refused, TooMany, Unavailable
+from mergebot.junit import TestReport, read_archive
+from mergebot.planning.ci import failures
+from mergebot.planning.ci.failures import Causes, Uploads, causes
+from mergebot.planning.ci.reruns import shows_old_attempt
+from mergebot.planning.ci.verdicts import Report
+from mergebot.planning.facts import Artifact, Check, CommitChecks
+from mergebot.planning.model import Job, Outcome, Result
+from mergebot.planning.rule import in_force, proof
+from mergebot.store.tables import BuildRow, EvidenceRow
+
+_GIVEN_UP = (Outcome.UNPROVEN, Outcome.INTERRUPTED)
+
+
+def observe(context: Context, build: BuildRow, base: Base, *, glance: bool = False) -> bool:
+    """Read a build's checks. Returns whether any result changed. A glance leaves one with none to its deadline."""
+    with context.isolated(f"build {build.key}"):
+        return read(context, build, base, glance=glance and not build.results)
+    record(context, build, {}, context.clock() + RETRY_SECONDS)
+    return False
+
+
+def read(context: Context, build: BuildRow, base: Base, *, glance: bool = False) -> bool:
+    """Like `observe`, but raises if the checks cannot be read."""
+    if build.started_at is None:
+        return False
+    try:
+        reported = context.repo.checks(build.commit, idle_runs=not glance)
+    except TooMany as excess:
+        return _Reading(context, build, base, CommitChecks()).give_up(excess.message)
+    if glance and not reported.checks:
+        return False
+    learning.count_checks(build, reported.checks)
+    return _Reading(context, build, base, mark_losses(context, build, reported)).record()
+
+
+def record(
+    context: Context,
+    build: BuildRow,
+    changed: Mapping[str, Result],
+    deadline: float | None,
+    *along: SQLModel | Executable,
+) -> None:
+    lines = []
+    attempts.set_results(build, changed)
+    for job, result in changed.items():
+        text = f"{job}: {result.outcome}. {result.reason} {result.url}"
+        lines.append(context.journal.line("result", text, attempts.number_of(build), build.key))
+    build.deadline = deadline
+    context.journal.save(build, *lines, *along)
+
+
+class _Reading:
+    def __init__(self, context: Context, build: BuildRow, base: Base, reported: CommitChecks) -> None:
+        self._context, self._build, self._base, self._workflows = context, build, base, BuildWorkflows(context, build)
+        self._report = Report.of_build(reported, self._workflows.declares)
+        self._jobs, self._before = attempts.jobs_of(build), attempts.results_of(build)
+        self._reruns, self._now = attempts.reruns_of(build), context.clock()
+        self._started_at = attempts.last_start(build)
+        self._may_prove = not build.hollow or experience_of(context.queue).reads_plan
+        self._tests = TestReports(context, self._report, base.config.test_reports.artifacts)
+
+    def record(self) -> bool:
+        context, build, jobs = self._context, self._build, list(self._jobs.values())
+        held = {job.name for job in jobs if self._is_held(job)}
+        passed = {job for job, result in self._before.items() if result.outcome is Outcome.PASSED}
+        scrutiny = Scrutiny(context, self._base, build, self._workflows, self._report)
+        judged = scrutiny.judge(started_at=self._last_start(), held=held, passed_before=passed)
+        changed = {job: self._ours(one) for job, one in judged.results.items() if self._is_news(job, one, job in held)}
+        changed = {job: self._workflows.with_advice(one, self._jobs[job], self._report) for job, one in changed.items()}
+        if changed:
+            writes = [write for job, result in changed.items() for write in self._consequences(job, result)]
+            learned = learn_from_build(context, build, self._report, changed)
+            record(context, build, changed, judged.deadline, learned, *writes)
+        elif judged.deadline != build.deadline:
+            record(context, build, {}, judged.deadline)
+        unasked = [self._record_unasked(job) for job in attempts.left_out_of(build)]
+        return bool(changed) or any(unasked)
+
+    def give_up(self, why: str) -> bool:
+        """Checks that cannot all be read prove nothing, and no longer uphold a pass that was read before."""
+        result = self._ours(Result(Outcome.UNPROVEN, f"Its build's checks were not read. {why}", at=self._now))
+        settled = (Outcome.UNPROVEN, Outcome.FAILED)
+        changed = {job: result for job in self._jobs if self._before.get(job, Result()).outcome not in settled}
+        if changed or self._build.deadline:
+            writes = [write for job in changed for write in self._consequences(job, result)]
+            record(self._context, self._build, changed, None, *writes)
+        return bool(changed)
+
+    def _last_start(self) -> float:
+        """Someone may run a job that has passed again, long after its build began. It gets its timeouts anew."""
+        starts = [attempts.last_start(self._build)]
+        for job, before in self._before.items():
+            if before.outcome is Outcome.PENDING:
+                starts.append(before.at)
+            elif before.outcome is Outcome.PASSED:
+                found = self._report.result(self._jobs[job]) or Result()
+                starts += [self._now] if found.outcome is Outcome.PENDING else []
+        return max(starts)
+
+    def _is_held(self, job: Job) -> bool:
+        """Its failure is the last attempt's, or a waiver may depend on checks that are still running."""
+        if (rerun := self._reruns.get(job.name)) and (rerun.awaited or shows_old_attempt(rerun, job, self._report)):
+            return True
+        waivable = in_force(self._base.quarantine, job.name, self._now) and self._report.failures(job)
+        return bool(waivable) and self._report.busy and not self._report.has_every_check(job)
+
+    def _is_news(self, job: str, result: Result, held: bool) -> bool:
+        before = self._before.get(job, Result()).outcome
+        if job in self._reruns and held and (self._reruns[job].awaited or before is not Outcome.PENDING):
+            return False
+        # Once a job is given up on, only a real result replaces that.
+        return result.outcome != before and not (result.outcome is Outcome.PENDING and before in _GIVEN_UP)
+
+    def _ours(self, result: Result) -> Result:
+        """CI's clock is not ours, and it may give no address."""
+        at = self._now if result.outcome is Outcome.PENDING else result.at
+        at = min(max(at, self._build.created_at), self._context.clock())
+        return replace(result, url=result.url or self._context.commit_url(self._build.commit), at=at)
+
+    def _consequences(self, job: str, result: Result) -> Iterator[SQLModel | Executable]:
+        build, queue = self._build, self._context.queue
+        if self._before.get(job, Result()).outcome is Outcome.PASSED:  # its check has been run again
+            its = update(EvidenceRow).filter_by(repository=queue.repository, digest=build.plan[job], passed=True)
+            yield its.filter_by(commit=build.commit).values(dropped=True)
+        proves = result.outcome is Outcome.PASSED and self._may_prove
+        if proves or (result.outcome is Outcome.FAILED and not result.vetoed):
+            yield from self._evidence(self._jobs[job], build.plan[job], result)
+
+    def _evidence(self, job: Job, digest: str, result: Result) -> list[SQLModel]:
+        context, build, wanted = self._context, self._build, self._base.config.test_reports
+        passed, tests, seconds = result.outcome is Outcome.PASSED, Tests(), 0.0
+        if not passed:
+            cause = self._causes(job)
+            tests = self._tests.of_failure(cause)
+            timed = [check.seconds for check in cause.checks if check.seconds is not None]
+            seconds = max(0.0, sum(timed) if timed else result.at - self._started_at)
+        elif wanted.on_success:
+            tests = self._tests.of_pass(job)
+        row = EvidenceRow(
+            repository=context.queue.repository,
+            job=job.name,
+            digest=digest,
+            passed=passed,
+            run=result.url,
+            commit=build.commit,
+            at=result.at,
+            number=attempts.number_of(build),
+            seconds=seconds,
+            tests=list(tests.failed),
+            tests_whole=tests.whole,
+        )
+        return [row, *evidence.shown_by(context, row, tests.flaky, expires=job.expires)]
+
+    def _causes(self, job: Job) -> Causes:
+        """A brief job that merely came last looks like a summary check. So no waiver rests on that guess alone."""
+        cause = causes(job, self._report, self._named)
+        meant = any(entry.job for entry in in_force(self._base.quarantine, job.name, self._now))
+        return cause if meant or not cause.summed_up else replace(cause, complete=False)
+
+    @cached_property
+    def _named(self) -> set[Check]:
+        """The checks that are some job's by name."""
+        jobs = (dict(self._base.survey().jobs) | self._jobs).values()
+        return {check for job in jobs if job.checks or not job.workflow for check in self._report.checks_of(job)}
+
+    def _record_unasked(self, job: Job) -> bool:
+        """CI has run a job that the plan left out. If its digest had passed and now fails, that is evidence too."""
+        context, build, report = self._context, self._build, self._report
+        digest, result = build.left_out_digests.get(job.name), report.result(job)
+        if digest is None or result is None or result.outcome is not Outcome.FAILED:
+            return False
+        asked = {check for one in self._jobs.values() for check in report.checks_of(one)}
+        if not asked.isdisjoint([*report.failures(job), *causes(job, report).checks]):
+            return False  # it may have failed for a job that was asked for
+        result = self._ours(result)
+        same = select(EvidenceRow.id).filter_by(repository=context.queue.repository, digest=digest, commit=build.commit)
+        if context.journal.all(same.filter_by(run=result.url)):
+            return False
+        if not proof(job, digest, StoredEvidence(context), self._now):
+            return False
+        text = f"{job.name}: failed, though it was not asked for. {result.url}"
+        line = context.journal.line("result", text, attempts.number_of(build), build.key)
+        context.journal.save(line, *self._evidence(job, digest, result), learn_from_flake(context.queue, job.name))
+        return True
+
+
+# Looking into a failed check: whether its runner was lost, and which tests failed. None of this can stall a queue.
+
+
+_MOST_ANNOTATED = 20  # checks of one build
+_MOST_ARTIFACTS = 10  # of one job
+_MOST_AT_ONCE = 100  # artifacts of jobs that end together: each download is a counted request
+_MOST_BYTES = 10 * 2**20  # of one artifact
+_MOST_TESTS = 100
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Tests:
+    failed: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()  # they passed when the test runner itself tried them again
+    whole: bool = False  # the job failed for these tests, and for nothing else that can be seen
+
+
+def mark_losses(context: Context, build: BuildRow, reported: CommitChecks) -> CommitChecks:
+    """Correct conclusions that mislead. A check's annotations are read once, and the answer kept with the build."""
+    failed = [check for check in reported.checks if check.conclusion == "failure"]
+    cancelled = [check for check in reported.checks if check.conclusion == "cancelled"]
+    of_actions = {run.suite_id for run in reported.runs}
+    for check in [*failed, *failures.unexplained(cancelled, failed)]:
+        unread = check.annotations and check.suite_id in of_actions and str(check.id) not in build.annotated
+        if unread and len(build.annotated) < _MOST_ANNOTATED:
+            build.annotated = build.annotated | {str(check.id): _is_annotated_otherwise(context, check)}
+            context.journal.save(build)
+    lost = {one.id for one in failed if failures.says_lost(one, one.remark) or build.annotated.get(str(one.id))}
+    late = {one.id for one in cancelled if build.annotated.get(str(one.id))}
+    return failures.with_timeouts(failures.with_losses(reported, lost), late) if lost or late else reported
+
+
+def _is_annotated_otherwise(context: Context, check: Check) -> bool:
+    """Whether a failed check lost its runner, or a cancelled one ran out of time."""
+    try:
+        messages = context.repo.annotations(check.id)
+        if check.conclusion == "cancelled":
+            return any(map(failures.says_timed_out, messages))
+        return any(failures.says_lost(check, message) for message in messages)
+    except (Refused, Unavailable) as error:
+        log.warning("queue %d, annotations of check %d: %s", context.queue.id, check.id, error)
+        return False
+
+
+class TestReports:
+    """Those that one build's checks uploaded. Each run's artifacts are listed once."""
+
+    def __init__(self, context: Context, report: Report, globs: Sequence[str]) -> None:
+        self._context, self._report, self._globs = context, report, globs
+        self._uploads: dict[int, Uploads] = {}
+        self._downloads_left = _MOST_AT_ONCE
+
+    def of_failure(self, cause: Causes) -> Tests:
+        read, all_read = self._read(cause.checks)
+        explained = {maker for maker, one in read if one.failed}
+        failed = sorted({test.name for _, one in read for test in one.failed})
+        whole = cause.complete and all_read and explained.issuperset(cause.checks) and 0 < len(failed) <= _MOST_TESTS
+        return Tests(tuple(failed[:_MOST_TESTS]), _flaky(read), whole)
+
+    def of_pass(self, job: Job) -> Tests:
+        return Tests(flaky=_flaky(self._read(self._report.checks_of(job))[0]))
+
+    def _read(self, checks: Sequence[Check]) -> tuple[list[tuple[Check | None, TestReport]], bool]:
+        """Each artifact's tests, with the check that made it; and whether all were read, whole and of a clear maker."""
+        repo = self._context.repo
+        found: list[tuple[Artifact, Check | None]] = []
+        read: list[tuple[Check | None, TestReport]] = []
+        try:
+            for run in dict.fromkeys(filter(None, map(self._report.run_of, checks))):
+                if run.id not in self._uploads:
+                    self._uploads[run.id] = Uploads(run, self._report, repo.artifacts(run.id), self._globs)
+                found += self._uploads[run.id].of(checks)
+            for artifact, maker in found[: min(_MOST_ARTIFACTS, self._downloads_left)]:
+                self._downloads_left -= 1
+                if artifact.size <= _MOST_BYTES and (archive := repo.download(artifact.id, _MOST_BYTES)):
+                    read.append((maker, read_archive(archive)))
+        except (Refused, Unavailable) as error:
+            log.warning("queue %d, test reports: %s", self._context.queue.id, error)
+            return read, False
+        return read, len(read) == len(found) and all(maker and not one.problems for maker, one in read)
+
+
+def _flaky(read: Sequence[tuple[Check | None, TestReport]]) -> tuple[str, ...]:
+    return tuple(sorted({test for _, one in read for test in one.flaky})[:_MOST_TESTS])

@@ -1,0 +1,189 @@
+"""The threads that drive a bot, beside the web server or in a worker.
+
+Every process that has them ticks: it routes, starts what is due, and takes its turn at the sweep. So none of them
+is special, and a wake-up only brings the next tick forward.
+"""
+
+import fcntl
+import itertools
+import logging
+import os
+import secrets
+import socket
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from sqlalchemy.exc import OperationalError
+
+from mergebot.engine.bot import Bot
+from mergebot.engine.housekeeping import keep_house
+from mergebot.github import GitHubError
+from mergebot.settings import Settings, SettingsError
+from mergebot.store import chores, open_database
+from mergebot.store.postgres import ServerClock, end_stalled_transactions
+
+log = logging.getLogger(__name__)
+
+_BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
+
+
+class Turns:
+    """Shares threads between installations. None may have them all, so a newcomer need not wait for a giant."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._most_for_one = threads, max(1, threads - 1)
+        self._last_turn: dict[int, int] = {}
+        self._turn = itertools.count(1)
+
+    def choose(self, due: dict[int, int], running: dict[int, int]) -> list[int]:
+        """The queues to start now. Both arguments map queues to their installations, and `due` is in order."""
+        load = Counter(running.values())
+        waiting = [queue for queue in due if queue not in running]
+        chosen: list[int] = []
+        while load.total() < self._threads:
+            allowed = [queue for queue in waiting if load[due[queue]] < self._most_for_one]
+            if not allowed:
+                break
+            queue = min(allowed, key=lambda queue: (load[due[queue]], self._last_turn.get(due[queue], 0)))
+            waiting.remove(queue)
+            chosen.append(queue)
+            load[due[queue]] += 1
+            self._last_turn[due[queue]] = next(self._turn)
+        return chosen
+
+
+class Runtime:
+    def __init__(self, bot: Bot) -> None:
+        self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
+        self._woken, self._stopping = threading.Event(), threading.Event()
+        self._running: dict[int, int] = {}
+        self._turns = Turns(bot.settings.threads)
+        self._pool = ThreadPoolExecutor(bot.settings.threads, thread_name_prefix="queue")
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """On the way out, passes that have begun are finished."""
+        dispatcher = threading.Thread(target=self._keep_dispatching, name="dispatch", daemon=True)
+        dispatcher.start()
+        threading.Thread(target=self._keep_sweeping, name="sweep", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            self.wake()
+            dispatcher.join()
+            log.info("stopping; passes to finish: %d", len(self._running))
+            self.close()
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def dispatch(self) -> list[Future[None]]:
+        """Route, and start passes on the threads that are free. Nothing waits here: another process may have room."""
+        _survive(self._route)  # should it keep failing, the sweep still moves the queues
+        running = self._running.copy()  # taken first: a pass that ends meanwhile may have done what made it due
+        due = self._bot.due_with_installations()
+        chosen = self._turns.choose(due, running)
+        self._running.update({queue: due[queue] for queue in chosen})
+        return [self._pool.submit(self._run, queue) for queue in chosen]
+
+    def _route(self) -> None:
+        if self._bot.route():
+            self.wake()
+
+    def _run(self, queue: int) -> None:
+        try:
+            if not _survive(lambda: self._bot.run(queue)):
+                self._stopping.wait(1)  # the database is in trouble, so the queue could not even be told to back off
+        finally:
+            del self._running[queue]
+            self.wake()
+
+    def _keep_dispatching(self) -> None:
+        while True:
+            self._woken.clear()
+            if self._stopping.is_set():
+                return
+            _survive(self.dispatch)
+            self._stopping.wait(_BREATH)
+            self._woken.wait(self._tick)
+
+    def _keep_sweeping(self) -> None:
+        _survive(lambda: self._sweep(out_of_turn=True))  # this process may be the first after a long gap
+        while not self._stopping.wait(min(self._tick, self._bot.settings.sweep_seconds)):
+            _survive(self._sweep)
+
+    def _sweep(self, *, out_of_turn: bool = False) -> None:
+        bot = self._bot
+        end_stalled_transactions(bot.database)
+        if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
+            _survive(bot.sweep)
+            self.wake()
+            keep_house(bot.database, bot.app, bot.clock())
+
+
+def _survive(work: Callable[[], object]) -> bool:
+    try:
+        work()
+    except GitHubError as error:
+        log.warning("%s", error)
+    except OperationalError as error:
+        log.warning("the database failed: %s", error.orig)
+    except Exception:
+        log.exception("unexpected failure")
+    else:
+        return True
+    return False
+
+
+# What makes a bot one process's own: a folder, a name in leases, and a clock.
+
+
+@contextmanager
+def open_bot(settings: Settings) -> Iterator[Bot]:
+    with (_alone if settings.on_sqlite else _one_of_many)(settings) as bot:
+        yield bot
+
+
+@contextmanager
+def _alone(settings: Settings) -> Iterator[Bot]:
+    """Whoever has the folder's lock knows that its predecessor is dead, and need not wait for that one's leases."""
+    lock = try_to_lock(settings.data_dir)
+    if lock is None:
+        raise SettingsError(f"MERGEBOT_DATA_DIR: another mergebot is using {settings.data_dir}")
+    with lock:
+        yield Bot(settings, open_database(settings.database), holder=f"embedded:{settings.data_dir.resolve()}")
+
+
+@contextmanager
+def _one_of_many(settings: Settings) -> Iterator[Bot]:
+    """Processes may be given the same data folder. Each takes the first free one inside it, mirrors and all."""
+    database = open_database(settings.database)
+    folders = (settings.data_dir / f"worker-{number}" for number in itertools.count(1))
+    folder, lock = next((folder, lock) for folder in folders if (lock := try_to_lock(folder)))
+    holder = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(6)}"  # containers can share the first two
+    clock = ServerClock(database)
+    with lock, clock.kept_in_step():
+        yield Bot(settings.model_copy(update={"data_dir": folder}), database, holder=holder, clock=clock)
+
+
+def try_to_lock(folder: Path) -> IO[str] | None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise SettingsError(f"MERGEBOT_DATA_DIR: {error}") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock

@@ -1,0 +1,80 @@
+"""Asking the scheduler: what it is told, and what is kept of its answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mergebot.config.policy import policy_of
+from mergebot.engine import evidence
+from mergebot.engine.base import Base
+from mergebot.engine.builds import Builds
+from mergebot.engine.context import Context
+from mergebot.engine.entries import Entries
+from mergebot.engine.evidence import StoredEvidence
+from mergebot.engine.gate.tasks import unverified
+from mergebot.engine.learning import experience_of, learn_from_change
+from mergebot.planning.model import Conflict, Job
+from mergebot.planning.reasons import Ejection
+from mergebot.planning.rule import as_waived
+from mergebot.planning.scheduler import Eject, Place, Plan, Snapshot, Standing, plan
+from mergebot.store.places import places_of, set_places
+
+_SET_ASIDE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES)
+
+
+def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, batch: int) -> Plan:
+    changes, config, queue = entries.changes(), base.config, context.queue
+    if batch > 1:
+        changes = [one if base.may_batch(one.method) else replace(one, alone=True) for one in changes]
+    known = builds.for_planning(min((one.known_since or one.first_build for one in changes), default=2**62))
+    stored = StoredEvidence(context, base.quarantine)
+    stored.load(digest for build in known for digest in build.plan.values())
+    before, built = places_of(queue), {job for build in known for job in build.plan}
+    snapshot = Snapshot(
+        changes,
+        base.survey(),
+        lambda changes: stored.expect(base.preview(changes)),
+        [as_waived(build, stored) for build in known] if base.quarantine else known,
+        stored,
+        replace(policy_of(config, batch=batch), unverified=unverified(context, base, built, entries.rows)),
+        experience_of(queue),
+        before,
+        entries.landed_among({number for build in known for number in build.changes}),
+        evidence.recent(context),
+    )
+    steps = plan(snapshot, now=context.clock())
+    set_places(queue, steps.places)
+    if steps.wake_at is not None:
+        context.wake(steps.wake_at)
+    for change in steps.pardon:
+        entries.pardon(entries.active[change.number])
+    # Estimates are saved when the pass ends. A decision is recorded before anything is built on it.
+    if lines := [context.journal.line("place", place.reason, place.number) for place in _news(before, steps.places)]:
+        context.journal.save(queue, *lines)
+    return steps
+
+
+def _news(before: Sequence[Place], after: Sequence[Place]) -> Iterator[Place]:
+    """The places of changes that have just passed another, joined a batch or been set aside."""
+    known = {place.number: place for place in before}
+    for place in after:
+        old = known.get(place.number, Place(place.number, Standing.FAR_BACK))
+        accused = place.standing in _SET_ASIDE and old.standing is not place.standing
+        if accused or set(place.passed) - set(old.passed) or (place.batch and not old.batch):
+            yield place
+
+
+def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
+    """A job's failure is then final, and the change's author is told how to go on."""
+    entry, failure = entries.active[step.change.number], step.failure
+    if failure is None or failure.result.vetoed:
+        entries.move(entry, step.reason)
+        return
+    tree = base.preview((step.change,))
+    job = Job(failure.job) if isinstance(tree, Conflict) else tree.jobs.get(failure.job, Job(failure.job))
+    found, until = StoredEvidence(context).get(failure.digest), failure.result.at + job.expires
+    reason = Ejection.JOB_FAILED(result=step.reason, tests=found.tests if found else ()).and_also(
+        *[Ejection.NOT_BUILT_AGAIN()] * step.again,
+        Ejection.FAILED_FOR_GOOD(package=job.package, job=job.name, until=until, label=base.config.override_label),
+    )
+    learned = [] if step.again else [learn_from_change(context.queue, broken=True)]
+    entries.move(entry, replace(reason, url=step.reason.url), evidence.make_final(context, failure), *learned)

@@ -1,0 +1,167 @@
+"""What a green check on a build must withstand before it is a pass.
+
+1. All of the job's checks have come: those that its pull requests had show which to expect.
+2. No required check objects, or is still to report.
+3. The build skipped no test that its pull requests ran.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+from functools import cached_property
+
+from mergebot.actions.naming import overlaps
+from mergebot.diagnosis import omissions
+from mergebot.diagnosis.omissions import Skip
+from mergebot.engine import attempts
+from mergebot.engine.advice import BuildWorkflows
+from mergebot.engine.base import Base
+from mergebot.engine.context import Context
+from mergebot.engine.learning import experience_of, learn_of_checks
+from mergebot.planning.ci import vetoes
+from mergebot.planning.ci.verdicts import Judgement, Report, judge_build
+from mergebot.planning.ci.vetoes import expectation
+from mergebot.planning.facts import Check, RunJob, WorkflowRun
+from mergebot.planning.model import Job, Outcome, Result
+from mergebot.planning.rule import in_force
+from mergebot.store.tables import BuildRow
+
+_MOST_HEADS = 10  # of one build, from its last. Each change further ahead has been compared with an earlier build
+_LOOK_AGAIN = 60.0  # at a pull request's own run, whose end tells no build
+
+
+class Scrutiny:
+    def __init__(
+        self, context: Context, base: Base, build: BuildRow, workflows: BuildWorkflows, report: Report
+    ) -> None:
+        self._context, self._base, self._workflows, self._report = context, base, workflows, report
+        self._build, self._planned, self._now = build, list(attempts.jobs_of(build).values()), context.clock()
+        self._run_jobs: dict[int, list[RunJob]] = {}
+
+    def judge(self, *, started_at: float, held: Set[str], passed_before: Set[str]) -> Judgement:
+        def judge_of(jobs: Sequence[Job], held: Set[str]) -> Judgement:
+            return judge_build(jobs, self._report, self._base.timeouts, started_at=started_at, now=self._now, held=held)
+
+        judged = judge_of(self._planned, held)
+        if open_ended := [job for job in self._newly_passed(judged, passed_before) if "*" in "".join(job.checks)]:
+            expected = [expectation(job, self._jobs, self._report, self._heads) for job in open_ended]
+            early = {one.job.name: one.not_before for one in expected if self._now < one.not_before}
+            jobs = {job.name: job for job in [*self._planned, *(one.job for one in expected)]}
+            judged = judge_of(list(jobs.values()), held | early.keys()).no_later_than(*early.values())
+        # Someone may run a required check again, long after its build began. It gets its timeouts anew.
+        judged, required = self._vetoed(judged, self._now if passed_before else started_at)
+        for job in self._newly_passed(judged, passed_before):
+            if not job.accept_skipped and (result := self._omission(job, required)):
+                judged = Judgement(judged.results | {job.name: result}, judged.deadline)
+                if result.outcome is Outcome.PENDING:
+                    judged = judged.no_later_than(self._now + _LOOK_AGAIN)
+        return judged
+
+    def _newly_passed(self, judged: Judgement, before: Set[str]) -> list[Job]:
+        fresh = (job for job in self._planned if job.name not in before)
+        return [job for job in fresh if judged.results[job.name].outcome is Outcome.PASSED]
+
+    @cached_property
+    def _jobs(self) -> vetoes.Jobs:
+        planned, entries = {job.name for job in self._planned}, self._base.config.jobs.items()
+        fallback = self._base.survey_of(self._context.mirror.commit(self._workflows.commit).tree).fallback
+        return vetoes.Jobs(
+            self._planned,
+            [job for job in self._base.survey().jobs.values() if job.name not in planned],
+            [Job(name, entry.checks, entry.workflow) for name, entry in entries if entry.only],
+            unread=bool(fallback and fallback.digests.items() & self._build.plan.items()),
+        )
+
+    @cached_property
+    def _heads(self) -> list[Report]:
+        return [Report.of_head(self._context.repo.checks(head)) for head in self._workflows.heads[-_MOST_HEADS:]]
+
+    # Required checks
+
+    def _vetoed(self, judged: Judgement, started_at: float) -> tuple[Judgement, Sequence[Job]]:
+        waivable = {job.name for job in self._planned if in_force(self._base.quarantine, job.name, self._now)}
+        if not vetoes.could_land(judged, waivable):
+            return judged, ()
+        veto = vetoes.judge_required(
+            vetoes.required_jobs(self._base.rules.required_checks, self._jobs, self._report),
+            self._jobs,
+            self._report,
+            self._base.timeouts,
+            to_come=self._is_to_come,
+            behind=self._behind,
+            on_builds=experience_of(self._context.queue).on_builds,
+            started_at=started_at,
+            now=self._now,
+        )
+        learn_of_checks(self._context.queue, veto.on_builds)
+        return vetoes.with_veto(judged, veto, waivable), veto.checks
+
+    def _is_to_come(self, required: Job) -> bool | None:
+        makers, runs = self._workflows.makers(required), self._report.runs
+        ended = {run.workflow for run in runs if run.conclusion}
+        running = any(self._workflows.declares(run.workflow, required) for run in runs if not run.conclusion)
+        if running or makers:
+            return running or any(started for workflow, started in makers.items() if workflow not in ended)
+        return None
+
+    def _behind(self, check: Check) -> set[Check] | None:
+        run = self._report.run_of(check)
+        if run is None or not (producers := self._workflows.producers_in(run.workflow)):
+            return None
+        needed = omissions.needed_by(check.name, producers)
+        return {other for other in self._checks_in(run) if any(overlaps(one.name, other.name) for one in needed)}
+
+    def _checks_in(self, run: WorkflowRun) -> list[Check]:
+        return [check for check in self._report.checks if check.suite_id == run.suite_id]
+
+    # Skipped tests
+
+    def _omission(self, job: Job, required: Sequence[Job]) -> Result | None:
+        checks = [check for one in [job, *required] for check in self._report.checks_of(one)]
+        pending = None
+        for run in dict.fromkeys(filter(None, map(self._report.run_of, checks))):
+            for skip in self._skips(run, [check for check in checks if check.suite_id == run.suite_id]):
+                own_runs = [one for one in self._own_runs if one.path == run.path]
+                if any(skip.ran_in(self._jobs_of(one)) for one in own_runs):
+                    return Result(Outcome.UNPROVEN, skip.reason, run.url, self._now)
+                if any(self._may_yet_run(skip, one) for one in own_runs):
+                    pending = Result(url=run.url)
+        return pending
+
+    def _may_yet_run(self, skip: Skip, run: WorkflowRun) -> bool:
+        if run.conclusion or self._now >= run.started_at + self._base.timeouts.finish:
+            return False
+        same = [job for job in self._jobs_of(run) if overlaps(skip.job, job.name)]
+        return not same or not all(job.conclusion for job in same)
+
+    def _skips(self, run: WorkflowRun, checks: Sequence[Check]) -> Iterator[Skip]:
+        """In these checks of one run, and in all that they need."""
+        if not self._workflows.heads:
+            return
+        producers, jobs = self._workflows.producers_in(run.workflow), self._jobs
+        known = {name for job in [*jobs.planned, *jobs.left_out] for name in (job.name, job.package) if name}
+        names = {check.name for check in checks}
+        needed = [one for name in names for one in omissions.needed_by(name, producers)]
+        own = [one for one in producers if any(_stands_for(name, one.name) for name in names)]
+        ran = {check.name for check in self._checks_in(run) if check.conclusion != "skipped"}
+        if any(check.conclusion == "skipped" for check in self._checks_in(run)):
+            skips = omissions.skipped_jobs([*own, *needed], ran, known)
+            yield from (skip for skip in skips if not jobs.excuses(skip.job))
+        relied_on = {name for name in ran if name in names or any(overlaps(one.name, name) for one in needed)}
+        doubtful = {name for name in relied_on if omissions.may_skip_steps(name, producers, known)}
+        if doubtful := {name for name in doubtful if not jobs.excuses(name)}:
+            for job in self._jobs_of(run):
+                yield from omissions.skipped_steps(job, producers, known) if job.name in doubtful else ()
+
+    @cached_property
+    def _own_runs(self) -> list[WorkflowRun]:
+        runs = (run for head in self._workflows.heads[-_MOST_HEADS:] for run in self._context.repo.workflow_runs(head))
+        return [run for run in runs if run.event in ("pull_request", "push")]
+
+    def _jobs_of(self, run: WorkflowRun) -> list[RunJob]:
+        if run.id not in self._run_jobs:
+            self._run_jobs[run.id] = self._context.repo.jobs(run)
+        return self._run_jobs[run.id]
+
+
+def _stands_for(check: str, made: str) -> bool:
+    """A matrix or a call that is skipped shows as one check, without the endings that its legs would have."""
+    return overlaps(made, check) or made.startswith((f"{check} (", f"{check} / ")) or "${{" in check

@@ -1,1 +1,0 @@
-"""What the bot says on pull requests. Start at `reports`."""

@@ -1,1 +1,0 @@
-"""What wakes a queue: webhooks, which `router` turns into hints, and `sweeps`, which make up for lost ones."""

@@ -1,1 +1,0 @@
-"""What CI's checks say of a build, and of CI itself. Start at `verdicts`."""

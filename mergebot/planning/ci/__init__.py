@@ -1,0 +1,1 @@
+"""What CI reported, read as results. Start at `verdicts`."""

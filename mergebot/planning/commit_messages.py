@@ -1,0 +1,291 @@
+"""The title and body of a merge commit or a squash, from a template or the repository's settings."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from mergebot.planning.facts import MessageSettings, PullRequest, Repository
+from mergebot.planning.messages import fill
+from mergebot.planning.model import Method
+
+# Making other people's text fit for a commit message. Every pattern here takes linear time.
+
+
+_BREAK = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
+# Controls but tab and newline, changes of writing direction, and halves of surrogate pairs.
+_UNFIT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CODE_OR_COMMENT = re.compile(
+    r"""
+      ^[ ]{0,3}(?P<fence>`{3,}+(?![^`\n]*+`)|~{3,}+) .*? (?:(?P<end>^[ ]{0,3}(?P=fence)[`~]*+)|\Z)
+    | `++[^`\n]++`++ | `++
+    | (?P<line>^[ \t]*+)?<!-- .*? (?:(?P<closed>-->)(?(line)(?:[ \t]*+\n)?)|\Z)
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+_PLAN = re.compile(r"^(?=[ \t]*+mergebot-[\w-]*+[ \t]*+:)", re.IGNORECASE | re.MULTILINE)
+
+
+def plain(text: str) -> str:
+    return _UNFIT.sub("", _BREAK.sub("\n", text))
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def tidy(text: str) -> str:
+    """No space at the end of a line, and no two blank lines together."""
+    return re.sub("\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n"))).strip("\n")
+
+
+def without_comments(markdown: str) -> str:
+    """A comment inside code is shown to readers, and stays. So does one that is never closed."""
+    return _CODE_OR_COMMENT.sub(lambda found: "" if found["closed"] else found[0], plain(markdown))
+
+
+def without_code_or_comments(markdown: str) -> str:
+    return _CODE_OR_COMMENT.sub("\n", plain(markdown))
+
+
+def outside_fences(markdown: str, change: Callable[[str], str]) -> str:
+    """Change all but the fenced code. A fence that is never closed holds none."""
+    parts, start = [], 0
+    for found in _CODE_OR_COMMENT.finditer(markdown):
+        if found["end"]:
+            parts += [change(markdown[start : found.start()]), found[0]]
+            start = found.end()
+    return "".join([*parts, change(markdown[start:])])
+
+
+def defused(text: str) -> str:
+    """Lines that would pass for a build's plan become quotations."""
+    return _PLAN.sub("> ", text)
+
+
+def cut(text: str, most: int) -> str:
+    """At a space if there is one, since `Fixes #12` cut short would close another issue."""
+    return text if len(text) <= most else f"{text[:most].rsplit(None, 1)[0] if text[:most].strip() else ''} […]"
+
+
+# Who wrote a branch, and what its commits say.
+
+
+MOST_TEXT = 50_000  # characters of a message, before its trailers
+MOST_CREDITS = 1000  # of each kind
+
+_CREDIT = re.compile(
+    r"^(co-authored-by|signed-off-by):([^<>\n]{0,200})<([^<>\s]{1,254})>[ \t]*+$\n?", re.IGNORECASE | re.MULTILINE
+)
+_NOREPLY = re.compile(r"(?:[0-9]+\+)?([^@+]+)@users\.noreply\.[^@]+")
+
+
+@dataclass(frozen=True)
+class Person:
+    """A name and an address that were found together. They are never parted."""
+
+    name: str
+    email: str
+
+    def account(self, logins: Mapping[str, str]) -> str:
+        """The case-folded login if it is known, or else the address. `logins` is by case-folded address."""
+        email = self.email.casefold()
+        private = _NOREPLY.fullmatch(email)
+        return logins.get(email, private[1] if private else email).casefold()
+
+
+@dataclass(frozen=True)
+class Written:
+    """One commit of a pull request."""
+
+    author: Person
+    message: str
+
+
+@dataclass
+class Credits:
+    """Each by case-folded address, in the order of first mention."""
+
+    authors: dict[str, Person] = field(default_factory=dict)
+    signers: dict[str, Person] = field(default_factory=dict)
+
+    def add(self, person: Person, *, signer: bool = False) -> None:
+        known = self.signers if signer else self.authors
+        name, email = (one_line(re.sub("[<>]", "", part[:254])) for part in (person.name, person.email))
+        if "@" in email and " " not in email and len(known) < MOST_CREDITS:
+            known.setdefault(email.casefold(), Person(name or email.partition("@")[0], email))
+
+    def take_from(self, text: str) -> str:
+        """The text without its lines of credit, which are kept here. One in fenced code is only an example."""
+        return outside_fences(text, self._take)
+
+    def _take(self, text: str) -> str:
+        for kind, name, email in _CREDIT.findall(text):
+            self.add(Person(name, email), signer=kind.lower() == "signed-off-by")
+        return _CREDIT.sub(lambda found: "" if "@" in found[3] else found[0], text)
+
+
+@dataclass
+class History:
+    """What a squash would lose. It stays small however many commits there are."""
+
+    count: int = 0
+    messages: list[str] = field(default_factory=list)  # the first ones, without their lines of credit
+    credits: Credits = field(default_factory=Credits)
+    ordinary: bool = True  # no message has a line of credit, or anything else that has to be taken out
+
+    @classmethod
+    def of(cls, commits: Iterable[Written]) -> "History":
+        history, size = cls(), 0
+        for commit in commits:
+            history.count += 1
+            history.credits.add(commit.author)
+            message = history.credits.take_from(plain(commit.message))
+            history.ordinary &= message == commit.message
+            if size <= MOST_TEXT:
+                history.messages.append(message.strip()[: MOST_TEXT + 1])
+                size += len(history.messages[-1]) + 1
+        return history
+
+
+# The issues that a pull request's description closes.
+
+
+MOST_ISSUES = 50
+
+
+def linked_issues(body: str, repository: Repository) -> list[int]:
+    """Those of its own repository. As on GitHub, each needs a keyword of its own."""
+    issue = rf"#|GH-|{re.escape(repository.full_name)}#|{re.escape(repository.html_url)}/issues/"
+    closing = rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]++(?:{issue})([1-9][0-9]{{0,8}})\b"
+    numbers = re.findall(closing, without_code_or_comments(body), re.IGNORECASE)
+    return list(dict.fromkeys(map(int, numbers)))[:MOST_ISSUES]
+
+
+_MOST_TITLE = 500
+_TITLES = {"MERGE_MESSAGE": "Merge pull request #{number} from {source}", "COMMIT_OR_PR_TITLE": "{subject} (#{number})"}
+_BODIES = {"PR_BODY": "{body}", "PR_TITLE": "{title}", "COMMIT_MESSAGES": "{details}"}
+_TRAILER = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*+: |\(cherry picked from commit ")
+_DIVIDER = re.compile(r"^(?=---(?:\s|$)|# -++ >8 -)", re.MULTILINE)  # git looks for no trailer below one of these
+_SKIPS_ACTIONS = re.compile(r"\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true$", re.I | re.M)
+_CI = "(?:ci|actions|azp|azure ?pipelines)"
+_SKIPS_ANY_CI = re.compile(
+    rf"\[((?:skip|no)[ _-]{_CI}|{_CI}[ _-]skip)\]|\*\*\*(NO_CI)\*\*\*|^(skip-checks: *true)\b", re.I | re.M
+)
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+
+    def __str__(self) -> str:
+        return f"{self.title}\n\n{self.body}".strip()
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A message that has yet to name its co-authors."""
+
+    title: str
+    text: str
+    trailers: tuple[str, ...]
+    credits: Credits
+    opener: str  # the login of whoever GitHub makes the author of a squash; empty for a merge commit
+    routine: bool  # one author, and just what GitHub itself would write
+
+    @property
+    def has_strangers(self) -> bool:
+        """Whether only GitHub can say if one of the authors is the opener."""
+        return bool(self.opener) and any(one.account({}) != self.opener for one in self.credits.authors.values())
+
+    def finish(self, logins: Mapping[str, str]) -> Message:
+        """`logins` are GitHub's accounts, by case-folded address, as far as they are known."""
+        others: dict[str, Person] = {}
+        for person in self.credits.authors.values():
+            if person.account(logins) != self.opener:
+                others.setdefault(person.account(logins), person)
+        block = [
+            *self.trailers,
+            *(f"Signed-off-by: {one.name} <{one.email}>" for one in self.credits.signers.values()),
+            *(f"Co-authored-by: {one.name} <{one.email}>" for one in others.values()),
+        ]
+        text = _DIVIDER.sub(" ", self.text) if block else self.text
+        return Message(self.title, "\n\n".join(filter(None, [text, "\n".join(block)])))
+
+
+def draft(method: Method, template: str | None, pull: PullRequest, repository: Repository, history: History) -> Draft:
+    """A merge commit keeps its branch, so only a squash takes credits from the history."""
+    squash, settings = method is Method.SQUASH, repository.messages
+    credits = deepcopy(history.credits) if squash else Credits()
+    values = _values(pull, repository, history)
+    values["body"] = tidy(credits.take_from(values["body"]))
+    first, _, rest = (template or _from_settings(method, settings)).partition("\n")
+    title = one_line(fill(first, values, MOST_TEXT)) or f"{values['title']} (#{pull.number})".strip()
+    whole = tidy(credits.take_from(fill(rest, values, 4 * MOST_TEXT)))
+    text, trailers = _split(defused(whole))
+    routine = (
+        squash
+        and not template
+        and (settings.squash_body != "PR_BODY" or _is_verbatim(pull.body, whole))
+        and history.ordinary
+        and len(credits.authors) <= 1
+        and not credits.signers
+        and values["title"] == pull.title
+        and all(defused(part) == part for part in (title, whole, *history.messages))
+        and len(title) <= _MOST_TITLE
+        and len(whole) <= MOST_TEXT
+    )
+    opener = pull.author.casefold() if squash else ""
+    return Draft(cut(defused(title), _MOST_TITLE), cut(text, MOST_TEXT), trailers, credits, opener, routine)
+
+
+def for_one_push(messages: Sequence[str]) -> list[str]:
+    """One marker such as `[skip ci]` stops CI for a whole push. Unless all ask for that, it becomes `(skip ci)`."""
+    if len(messages) == 1 or all(map(_SKIPS_ACTIONS.search, messages)):
+        return list(messages)
+    return [_SKIPS_ANY_CI.sub(r"(\1\2\3)", message) for message in messages]
+
+
+def _is_verbatim(description: str, body: str) -> bool:
+    """GitHub takes nothing out of a description, and git would not see a co-author that it adds below a divider."""
+    return tidy(description) == body and not _DIVIDER.search(body)
+
+
+def _from_settings(method: Method, settings: MessageSettings) -> str:
+    squash = method is Method.SQUASH
+    title, body = (
+        (settings.squash_title, settings.squash_body) if squash else (settings.merge_title, settings.merge_body)
+    )
+    # Where the title is the pull request's, a lone commit's subject would be lost.
+    text = "{commits}" if body == "COMMIT_MESSAGES" and title == "PR_TITLE" else _BODIES.get(body, "")
+    return f"{_TITLES.get(title, '{title} (#{number})')}\n\n{text}"
+
+
+def _values(pull: PullRequest, repository: Repository, history: History) -> dict[str, str]:
+    title, lone = one_line(pull.title), history.messages[0] if history.count == 1 else ""
+    subject, _, details = lone.partition("\n")
+    commits = lone or "\n\n".join(f"* {message}" for message in history.messages)
+    return {
+        "title": title,
+        "number": str(pull.number),
+        "body": without_comments(pull.body),
+        "commits": commits,
+        "author": pull.author,
+        "branch": plain(pull.head_label.partition(":")[2]),
+        "base": plain(pull.base),
+        "url": f"{repository.html_url}/pull/{pull.number}",
+        # For the repository's settings only.
+        "source": plain(pull.head_label.replace(":", "/", 1)) or "an unknown repository",
+        "subject": subject or title,
+        "details": details if lone else commits,
+    }
+
+
+def _split(text: str) -> tuple[str, tuple[str, ...]]:
+    """The text, and the trailers that make up its last paragraph, each once."""
+    before, _, last = text.rpartition("\n\n")
+    lines = re.split(r"\n(?![ \t])", last)  # an indented line continues the one before
+    if len(lines) > MOST_CREDITS or len(last) > MOST_TEXT or not all(map(_TRAILER.match, lines)):
+        return text, ()
+    return before, tuple({line.casefold(): line for line in lines}.values())

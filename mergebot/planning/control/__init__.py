@@ -1,1 +1,0 @@
-"""What people can tell a queue to do, and how they say it. Start at `orders`."""

@@ -1,0 +1,182 @@
+"""What a person can tell a queue to do, and what makes an order well formed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from markdown_it import MarkdownIt
+
+from mergebot.planning.text import code, one_line
+
+LONGEST_REASON = 300
+HIGHEST_PRIORITY = 100
+HIGHEST_NUMBER = 2**31 - 1
+UNREAD = "comment"  # in place of a kind, until the comment has been read
+TRY = "try"  # no `Kind`, since only a comment gives it
+
+
+class Kind(StrEnum):
+    PAUSE = "pause"
+    RESUME = "resume"
+    PRIORITY = "priority"
+    RETRY = "retry"
+    DEQUEUE = "dequeue"
+
+    @property
+    def is_for_the_queue(self) -> bool:
+        return self in (Kind.PAUSE, Kind.RESUME)
+
+
+class Source(StrEnum):
+    DASHBOARD = "dashboard"
+    API = "api"
+    BUTTON = "button"
+    COMMENT = "comment"
+    OPERATOR = "operator"  # someone with the database, whose name is no GitHub login
+
+
+class BadOrder(ValueError):
+    pass
+
+
+class Refusal(Exception):
+    """Why a well-formed order cannot be carried out, in Markdown."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Raises `BadOrder` unless it is well formed."""
+
+    kind: Kind
+    base: str | None = None  # by default the pull request's queue, or else the default branch's
+    number: int | None = None
+    head: str = ""  # if given, the order is refused for any other
+    reason: str = ""
+    priority: int = 1  # 0 takes an ordered priority back
+
+    def __post_init__(self) -> None:
+        if len(self.reason) > LONGEST_REASON:
+            raise BadOrder(f"a reason has at most {LONGEST_REASON} characters")
+        object.__setattr__(self, "reason", one_line(self.reason))
+        if self.kind is Kind.PAUSE and not self.reason:
+            raise BadOrder("a pause needs a reason")
+        if self.number is None and not self.kind.is_for_the_queue:
+            raise BadOrder(f"{self.kind} needs a pull request")
+        if self.number is not None and not 1 <= self.number <= HIGHEST_NUMBER:
+            raise BadOrder("that is not a pull request's number")
+        if not 0 <= self.priority <= HIGHEST_PRIORITY:
+            raise BadOrder(f"a priority is a whole number from 0 to {HIGHEST_PRIORITY}")
+        if self.head and not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", self.head):
+            raise BadOrder("a head is a whole commit id, in lower case")
+        if self.base is not None and not (self.base.isprintable() and 0 < len(self.base) <= 255):
+            raise BadOrder("that is not a branch's name")
+
+
+# What people tell the bot in comments.
+
+
+_COMMAND = re.compile(r"/mergebot[ \t]+([a-z-]+)(?:\s(.*))?", re.IGNORECASE | re.ASCII | re.DOTALL)
+_LONGEST = 500
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    argument: str  # on one line
+
+
+def read_command(comment: str) -> Command | None:
+    """Only at the very start, so that quoting or explaining a command does not give it."""
+    found = _COMMAND.fullmatch(comment.strip())
+    indent = comment[: len(comment) - len(comment.lstrip())].rpartition("\n")[2]
+    if found is None or len(indent.expandtabs(4)) >= 4:  # Markdown shows that as code
+        return None
+    printable = "".join(one if one.isprintable() else " " for one in found[2] or "")
+    return Command(found[1].lower(), " ".join(printable.split())[:_LONGEST])
+
+
+# From a comment to an order.
+
+
+_LIKELY = re.compile(r"^/mergebot[ \t]+(?!waive\b)[a-z]", re.IGNORECASE | re.MULTILINE)  # a waiver is the gate's
+_QUOTING_TAG = re.compile(r"<(blockquote|code|pre|samp|tt)\b", re.IGNORECASE)
+_KINDS = {kind.value: kind for kind in Kind} | {"prioritise": Kind.PRIORITY, "prioritize": Kind.PRIORITY}
+
+HELP = """\
+| Comment | What it does |
+|---|---|
+| `/mergebot status` | Says where this pull request stands |
+| `/mergebot prioritise [LEVEL]` | Puts it ahead of those with a lower level; 0 takes that back |
+| `/mergebot dequeue [REASON]` | Takes it out of the queue |
+| `/mergebot retry` | Puts the commit that was labelled back in the queue |
+| `/mergebot try` | Builds it on the base branch, and does not land it |
+| `/mergebot pause REASON` | Stops all landings on its base branch |
+| `/mergebot resume [REASON]` | Lets them go on |
+| `/mergebot waive REASON` | Waives a verification, for a maintainer |
+| `/mergebot help` | Shows this |"""
+
+
+def may_hold_a_command(comment: str) -> bool:
+    return bool(_LIKELY.search(comment))
+
+
+def command_in(comment: str) -> Command | None:
+    """The first that begins a line of plain text: not in a quote, a list, code or an HTML comment."""
+    written = {one.name for line in comment.splitlines() if _LIKELY.match(line) and (one := read_command(line))}
+    found = (read_command(line) for line in _plain_lines(comment))
+    return next((command for command in found if command and command.name in written), None)
+
+
+def _plain_lines(comment: str) -> Iterator[str]:
+    tokens = MarkdownIt("commonmark").parse(comment)
+    for before, block in zip([None, *tokens], tokens, strict=False):
+        if block.type == "html_block" and _QUOTING_TAG.search(block.content):
+            return
+        if not (before and before.type == "paragraph_open" and before.level == 0):
+            continue
+        line = ""
+        for part in block.children or []:
+            if part.type == "html_inline" and _QUOTING_TAG.match(part.content):
+                yield line
+                return
+            if part.type in ("softbreak", "hardbreak"):
+                yield line
+                line = ""
+            else:
+                line += f"{part.markup}{part.content}{part.markup}" if part.type == "code_inline" else part.content
+        yield line
+
+
+def order_for(command: Command, number: int) -> Order:
+    """Raises `BadOrder`, whose text is Markdown here."""
+    kind = _KINDS.get(command.name)
+    if kind is None:
+        raise BadOrder(f"there is no command {code(command.name, limit=40)}")
+    if kind is not Kind.PRIORITY:
+        return Order(kind, number=number, reason=command.argument)
+    level = command.argument or "1"
+    return Order(kind, number=number, priority=int(level) if re.fullmatch("[0-9]{1,3}", level) else -1)
+
+
+# The buttons on the check run. GitHub allows three, with at most 20 characters of label and 40 of description.
+
+
+_TEXTS = {
+    Kind.PRIORITY: ("Prioritise", "Put this ahead of ordinary changes"),
+    Kind.DEQUEUE: ("Dequeue", "Take this out of the queue"),
+    Kind.PAUSE: ("Pause the queue", "Stop all landings on this branch"),
+    Kind.RESUME: ("Resume the queue", "Let changes land on this branch again"),
+    Kind.RETRY: ("Retry", "Put this commit back in the queue"),
+}
+
+
+def actions(buttons: Sequence[Kind]) -> list[dict[str, str]]:
+    return [{"identifier": kind, "label": _TEXTS[kind][0], "description": _TEXTS[kind][1]} for kind in buttons]
+
+
+def pressed(action: str, identifier: str) -> Kind | None:
+    """GitHub adds a "Re-run" of its own to a check run that has failed."""
+    if action == "rerequested":
+        return Kind.RETRY
+    return Kind(identifier) if action == "requested_action" and identifier in _TEXTS else None

@@ -1,1 +1,0 @@
-"""Whether a pull request may be queued. Start at `authorisation` and `eligibility`."""
