@@ -37,8 +37,8 @@ from mergebot.replay.figures import Figures, summarise
 from mergebot.replay.history import Departure, History
 from mergebot.replay.reading import read_workload
 from mergebot.replay.workload import Arrival, Workload
-from mergebot.sandbox.hub import Write
 from mergebot.store.tables import HintRow, QueueRow
+from mergebot.testing.sandbox.hub import Write
 from tests.world import World
 from tests.world.ci import BOT
 from tests.world.git import git

@@ -35,9 +35,9 @@ from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session
 
 from mergebot.github import verify_signature
-from mergebot.sandbox import Sandbox
 from mergebot.settings import Settings
 from mergebot.store import open_database
+from mergebot.testing.sandbox import Sandbox
 from webhooks import Delivery, Inbox, ingress
 
 CONNECTIONS = 32

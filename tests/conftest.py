@@ -40,7 +40,7 @@ collect_ignore = ["live"]  # only `make test-live` runs it
 
 
 def pytest_collection_finish():
-    if description.is_here() and (gateway := sys.modules.get("mergebot.sandbox.gateway")):
+    if description.is_here() and (gateway := sys.modules.get("mergebot.testing.sandbox.gateway")):
         gateway.Gateway.handle = watch.around(gateway.Gateway.handle)
     gc.freeze()  # or each full collection walks all that was imported
     gc.set_threshold(20_000)

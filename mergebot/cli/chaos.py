@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from mergebot.chaos.episode import Options
-    from mergebot.chaos.judge import Ruling
+    from mergebot.testing.chaos.episode import Options
+    from mergebot.testing.chaos.judge import Ruling
 
 
 @click.command()
@@ -39,8 +39,8 @@ def chaos(
     as_json: bool,
 ) -> None:
     """Run the engine through seeded faults and crashes, and judge it by the sandbox's ledger (exit 1 if it fails)."""
-    from mergebot.chaos.episode import Options
-    from mergebot.chaos.record import RecordError
+    from mergebot.testing.chaos.episode import Options
+    from mergebot.testing.chaos.record import RecordError
 
     if verbose:
         logging.basicConfig(format="%(message)s")
@@ -61,8 +61,8 @@ def chaos(
 
 
 def _rulings(seeds: range, options: "Options", processes: int, path: Path | None) -> Iterator["Ruling"]:
-    from mergebot.chaos.campaign import play_all
-    from mergebot.chaos.record import Record
+    from mergebot.testing.chaos.campaign import play_all
+    from mergebot.testing.chaos.record import Record
 
     record = Record(path, options) if path else None
     known = record.resume() if record else {}
@@ -74,7 +74,7 @@ def _rulings(seeds: range, options: "Options", processes: int, path: Path | None
 
 
 def _report(rulings: list["Ruling"], *, as_json: bool) -> None:
-    from mergebot.chaos.campaign import table
+    from mergebot.testing.chaos.campaign import table
 
     episodes, rows = len(rulings), table(rulings)
     failed = sorted(ruling.seed for ruling in rulings if ruling.violations)

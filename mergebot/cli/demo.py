@@ -32,7 +32,7 @@ def demo(project: Path | None, last: int | None, command: str | None, keep_open:
     if project is not None and not (command and command.strip()):
         raise click.UsageError("--repo needs --test, the command that tests the project.")
 
-    from mergebot.demo import DemoFailed, UnusableProject, replay_history, tour_the_shop
+    from mergebot.testing.demo import DemoFailed, UnusableProject, replay_history, tour_the_shop
 
     # Being terminated must unwind like Ctrl-C does, or the bot would outlive the demo.
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -84,7 +84,7 @@ def sandbox(
     app: str,
 ) -> None:
     """Run a local GitHub, with the App installed on an empty repository acme/shop."""
-    from mergebot.sandbox import Sandbox, SandboxError
+    from mergebot.testing.sandbox import Sandbox, SandboxError
 
     if act and jobs:
         raise click.UsageError("Choose either --act or --ci.")

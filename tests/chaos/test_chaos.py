@@ -5,12 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from mergebot.chaos.episode import Options, play
-from mergebot.chaos.mischief import Mischief, kind_of
 from mergebot.cli import main
 from mergebot.engine import batches, scheduling
 from mergebot.planning.scheduler import Land, Plan
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.chaos.episode import Options, play
+from mergebot.testing.chaos.mischief import Mischief, kind_of
+from mergebot.testing.sandbox import Fault, Injection
 
 
 def chaos(*options):

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from mergebot.chaos import campaign
-from mergebot.chaos.judge import Grade, Graded, Ruling
-from mergebot.chaos.people import Way
 from mergebot.cli import main
+from mergebot.testing.chaos import campaign
+from mergebot.testing.chaos.judge import Grade, Graded, Ruling
+from mergebot.testing.chaos.people import Way
 
 
 @pytest.fixture

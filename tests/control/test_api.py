@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from sqlmodel import Session, select
 
 from mergebot.cli import main
-from mergebot.sandbox.server import listen
 from mergebot.store.retention import prune
 from mergebot.store.tables import RepositoryRow
+from mergebot.testing.sandbox.server import listen
 
 
 def test_a_key_gives_the_same_answer_to_its_own_caller_until_it_is_pruned(world, desk):

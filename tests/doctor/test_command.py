@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from mergebot.cli import main
-from mergebot.sandbox import Sandbox
+from mergebot.testing.sandbox import Sandbox
 
 CI = ".github/workflows/ci.yml"
 SOUND = "on: [push, pull_request]\njobs:\n  unit: {runs-on: x}\n"

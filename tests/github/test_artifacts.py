@@ -9,9 +9,9 @@ import httpx
 import pytest
 
 from mergebot.github import App, Refused, Unavailable
-from mergebot.sandbox import Sandbox, artifacts
-from mergebot.sandbox.faults import Fault, Injection
 from mergebot.settings import Settings
+from mergebot.testing.sandbox import Sandbox, artifacts
+from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.sandbox.support import Clock, Shop, eventually
 
 DAY = 86400

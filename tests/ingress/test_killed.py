@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 
 from sqlmodel import Session, select
 
-from mergebot.sandbox import Sandbox
 from mergebot.store import open_database
+from mergebot.testing.sandbox import Sandbox
 from webhooks import Delivery
 
 BODY = b'{"zen": "%b"}' % os.urandom(12_000).hex().encode()

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import httpx
 
-from mergebot.sandbox import Sandbox
+from mergebot.testing.sandbox import Sandbox
 from tests.acceptance.shell import wait_until
 from tests.world.git import commit, git
 

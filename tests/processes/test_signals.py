@@ -11,7 +11,7 @@ from contextlib import suppress
 import httpx
 import psycopg
 
-from mergebot.sandbox.faults import Fault, Injection
+from mergebot.testing.sandbox.faults import Fault, Injection
 from tests import services
 from tests.acceptance.shell import wait_until
 from tests.processes.fleet import Fleet

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from mergebot.sandbox import Sandbox
+from mergebot.testing.sandbox import Sandbox
 from tests.sandbox.support import Clock, Shop
 
 

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from mergebot.sandbox import Sandbox, SandboxError
-from mergebot.sandbox.settings import Switches
+from mergebot.testing.sandbox import Sandbox, SandboxError
+from mergebot.testing.sandbox.settings import Switches
 from tests.sandbox.support import SHOP, eventually
 
 

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from mergebot.sandbox import Sandbox
-from mergebot.sandbox.bare import EMPTY_TREE, ZERO, BareRepository, GitFailed, Person, git
+from mergebot.testing.sandbox import Sandbox
+from mergebot.testing.sandbox.bare import EMPTY_TREE, ZERO, BareRepository, GitFailed, Person, git
 
 USUAL = ("peel", "symrefs", "unborn")
 

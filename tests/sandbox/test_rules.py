@@ -1,6 +1,6 @@
 import pytest
 
-from mergebot.sandbox.rules import code_owners
+from mergebot.testing.sandbox.rules import code_owners
 
 QUERY = """query($after: String) { repository(owner: "acme", name: "shop") { pullRequest(number: 1) {
   reviewDecision reviewThreads(first: 1, after: $after) { nodes { id isResolved } pageInfo { hasNextPage endCursor } }

@@ -7,8 +7,8 @@ import httpx
 from githubkit_schemas.v2022_11_28 import models as m
 from pydantic import TypeAdapter
 
-from mergebot.sandbox import Sandbox
-from mergebot.sandbox.routes import ROUTES
+from mergebot.testing.sandbox import Sandbox
+from mergebot.testing.sandbox.routes import ROUTES
 from tests.sandbox.support import NO_PROTECTION, SHOP, eventually
 
 PROTECTION = NO_PROTECTION | {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from mergebot.sandbox import SandboxError
-from mergebot.sandbox.act import expressions, triggers, workflows
+from mergebot.testing.sandbox import SandboxError
+from mergebot.testing.sandbox.act import expressions, triggers, workflows
 
 CONTEXTS = {"needs": {"a": {"result": "success", "outputs": {"n": "2"}}, "b-c": {"result": "skipped"}}}
 

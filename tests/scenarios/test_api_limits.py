@@ -2,9 +2,9 @@
 
 import pytest
 
-from mergebot.sandbox.errors import ApiError
-from mergebot.sandbox.hub import APP_PERMISSIONS
-from mergebot.sandbox.routes import smart_http
+from mergebot.testing.sandbox.errors import ApiError
+from mergebot.testing.sandbox.hub import APP_PERMISSIONS
+from mergebot.testing.sandbox.routes import smart_http
 from tests.world.ci import BOT
 
 pytestmark = pytest.mark.slow
@@ -107,7 +107,7 @@ def test_a_limit_on_graphql_is_waited_out_too(world):
     with pytest.MonkeyPatch.context() as patch:
         errors = [{"type": "RATE_LIMIT", "message": "API rate limit already exceeded"}]
         limit = ApiError(200, "", errors=errors, headers={"retry-after": "1200"})
-        patch.setattr("mergebot.sandbox.quota.refusal", lambda _, resource, __: resource == "graphql" and limit)
+        patch.setattr("mergebot.testing.sandbox.quota.refusal", lambda _, resource, __: resource == "graphql" and limit)
         world.ci.succeed([change])
         world.wait(minutes=11)
         assert change.status == "Queued"

@@ -5,12 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from mergebot.chaos.mischief import BOT, Killed, kind_of
 from mergebot.cli import main
 from mergebot.engine.outcomes import Outcomes
 from mergebot.git import Mirror, PushOutcome, PushResult
 from mergebot.github import Repo
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.chaos.mischief import BOT, Killed, kind_of
+from mergebot.testing.sandbox import Fault, Injection
 from tests.world.git import git
 
 OPTED_IN = "batches: {through_merge_api: true}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.sandbox import Fault, Injection
 from tests.world.actions import Run, junit
 
 pytestmark = pytest.mark.slow

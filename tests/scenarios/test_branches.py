@@ -2,7 +2,7 @@
 
 import pytest
 
-from mergebot.sandbox.faults import Fault, Injection
+from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.world.ci import BOT
 from tests.world.git import git
 from tests.world.world import CONFIG

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from mergebot.sandbox.errors import ApiError
+from mergebot.testing.sandbox.errors import ApiError
 
 pytestmark = pytest.mark.slow
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from mergebot.chaos.mischief import BOT, kind_of
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.chaos.mischief import BOT, kind_of
+from mergebot.testing.sandbox import Fault, Injection
 
 
 def spoil(world, kind, fault, seconds=0, hang_up=False):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mergebot.sandbox.faults import Fault, Injection
+from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.world.ci import BOT
 from tests.world.gate import VERIFY, WORKFLOWS, Runner
 from tests.world.git import git

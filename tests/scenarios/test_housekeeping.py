@@ -4,9 +4,9 @@ import pytest
 from sqlmodel import Session, select
 
 from mergebot.engine import housekeeping
-from mergebot.sandbox.webhooks import Attempt
 from mergebot.store import retention
 from mergebot.store.tables import BuildRow, EffectRow, EvidenceRow, LandingRow, SightingRow, TranscriptRow
+from mergebot.testing.sandbox.webhooks import Attempt
 from webhooks import Delivery
 
 DAY = 24 * 60  # minutes

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mergebot.github import Refused, Repo
-from mergebot.sandbox import merging
+from mergebot.testing.sandbox import merging
 from tests.world.git import git
 
 

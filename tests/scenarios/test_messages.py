@@ -2,7 +2,7 @@
 
 import pytest
 
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.sandbox import Fault, Injection
 from tests.scenarios.test_batches import audit, certificate
 from tests.scenarios.test_faults import spoil
 from tests.world.ci import BOT

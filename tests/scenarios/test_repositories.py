@@ -7,7 +7,7 @@ import pytest
 
 from mergebot.engine import sweeps
 from mergebot.github import OutOfReach
-from mergebot.sandbox.faults import Fault, Injection
+from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.world.ci import BOT
 from tests.world.gate import VERIFY, Runner
 from tests.world.git import git

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.sandbox import Fault, Injection
 from tests.world.actions import Run
 
 OVERTIME = "The job running on runner GitHub Actions 3 has exceeded the maximum execution time of 10 minutes."

@@ -5,9 +5,9 @@ import json
 import pytest
 from sqlmodel import Session, select
 
-from mergebot.sandbox import Fault, Injection
 from mergebot.store.tables import QueueRow, TranscriptRow
 from mergebot.store.transcript import Line, repetitions
+from mergebot.testing.sandbox import Fault, Injection
 
 
 def transcript(world, *arguments):

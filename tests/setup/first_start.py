@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from mergebot.sandbox import Sandbox
+from mergebot.testing.sandbox import Sandbox
 from tests.acceptance.shell import ENVIRONMENT, commit, git, wait_until
 from tests.setup.browser import Browser
 

@@ -4,9 +4,9 @@ import logging
 
 import pytest
 
-from mergebot.chaos.mischief import BOT
 from mergebot.engine import labels
-from mergebot.sandbox import Fault, Injection
+from mergebot.testing.chaos.mischief import BOT
+from mergebot.testing.sandbox import Fault, Injection
 
 
 def created(world):

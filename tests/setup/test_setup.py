@@ -10,9 +10,9 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from mergebot.cli import main, service
-from mergebot.sandbox import Sandbox
-from mergebot.sandbox.hub import APP_PERMISSIONS
 from mergebot.settings import Settings, SettingsError, SiteSettings, api_address, web_address
+from mergebot.testing.sandbox import Sandbox
+from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.web.setup import Setup, saving
 from tests.acceptance.shell import MERGEBOT
 from tests.setup.browser import Browser, Page

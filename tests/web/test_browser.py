@@ -7,8 +7,8 @@ import sys
 import httpx
 import pytest
 
-from mergebot.demo.maintainer import Maintainer
-from mergebot.sandbox import Sandbox
+from mergebot.testing.demo.maintainer import Maintainer
+from mergebot.testing.sandbox import Sandbox
 from tests import services
 from tests.acceptance.shell import ENVIRONMENT, git, wait_until
 from tests.setup.first_start import running

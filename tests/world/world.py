@@ -12,9 +12,9 @@ from fastapi.testclient import TestClient
 
 from mergebot.cli import main
 from mergebot.engine import Bot
-from mergebot.sandbox import Sandbox
 from mergebot.settings import Settings
 from mergebot.store import open_database
+from mergebot.testing.sandbox import Sandbox
 from mergebot.web import create_app
 from tests import services
 from tests.world.ci import BOT, Ci
