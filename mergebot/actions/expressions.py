@@ -20,6 +20,7 @@ Context = Mapping[str, object]
 
 EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
+UNDECIDED = "'may be a test'"  # always true. It marks what `init`, and no person, has kept off builds
 NO_COMMIT = "0" * 40
 FOLLOWS_BUILD = "startsWith(github.event.workflow_run.head_branch, 'mergebot/')"
 
@@ -116,6 +117,11 @@ def bare(condition: str) -> str:
 def holds(condition: str, context: Context) -> bool | None:
     """Whether an `if:` lets something run once all before it has passed. None if that cannot be told."""
     return _truth(evaluate(bare(condition), context)) if condition.strip() else True
+
+
+def is_kept_off(condition: str) -> bool:
+    """Whether a condition keeps builds out by name."""
+    return "mergebot" in condition and holds(condition, BUILD) is False
 
 
 def render(template: str, context: Context, unknown: str = "*") -> str:

@@ -15,6 +15,15 @@ FOLDER = ".github/workflows"
 
 _SCRIPT_CALL = re.compile(r"\b(?:npm|pnpm|yarn|bun)\s+(?:run(?:-script)?\s+)?([\w:.-]+)")
 _SCRIPT_FILE = re.compile(r"(?<![\w./-])(?:[\w./-]+\.(?:sh|bash|py|[cm]?js|ts|rb)\b|\./[\w./-]+)")
+_TASK_FILES = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "nox": ("noxfile.py",),
+    "tox": ("tox.ini",),
+    "rake": ("Rakefile",),
+}
+_OF_THE_EVENT = re.compile(r"GITHUB_(?:BASE_REF|HEAD_REF|EVENT_NAME)")
 
 
 @dataclass(frozen=True, order=True)
@@ -156,7 +165,11 @@ def _steps(job: Node, scripts: Scripts, within: tuple[str, ...] = ()) -> tuple[S
         folders = {"", step["working-directory"].text, job["defaults"]["run"]["working-directory"].text}
         paths = {posixpath.join(folder, name) for name in _SCRIPT_FILE.findall(commands) for folder in folders}
         files = (scripts.read(posixpath.normpath(path)) for path in sorted(paths))
-        steps.append(Step(step, commands, "\n".join(filter(None, files)), action))
+        # A Makefile holds many tasks besides the one that is called, so only the variables that it reads are taken.
+        lists = (name for word in dict.fromkeys(commands.split()) for name in _TASK_FILES.get(word, ()))
+        tasks = (scripts.read(posixpath.normpath(posixpath.join(at, name))) for name in lists for at in sorted(folders))
+        variables = _OF_THE_EVENT.findall("\n".join(filter(None, tasks)))
+        steps.append(Step(step, commands, "\n".join(filter(None, [*files, *variables])), action))
     return tuple(steps)
 
 

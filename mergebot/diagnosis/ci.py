@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from mergebot.actions.expressions import IS_BUILD, Context, bare
+from mergebot.actions.expressions import IS_BUILD, Context, bare, is_kept_off
 from mergebot.actions.naming import overlaps
+from mergebot.actions.roles import may_be_a_test
 from mergebot.actions.triggers import PATH_FILTERS, admits, is_started
 from mergebot.actions.workflows import FOLDER, Scripts, Unreadable, Workflow, read_workflow
 from mergebot.config import CONFIG_PATH
@@ -62,7 +63,7 @@ class Ci:
             if is_run and not any(covers(job, root, one.name) for job in jobs):
                 problem = f"No job covers the check {code(one.name)}, so a change can land although it fails."
                 fix = f"If it is a test, add it to `jobs` in `{CONFIG_PATH}`."
-                place = next(scope.workflow for scope in one.scopes if scope.job is one.job)
+                place = one.workflow_of(one.job)
                 yield Finding(Cause.UNCOVERED, place.path, problem, fix, stalls=False, line=one.job.line)
 
     def of_job(self, job: Job) -> Iterator[Finding]:
@@ -84,14 +85,21 @@ class Ci:
         return max((len({id(one.job) for one in namesakes}) for namesakes in alike), default=0)
 
     def makers(self, job: Job) -> dict[str, bool]:
-        """The workflows that have the job's check, each with whether this build starts it."""
+        """The workflows that have the job's check, each with whether this build must get it from there."""
         made = [*_matching(self._on_builds, job, job.name), *_matching(self._on_pull_requests, job, job.name)]
         changed = self._setting.changed or ()
         return {
-            root.file: is_started(self._files[root.path], self._branch, changed) and bool(self.declares(root.file, job))
+            root.file: self._owes(root, one)
+            or (is_started(self._files[root.path], self._branch, changed) and bool(self.declares(root.file, job)))
             for root, one in made
             if _is_named(one) and self._tests_pull_requests(root)
         }
+
+    def _owes(self, root: Workflow, one: Producer) -> bool:
+        """Whether it is a test of pull requests in a workflow that builds do not start, and nobody has said so."""
+        is_meant = any("mergebot" in text.text for text in root.node["on"].scalars()) or is_kept_off(one.job.condition)
+        is_missing = "pull_request" in self._head_events(root) and not (self._starts(root) or is_meant)
+        return is_missing and may_be_a_test(one.job, one.workflow_of(one.job))
 
     def producers_in(self, workflow: str) -> list[Producer]:
         return [one for root, one in self._on_builds if root.file == workflow]

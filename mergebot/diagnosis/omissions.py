@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from mergebot.actions.chores import is_chore, is_chore_job, sounds_like_a_chore
-from mergebot.actions.expressions import BUILD, IS_BUILD, PULL_REQUEST, holds, render
+from mergebot.actions.expressions import ANY_PULL_REQUEST, BUILD, IS_BUILD, holds, is_kept_off, render
+from mergebot.actions.filters import reads_a_builds_diff
 from mergebot.actions.naming import overlaps
+from mergebot.actions.roles import may_be_a_test, may_test, sounds_like_a_chore
 from mergebot.actions.workflows import Step, WorkflowJob
 from mergebot.diagnosis.producers import Producer
 from mergebot.planning.facts import RunJob
@@ -19,8 +20,11 @@ _READS_PLAN = re.compile(r"actions/plan\b|mergebot plan\b|Mergebot-(?:Job|Packag
 _SOUGHT = re.compile(r"contains\([^']*?,\s*'([^'{}]+)'\s*\)", re.IGNORECASE)
 _OUTPUT_OF = re.compile(r"\b(?:steps|needs)\.([\w-]+)\.outputs\b", re.IGNORECASE)
 _DIFFERS_BY_EVENT = re.compile(r"\b(?:github|steps|needs|env|inputs|secrets|vars|job|hashFiles)\b", re.IGNORECASE)
+_NAME = re.compile(r"\b(steps|needs|inputs|env|vars)\.([\w-]+)(?:\.(outputs)\.([\w-]+))?|pull_request\.labels")
+_ASKS_THE_EVENT = re.compile(r"(?i)github[._](?:event|(?:base|head)_ref)|\bgit diff|affected|changed|filter")
 _CACHE_HIT = re.compile(r"cache[-_]?(?:hit|matched|restored)", re.IGNORECASE)
 _AFTER_A_FAILURE = re.compile(r"\.(?:outcome|conclusion)\s*(?:==\s*'failure'|!=\s*'success')", re.IGNORECASE)
+_RAN = ("success", "failure")
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,22 @@ class Skip:
 
     job: str  # a check's name, in which `*` is any text
     step: str | None = None
+    nth: int = 0  # of the job's steps with that name
+    in_all: bool = False  # legs that share the job's name may differ in this step, so all of them must have run it
+    legs: int = 0  # of a matrix that is computed during the run, how many the build did have
 
     def ran_in(self, jobs: Sequence[RunJob]) -> bool:
         same = [job for job in jobs if overlaps(self.job, job.name)]
-        ends = [job.conclusion for job in same]
-        if self.step is not None:
-            ends = [end for job in same for name, end in job.steps if name == self.step]
-        return "success" in ends or "failure" in ends
+        if self.step is None:
+            return sum(job.conclusion in _RAN for job in same) > self.legs
+        namesakes = ([end for name, end in job.steps if name == self.step] for job in same)
+        ran = [ends[self.nth] in _RAN for ends in namesakes if len(ends) > self.nth]
+        return any(ran) and (all(ran) or not self.in_all)
 
     @property
     def reason(self) -> str:
         what = f"Job {code(self.job)}" if self.step is None else f"Step {code(self.step)} of {code(self.job)}"
+        what = f"A leg of {code(self.job)}" if self.legs else what
         return (
             f"{what} ran on the pull request, but the build skipped it, so the build proves nothing. "
             "A build is a push to a new branch under `mergebot/`, and `mergebot init --patch FILE` shows how to run "
@@ -56,21 +65,31 @@ def needed_by(check: str, producers: Sequence[Producer]) -> list[Producer]:
 def skipped_jobs(jobs: Sequence[Producer], ran: Collection[str], known: Collection[str]) -> Iterator[Skip]:
     """`ran` names the checks that were not skipped, and `known` all the jobs and packages that a plan could name."""
     for one in jobs:
-        own = [job.condition for job in _with_its_caller(one)]
-        if any(overlaps(one.name, name) for name in ran) or is_chore_job(one.job) or any(map(_is_kept_off, own)):
+        own = _with_its_caller(one)
+        legs = sum(overlaps(one.name, name) for name in ran)
+        if legs and not any(_may_lose_legs(job, one) for job in own):
             continue
-        before = (job for scope in one.scopes for job in scope.workflow.jobs.values() if job.id in scope.after)
-        if not any(_follows_the_plan(text, one, known) for text in [*own, *(job.condition for job in before)]):
-            yield Skip(one.name)
+        if any(_is_kept_off(job.condition) for job in own) or not may_be_a_test(one.job, one.workflow_of(one.job)):
+            continue
+        before = [job for scope in one.scopes for job in scope.workflow.jobs.values() if job.id in scope.after]
+        if any(_follows_the_plan(job.condition, one, known) for job in [*own, *before]):
+            continue
+        conditional = [job for job in [*own, *before] if _DIFFERS_BY_EVENT.search(job.condition)]
+        if legs or not (conditional and all(_follows_the_diff(job.condition, job, one) for job in conditional)):
+            yield Skip(one.name, legs=legs)
 
 
 def skipped_steps(job: RunJob, producers: Sequence[Producer], known: Collection[str]) -> Iterator[Skip]:
+    making = _making(job.name, producers)
     for name in dict.fromkeys(name for name, conclusion in job.steps if conclusion == "skipped"):
-        steps = [(step, one) for one in _making(job.name, producers) for step in one.job.steps if _is_named(step, name)]
-        guarded = [(step, one) for step, one in steps if step.condition]
-        # With no such step here, it is one of another repository's workflow, or GitHub's tidying after an action.
-        if any(_may_be_missed(*each, known) for each in guarded) if guarded else not sounds_like_a_chore(name):
-            yield Skip(job.name, name)
+        ends = [end for other, end in job.steps if other == name]
+        for nth in (nth for nth, end in enumerate(ends) if end == "skipped"):
+            guarded = [(step, one) for one in making for step in _meant(one, name, nth, len(ends)) if step.condition]
+            if missed := [step for step, one in guarded if _may_be_missed(step, one, known)]:
+                yield Skip(job.name, name, nth, all(_differs_by_leg(step.condition) for step in missed))
+            # With no such step here, it is one of another repository's workflow, or GitHub's tidying after an action.
+            elif not guarded and not sounds_like_a_chore(name):
+                yield Skip(job.name, name, nth)
 
 
 def may_skip_steps(check: str, producers: Sequence[Producer], known: Collection[str]) -> bool:
@@ -88,6 +107,16 @@ def _with_its_caller(one: Producer) -> list[WorkflowJob]:
     return [one.job, *filter(None, [one.scopes[1].job])]
 
 
+def _meant(one: Producer, name: str, nth: int, count: int) -> list[Step]:
+    """The steps that may be the nth of `count` with one name."""
+    steps = [step for step in one.job.steps if _is_named(step, name)]
+    return [steps[nth]] if len(steps) == count else steps
+
+
+def _differs_by_leg(condition: str) -> bool:
+    return bool(re.search(r"\b(?:matrix|runner|strategy)\.", condition)) and holds(condition, BUILD) is not False
+
+
 def _is_named(step: Step, name: str) -> bool:
     """GitHub names a step that has no `name` after its action, or the first line of its script."""
     unnamed = step.node["uses"].text or step.node["run"].text.strip().partition("\n")[0]
@@ -97,9 +126,11 @@ def _is_named(step: Step, name: str) -> bool:
 def _may_be_missed(step: Step, one: Producer, known: Collection[str]) -> bool:
     """Whether it is a test, and its `if:` gives no good reason why a build would skip it."""
     condition = step.condition
-    if not _DIFFERS_BY_EVENT.search(condition) or _is_kept_off(condition) or is_chore(step):
+    if not _DIFFERS_BY_EVENT.search(condition) or _is_kept_off(condition):
         return False
-    if _follows_the_plan(condition, one, known):
+    if not may_test(step, one.job, one.workflow_of(one.job)):
+        return False
+    if _follows_the_plan(condition, one, known) or _follows_the_diff(condition, one.job, one):
         return False
     sources = set(_OUTPUT_OF.findall(condition))
     caches = {other.node["id"].text for other in one.job.steps if "cache" in other.action}
@@ -109,8 +140,8 @@ def _may_be_missed(step: Step, one: Producer, known: Collection[str]) -> bool:
 
 def _is_kept_off(condition: str) -> bool:
     """Off builds on purpose, or off pull requests too."""
-    on_purpose = "mergebot/" in condition and holds(condition, BUILD) is False and not _READS_PLAN.search(condition)
-    return on_purpose or (holds(condition, PULL_REQUEST) is False and "pull_request." not in condition)
+    on_purpose = is_kept_off(condition) and not _READS_PLAN.search(condition)
+    return on_purpose or holds(condition, ANY_PULL_REQUEST) is False
 
 
 def _follows_the_plan(condition: str, one: Producer, known: Collection[str]) -> bool:
@@ -122,3 +153,36 @@ def _follows_the_plan(condition: str, one: Producer, known: Collection[str]) -> 
         return False
     sought = _SOUGHT.findall(condition)
     return not sought or any(name == text or f'"{name}"' in text for text in sought for name in known)
+
+
+def _may_lose_legs(job: WorkflowJob, one: Producer) -> bool:
+    """Whether its matrix is computed from the event, in a way that may come out smaller on a build."""
+    matrix = " ".join(text.text for text in job.node["strategy"]["matrix"].scalars())
+    sources = set(_OUTPUT_OF.findall(matrix))
+    makers = (other for other in one.workflow_of(job).jobs.values() if other.id in sources)
+    text = "\n".join(text.text for other in makers for text in other.node.scalars())
+    return bool(_ASKS_THE_EVENT.search(text)) and not _READS_PLAN.search(text) and not _is_of_the_diff(matrix, job, one)
+
+
+def _follows_the_diff(condition: str, job: WorkflowJob, one: Producer) -> bool:
+    """A build's diff is not its pull request's: it holds the changes ahead, and lacks what the base has gained."""
+    return holds(condition, BUILD) is not False and _is_of_the_diff(condition, job, one)
+
+
+def _is_of_the_diff(text: str, job: WorkflowJob, one: Producer) -> bool:
+    """Whether an expression rests on steps that compare the build with its parent, and on nothing else."""
+    workflow = next(scope.workflow for scope in one.scopes if scope.workflow.jobs.get(job.id) is job)
+
+    def is_so(kind: str, name: str, outputs: str, output: str) -> bool:
+        if kind == "steps" and outputs:
+            steps = (step for step in job.steps if step.node["id"].text == name and holds(step.condition, BUILD))
+            return any(reads_a_builds_diff(step, job, workflow) for step in steps)
+        if kind == "needs" and name in job.needs:
+            need = workflow.jobs[name]
+            runs = holds(need.condition, BUILD) is True
+            return runs and _is_of_the_diff(need.node["outputs"][output].text, need, one)
+        caller = next((scope.job for scope in one.scopes if scope.job and scope.job.calls == workflow.path), job)
+        return kind == "inputs" and caller is not job and _is_of_the_diff(caller.node["with"][name].text, caller, one)
+
+    names = _NAME.findall(re.sub(r"needs\.[\w-]+\.result", "", text))
+    return bool(names) and all(is_so(*name) for name in names)

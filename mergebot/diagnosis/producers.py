@@ -54,6 +54,10 @@ class Producer:
     def skipped(self) -> bool:
         return self.guard is not None and self.guard.certain
 
+    def workflow_of(self, job: WorkflowJob) -> Workflow:
+        """Where its own job, or one that calls it, is written."""
+        return next(scope.workflow for scope in self.scopes if scope.job is job)
+
 
 def build_context(base: str, default_branch: str, key: str) -> Context:
     branch = f"mergebot/{base}/{key}"

@@ -1,7 +1,7 @@
 """`mergebot init`: from a repository as it is, to a config and a patch for its workflows.
 
     reading    the only I/O: workflows from the work tree, packages and history from git
-    patching   which workflows test, and their text once they run on builds (triggers, roles, adapting, steps)
+    patching   which workflows test, and their text once they run on builds (triggers, adapting, steps)
     checks     the checks that a build then gets, under GitHub's names
     mapping    those checks as jobs, each tied to a package where the workflow shows one (attribution)
     coverage   which tests then run on builds, and why the rest do not

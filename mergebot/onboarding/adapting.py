@@ -7,13 +7,25 @@ import re
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from mergebot.actions.expressions import AFTER_BUILD, BUILD, IS_BUILD, Context, bare, build, holds, pull_request, render
+from mergebot.actions import roles
+from mergebot.actions.expressions import (
+    AFTER_BUILD,
+    BUILD,
+    IS_BUILD,
+    UNDECIDED,
+    Context,
+    bare,
+    build,
+    holds,
+    is_kept_off,
+    pull_request,
+    render,
+)
+from mergebot.actions.roles import Role
 from mergebot.actions.source import Node, replacing, scalar
 from mergebot.actions.workflows import Note, Workflow, WorkflowJob
-from mergebot.onboarding import roles
-from mergebot.onboarding.editing import Absence, Change, Findings, guard, rewriting, setting
-from mergebot.onboarding.events import Events
-from mergebot.onboarding.roles import Role
+from mergebot.onboarding.editing import Absence, Change, Findings, guard, keep_off, rewriting, setting
+from mergebot.onboarding.events import Events, set_by_labels
 from mergebot.onboarding.steps import Steps
 
 _DESPITE_SKIPS = re.compile(r"\b(?:always|cancelled|failure)\s*\(", re.IGNORECASE)
@@ -66,8 +78,11 @@ class _Jobs:
     def _job(self, job: WorkflowJob) -> Findings:
         workflow, role = self._workflow, roles.role_of(job, self._workflow)
         events = self._events.without([need for need in job.needs if need in self._off - self._later])
-        condition = events.condition(job.condition, unanswered=tuple(self._unanswered))
-        if "mergebot" in job.condition and holds(job.condition, BUILD) is False:
+        condition = events.condition(job.condition, unanswered=(*self._unanswered, *set_by_labels(job, workflow)))
+        if UNDECIDED in job.condition:
+            why = f"it may deploy, and may also test. If it tests nothing, take `&& {UNDECIDED}` out of its `if:`"
+            yield from self._keep_off(job, why, is_gap=True)
+        elif is_kept_off(job.condition):
             yield from self._keep_off(job, "its `if:` keeps it off builds")
         elif self._later.intersection(job.needs) and not _DESPITE_SKIPS.search(job.condition):
             self._off.add(job.id)
@@ -76,6 +91,9 @@ class _Jobs:
             why = f"only some pull requests run it. If it is a test, add `|| {IS_BUILD}` to its `if:`"
             yield Absence(workflow.path, job.id, workflow.note(job.node["if"].line, why), is_gap=True)
             self._off.add(job.id)
+        elif condition is not None and role in roles.REASONS and _only_on_request(job, role, events):
+            self._off.add(job.id)
+            yield from keep_off(workflow, job.node)
         elif condition is None or _only_on_request(job, role, events):
             self._off.add(job.id)
             self._later.add(job.id)
@@ -93,8 +111,7 @@ class _Jobs:
     def _keep_off(self, job: WorkflowJob, why: str, *, is_gap: bool = False) -> Findings:
         self._off.add(job.id)
         yield Absence(self._workflow.path, job.id, self._workflow.note(job.line, why), is_gap)
-        if holds(job.condition, BUILD) is not False:
-            yield guard(self._workflow, job.node)
+        yield from keep_off(self._workflow, job.node, undecided=is_gap)
 
     def _run(self, job: WorkflowJob, condition: str, events: Events) -> Findings:
         workflow = self._workflow

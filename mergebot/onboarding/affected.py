@@ -16,7 +16,6 @@ _TOOLS = {
     "Nx": (re.compile(r"\bnx\b[^\n;&|]*\baffected\b[^\n]*"), "NX"),
     "Turborepo": (re.compile(r"\bturbo\b[^\n;&|]*--affected\b[^\n]*"), "TURBO_SCM"),
 }
-_FILTERS = re.compile(r"paths?-filter|changed-files|files?-change|changed-paths|diff-action|skip-duplicate-actions")
 
 
 def affected_tool(job: WorkflowJob) -> str | None:
@@ -34,23 +33,6 @@ def tool_variables(job: WorkflowJob) -> dict[str, str]:
 def finds_nx_base(step: Step) -> bool:
     """On a push it looks for the last green run of the default branch, and overwrites `NX_BASE`."""
     return step.action == "nrwl/nx-set-shas"
-
-
-def takes_a_base(step: Step) -> bool:
-    """Without one, `dorny/paths-filter` compares a push with the default branch, whatever the queue's base is."""
-    return step.action.endswith("/paths-filter") and step.node["with"]["base"].text != "HEAD"
-
-
-def is_blind_filter(step: Step) -> bool:
-    """Whether it lists changed files, and cannot be told a build's base.
-
-    Most such actions compare with `event.before`. `tj-actions/changed-files` takes the parent when that is zeros, and
-    deepens a shallow checkout, unless it is told to ask the API.
-    """
-    if step.action in ("tj-actions/changed-files", "step-security/changed-files"):
-        return step.node["with"]["use_rest_api"].text not in ("", "false")
-    others = step.composite or step.action.endswith(("/paths-filter", "/verify-changed-files"))
-    return bool(_FILTERS.search(step.action)) and not others
 
 
 def own_checkout(job: WorkflowJob) -> Step | None:

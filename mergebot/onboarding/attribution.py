@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from mergebot.actions.expressions import Context, render
+from mergebot.actions.roles import IDLE_ACTION, every_step, sounds_like_a_test
 from mergebot.actions.source import Node
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob
-from mergebot.onboarding.roles import IDLE_ACTION, every_step, sounds_like_a_test
 
 Words = tuple[str, ...]
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from mergebot.actions.expressions import BUILD, PULL_REQUEST, Context, holds
 from mergebot.actions.naming import DEEPEST_CALL, axes_of, check_name, inputs_of, name_if_skipped, overlaps
+from mergebot.actions.roles import Role, role_of
 from mergebot.actions.workflows import Workflow, WorkflowJob
 from mergebot.onboarding.attribution import Packages
-from mergebot.onboarding.roles import Role, role_of
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from mergebot.actions import roles
+from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow
-from mergebot.onboarding import roles, triggers
+from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, checks_of
 from mergebot.onboarding.editing import Absence
 from mergebot.onboarding.patching import Patched, files_of, patch_workflows
-from mergebot.onboarding.roles import Role
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from mergebot.actions.expressions import BUILD, EMBEDDED, IS_BUILD, NO_COMMIT, Vague, bare, evaluate
+from mergebot.actions.expressions import (
+    BUILD,
+    EMBEDDED,
+    IS_BUILD,
+    NO_COMMIT,
+    UNDECIDED,
+    Vague,
+    bare,
+    evaluate,
+    is_kept_off,
+)
 from mergebot.actions.source import Edit, Node, adding_key, replacing, scalar
 from mergebot.actions.workflows import Note, Workflow
 
@@ -38,6 +48,12 @@ def guard(workflow: Workflow, mapping: Node, key: str = "if", is_build: str = IS
     """Makes a condition false on builds."""
     rest = f" && ({bare(mapping[key].text)})" if mapping[key] else ""
     return setting(workflow, mapping, key, f"${{{{ !{is_build}{rest} }}}}", mends)
+
+
+def keep_off(workflow: Workflow, mapping: Node, *, undecided: bool = False, mends: int = 0) -> Iterator[Change]:
+    """Says so in the `if:` even if that is false on builds already, so that the engine knows that the skip is meant."""
+    if not is_kept_off(mapping["if"].text):
+        yield guard(workflow, mapping, is_build=f"{IS_BUILD} && {UNDECIDED}" if undecided else IS_BUILD, mends=mends)
 
 
 def rewritten(text: str, rewrite: Callable[[str], str]) -> str:

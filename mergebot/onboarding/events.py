@@ -1,6 +1,7 @@
 """The events for which a workflow was written, and so what a build should resemble in it."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from mergebot.actions.expressions import (
@@ -14,8 +15,10 @@ from mergebot.actions.expressions import (
     holds,
 )
 from mergebot.actions.rewriting import NAMED_BASE, Rewriter
-from mergebot.actions.workflows import Workflow
+from mergebot.actions.workflows import Workflow, WorkflowJob
 from mergebot.onboarding import triggers
+
+_LABELS = "github.event.pull_request.labels"
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Events:
             ANY_PULL_REQUEST,  # what only some pull requests run, such as those with a label
         ]
         like = next((event for event in events if holds(condition, event) is not False), events[0])
+        like = {name: value for name, value in like.items() if not name.startswith(_LABELS)}  # any label may be on
         rewriter = Rewriter(self._with_results(like, "success"), in_step, actual, unanswered)
         return rewriter.condition(condition)
 
@@ -70,3 +74,21 @@ class Events:
 
     def _with_results(self, event: Context, result: str) -> Context:
         return {**event, **{f"needs.{job.lower()}.result": result for job in self.skipped}}
+
+
+def set_by_labels(job: WorkflowJob, workflow: Workflow) -> Iterator[str]:
+    """The variables and outputs through which a job's conditions may ask for a label."""
+
+    def within(one: WorkflowJob) -> Iterator[str]:
+        variables = {**workflow.node["env"].fields, **one.node["env"].fields}
+        yield from (f"env.{name}".lower() for name, value in variables.items() if _LABELS in value.text)
+        for step in one.steps:
+            text = "\n".join(scalar.text for scalar in step.node.scalars())
+            if _LABELS in text and not re.search(r"\bgit diff|\b(?:steps|needs)\.", text):
+                yield f"steps.{step.node['id'].text}.outputs".lower()
+
+    yield from within(job)
+    for need in (workflow.jobs[name] for name in job.needs if name in workflow.jobs):
+        for name, value in need.node["outputs"].fields.items():
+            if any(source in value.text.lower() for source in (_LABELS, *within(need))):
+                yield f"needs.{need.id}.outputs.{name}".lower()

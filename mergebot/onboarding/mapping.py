@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mergebot.actions.naming import overlaps
+from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Workflow, with_called
 from mergebot.onboarding import triggers
 from mergebot.onboarding.affected import affected_tool
 from mergebot.onboarding.attribution import Packages, Reach
 from mergebot.onboarding.checks import Check, shortened
 from mergebot.onboarding.patching import Patched
-from mergebot.onboarding.roles import Role
 
 Settings = Mapping[str, str | Sequence[str]]
 

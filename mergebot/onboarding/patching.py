@@ -8,15 +8,16 @@ from itertools import pairwise
 
 import yaml
 
+from mergebot.actions import roles
 from mergebot.actions.expressions import FOLLOWS_BUILD, IS_BUILD
+from mergebot.actions.roles import Role
 from mergebot.actions.source import Edit, edited, parse
 from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, read_workflow, with_called
 from mergebot.footprint.globs import matches
-from mergebot.onboarding import roles, triggers
+from mergebot.onboarding import triggers
 from mergebot.onboarding.adapting import adapt, releases, restrain
 from mergebot.onboarding.editing import Absence, Change, Findings
 from mergebot.onboarding.events import Events
-from mergebot.onboarding.roles import Role
 
 Workflows = Mapping[str, Workflow]
 

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from mergebot.actions.expressions import BUILD, EMBEDDED, IS_BUILD, bare, holds, render
+from mergebot.actions import filters, roles
+from mergebot.actions.expressions import BUILD, EMBEDDED, IS_BUILD, UNDECIDED, bare, holds, is_kept_off, render
 from mergebot.actions.rewriting import BASE_REF, BASE_REFS, BASE_SHA, BASE_SHAS
+from mergebot.actions.roles import Kind
 from mergebot.actions.source import Node
 from mergebot.actions.workflows import Note, Step, Workflow, WorkflowJob
-from mergebot.onboarding import affected, roles
-from mergebot.onboarding.editing import Absence, Change, Findings, guard, line_of, rewriting, setting
-from mergebot.onboarding.events import Events
-from mergebot.onboarding.roles import Kind
+from mergebot.onboarding import affected
+from mergebot.onboarding.editing import Absence, Change, Findings, guard, keep_off, line_of, rewriting, setting
+from mergebot.onboarding.events import Events, set_by_labels
 
 _NAMES_BASE = re.compile("|".join(map(re.escape, (*BASE_REFS, *BASE_SHAS))), re.IGNORECASE)
 _EXPORTS = {
@@ -79,14 +80,15 @@ class Steps:
 
     def _step(self, step: Step, file: Workflow) -> Findings:
         on_builds = holds(step.condition, BUILD)
-        condition = self.events.condition(step.condition, in_step=True, unanswered=tuple(self.unanswered))
+        unanswered = (*self.unanswered, *set_by_labels(self.job, self.workflow))
+        condition = self.events.condition(step.condition, in_step=True, unanswered=unanswered)
         if condition is None:
             yield from [guard(file, step.node)] if on_builds is not False else []
             return
         kind = roles.kind_of(step, self.job, self.workflow)
         if why := self._reason_to_skip(step, kind):
             yield from self._keep_off(step, file, kind, why)
-        elif not ("mergebot" in step.condition and on_builds is False):
+        elif not is_kept_off(step.condition):
             is_needed = kind is not Kind.IDLE or "GITHUB_" in step.commands
             for one in self._run(step, file, condition, is_needed):
                 yield replace(one, mends=0) if isinstance(one, Change) and not is_needed else one
@@ -105,13 +107,15 @@ class Steps:
             yield from self._composite(step.composite)
 
     def _keep_off(self, step: Step, file: Workflow, kind: Kind, why: str) -> Findings:
-        line, is_filter = step.node.line, affected.is_blind_filter(step)
+        line, is_filter = step.node.line, filters.is_blind_filter(step)
         (self.unanswered if is_filter else self.missing).append(f"steps.{step.node['id'].text}.outputs".lower())
-        if is_on := holds(step.condition, BUILD) is not False or "mergebot" not in step.condition:
-            yield guard(file, step.node, mends=line if is_filter else 0)
+        is_on, is_mixed = not is_kept_off(step.condition), kind is Kind.MIXED
+        if is_on:
+            undecided = is_mixed and not roles.publishes(step, self.job)
+            yield from keep_off(file, step.node, undecided=undecided, mends=line if is_filter else 0)
             yield file.note(line, f"The patch keeps this step off builds: {why}.")
         self.follows_deployment |= kind is Kind.PUBLISHING
-        if kind is Kind.MIXED and (is_on or roles.publishes(step, self.job)):
+        if is_mixed and (is_on or UNDECIDED in step.condition or roles.publishes(step, self.job)):
             yield self._gap(file, line, "one step seems to publish, and may also test. Give each a step of its own")
         elif kind is Kind.PULL_REQUEST and "GITHUB_ENV" in step.commands:
             yield self._gap(file, line, "later steps may need what this one reads from the pull request")
@@ -121,7 +125,7 @@ class Steps:
             return "it publishes or deploys"
         if kind is Kind.PULL_REQUEST:
             return "it works on the pull request itself"
-        if affected.is_blind_filter(step):
+        if filters.is_blind_filter(step):
             return "it cannot list a build's files, so builds run all that it would choose from"
         if affected.finds_nx_base(step) and affected.affected_tool(self.job):
             return "a build's base is its parent"
@@ -154,7 +158,7 @@ class Steps:
             yield guard(file, inputs, "push")
             yield file.note(step.node.line, "The patch keeps builds from publishing here.")
         settled += [switch] if switch else []
-        if affected.takes_a_base(step) and inputs and "mergebot" not in inputs["base"].text.lower():
+        if filters.takes_a_base(step) and inputs and "mergebot" not in inputs["base"].text.lower():
             given = inputs["base"].text
             whole = EMBEDDED.fullmatch(given)
             if whole or "${{" not in given:

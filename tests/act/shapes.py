@@ -106,6 +106,18 @@ jobs:
       - run: ls src
       - {run: sh test.sh, if: github.event_name == 'pull_request'}
 """),
+    "one-step-for-each-event": Shape("""
+  either:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - {name: Test, run: sh test.sh, if: github.event_name == 'pull_request'}
+      - {name: Test, run: sh test.sh --all, if: github.event_name == 'push'}
+  announce:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps: [{run: 'true || gh pr comment ${{ github.event.number }} --body "The tests have begun"'}]
+"""),
     "paths-filter": Shape("""
   changes:
     runs-on: ubuntu-latest

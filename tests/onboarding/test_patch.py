@@ -126,7 +126,7 @@ def test_builds_release_nothing():
 def test_a_deployment_on_any_push_is_kept_off_builds():
     outcome = Outcome("on: push\njobs:\n  deploy:\n    steps: [{run: ./go.sh}]")
 
-    assert outcome.workflow["jobs"]["deploy"]["if"] == OFF_BUILDS
+    assert holds(outcome.workflow["jobs"]["deploy"]["if"], BUILD) is False
     assert outcome.jobs == {}
 
 

@@ -1,4 +1,4 @@
-"""What a step or a job is for, judged by what it runs.
+"""What a step or a job is for, judged by what it runs. `init` and the engine both ask here.
 
 Whatever is not shown to be something else is a test. A name can raise a doubt, which `init` then reports, but it never
 takes a test off builds quietly.
@@ -78,6 +78,7 @@ _PULL_REQUEST_ACTION = re.compile(
     r"auto-approve|first-interaction|claude-code-action|add-labels|remove-labels"
 )
 _PULL_REQUEST_COMMAND = re.compile(r"\bgh (?:pr|issue) |\bcommitlint\b|\btowncrier check|\bchangeset status")
+_MESSAGE = re.compile(r"(?:--body|--title|-b)[ =](?:'[^']*'|\"(?:(?!\$\()[^\"])*\")")
 _PULL_REQUEST_SCRIPT = re.compile(r"context\.(?:issue\b|payload\.(?:pull_request|number|before))")
 _DESCRIPTION = re.compile(r"pull_request\.(?:title|body|labels|user|milestone|assignees?|html_url)")
 IDLE_ACTION = re.compile(
@@ -90,6 +91,9 @@ _IDLE_COMMAND = re.compile(
     r"(?:sudo )?apt(?:-get)?|(?:python3? -m |uv )?(?:pip3?|pipx|npm|pnpm|yarn|bun|gem|cargo|brew) install)\b|"
     r"[\[\]:]|[{}()\"']*$|\w+=(?:\"[^\"]*\"?|'[^']*'?|[^\s\"']*)$"
 )
+_ASSERTION = re.compile(r"\bexit [1-9]|^\s*\[ .* \]\s*$|^\s*\[\[ .* \]\]\s*$", re.MULTILINE)
+_SERVING = re.compile(r"Post |(?i:upload|comment|install|download|notify|set ?up)\b(?!.*(?:\band\b|&))")
+_REPORTING = _words(r"upload|comment|label(?:er)?|notify|notification|slack|deploy|publish|preview|title")
 _READS_RESULTS = re.compile(r"needs\.[\w*-]+\.result|tojson\(\s*needs\s*\)", re.IGNORECASE)
 _ADDRESS = re.compile(r"https://|URL\b")
 _MEETS_CHANGES = {"pull_request", "merge_group", "workflow_call"}
@@ -114,6 +118,31 @@ def role_of(job: WorkflowJob, workflow: Workflow) -> Role:
     if writes and _CHORES.search(f"{name} {workflow.title}") and not looks_like_a_test(job):
         return Role.CHORE
     return Role.TEST
+
+
+def may_be_a_test(job: WorkflowJob, workflow: Workflow) -> bool:
+    """Whether a build that skips it may have missed something."""
+    if role_of(job, workflow) not in (Role.TEST, Role.UNCLEAR):
+        return False
+    work = [step for step in job.steps if may_test(step, job, workflow)]
+    if sounds_like_a_chore(job.name):
+        return any(_TESTING.search(f"{step.action} {step.commands}") for step in work)
+    return bool(work or job.calls)
+
+
+def may_test(step: Step, job: WorkflowJob, workflow: Workflow) -> bool:
+    """A name excuses only a step in which nothing else speaks of testing."""
+    if kind_of(step, job, workflow) not in (Kind.WORK, Kind.MIXED):
+        return False
+    work = " ".join([step.action, *(one for one in _commands(step.commands) if not _IDLE_COMMAND.match(one))])
+    if _TESTING.search(work.replace("coverage", "")) or "--dry-run" in work or _ASSERTION.search(step.commands):
+        return True
+    return not (sounds_like_a_chore(step.node["name"].text) or _REPORTING.search(step.action))
+
+
+def sounds_like_a_chore(name: str) -> bool:
+    """As `Upload test results` does, and `Test the upload` does not."""
+    return bool(_SERVING.match(name) or (_REPORTING.search(name) and not _TESTING.search(name)))
 
 
 def every_step(job: WorkflowJob) -> list[Step]:
@@ -168,7 +197,7 @@ def kind_of(step: Step, job: WorkflowJob, workflow: Workflow) -> Kind:
         return Kind.PULL_REQUEST
     if step.action:
         return Kind.IDLE if IDLE_ACTION.search(step.action) else Kind.WORK
-    idle = all(map(_IDLE_COMMAND.match, commands)) and not re.search(r"\bexit [1-9]", step.commands)
+    idle = all(map(_IDLE_COMMAND.match, commands)) and not _ASSERTION.search(step.commands)
     return Kind.IDLE if idle else Kind.WORK
 
 
@@ -222,7 +251,7 @@ def push_switch(step: Step) -> Node | None:
 def _serves_pull_request(step: Step, job: WorkflowJob, workflow: Workflow) -> bool:
     if _PULL_REQUEST_ACTION.search(step.action) or _PULL_REQUEST_SCRIPT.search(step.node["with"]["script"].text):
         return True
-    if _RUNS_TESTS.search(f"{step.action} {step.commands}"):
+    if _RUNS_TESTS.search(f"{step.action} {_MESSAGE.sub('', step.commands)}"):
         return False
     lacking = list(wants(step, job, workflow))
     name = f"{job.id} {job.name} {step.node['name'].text}"
