@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Change
-from mergebot.planning.scheduler import Policy, Snapshot, plan
+from mergebot.planning.scheduler import Policy, Snapshot, make_schedule
 from mergebot.replay.queue import Trees
 from mergebot.replay.workload import Arrival, Workload
 
@@ -41,7 +41,7 @@ def cold_queue(size: int, runners: int) -> Snapshot:
 
 
 def warmed(cold: Snapshot) -> Snapshot:
-    first = plan(cold, now=NOW)
+    first = make_schedule(cold, now=NOW)
     builds = [
         Build(serial, tuple(change.number for change in start.changes), start.jobs, {}, started_at=NOW)
         for serial, start in enumerate(first.start, 1)
@@ -52,7 +52,7 @@ def warmed(cold: Snapshot) -> Snapshot:
 def milliseconds(queue: Snapshot, now: float, rounds: int) -> float:
     def once() -> float:
         start = time.process_time()
-        plan(queue, now=now)
+        make_schedule(queue, now=now)
         return 1000 * (time.process_time() - start)
 
     once()

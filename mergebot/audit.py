@@ -13,7 +13,7 @@ from mergebot.git import BaseConfig, Commit, Git
 from mergebot.git.bulk import read_objects
 from mergebot.planning.certificate import FORMAT, Certificate
 from mergebot.planning.model import Evidence, Method, Quarantine, Survey
-from mergebot.planning.rule import footprint, proof, waiver
+from mergebot.planning.rule import exemption, footprint, proof
 
 
 class Verdict(StrEnum):
@@ -123,7 +123,7 @@ def _unwaived(certificate: Certificate, tree: Survey, quarantine: Sequence[Quara
     return [
         job
         for job, digest in sorted([*tree.digests.items(), *(tree.fallback.digests.items() if tree.fallback else ())])
-        if digest in waived and not waiver(job, waived[digest].tests, quarantine, certificate.at)
+        if digest in waived and not exemption(job, waived[digest].tests, quarantine, certificate.at)
     ]
 
 

@@ -72,16 +72,16 @@ def _of_base(repo: Repo, mirror: Mirror, base: str) -> Iterator[Finding]:
         raise NothingToExamine(f"{repo.facts.full_name} has no branch {base!r}")
     mirror.open()
     tip = mirror.fetch_tip(base)
-    configs, ruled, restraints = BaseConfig(mirror, tip), repo.rules(base, branch), repo.restraints(base)
+    configs, ruled, branch_rules = BaseConfig(mirror, tip), repo.rules(base, branch), repo.branch_rules(base)
     wanted = configs.config.method
-    on_the_base = list(rules.on_the_base(restraints, choose_method(wanted, repo.facts.methods & ruled.methods)))
+    on_the_base = list(rules.on_the_base(branch_rules, choose_method(wanted, repo.facts.methods & ruled.methods)))
     yield from setup.on_config(configs.error)
     yield from setup.misnamed_config(lambda path: mirror.read_file(tip, path) is not None)
-    yield from (setup.clash(name) for name in setup.in_the_way(base) if repo.branch(name))
+    yield from (setup.blocking_branch(name) for name in setup.in_the_way(base) if repo.branch(name))
     yield from on_the_base
     yield from rules.unjudged(ruled, on_the_base)
-    yield from rules.on_method(wanted, repo.facts, restraints)
-    yield from rules.on_builds(repo.restraints(f"mergebot/{base}/{KEY}", classic=False))
+    yield from rules.on_method(wanted, repo.facts, branch_rules)
+    yield from rules.on_builds(repo.branch_rules(f"mergebot/{base}/{KEY}", classic=False))
     if not configs.error:  # or the jobs are not known
         yield from of_tree(mirror, tip, configs.config, ruled.required_checks, base, repo.facts.default_branch)
 

@@ -244,8 +244,8 @@ def _message(failure: Failure | Error) -> str:
     """Go's converters say only "Failed", and put the reason in the text."""
     said = (failure.message if failure.message != "Failed" else None, failure.text, failure.type, failure.message)
     lines = (line.strip() for text in said for line in _printable((text or "")[:10_000]).splitlines())
-    telling = (line for line in lines if line and not line.startswith(("=== ", "--- FAIL")))
-    return _line(next(telling, ""), LONGEST_MESSAGE)
+    informative = (line for line in lines if line and not line.startswith(("=== ", "--- FAIL")))
+    return _line(next(informative, ""), LONGEST_MESSAGE)
 
 
 def _printable(text: str) -> str:

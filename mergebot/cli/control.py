@@ -12,7 +12,7 @@ from mergebot.cli.errors import reported
 from mergebot.planning.text import one_line
 
 if TYPE_CHECKING:
-    from mergebot.cli.desks import Desk, Json
+    from mergebot.cli.backends import Backend, Json
 
 _repository = click.argument("repository", metavar="OWNER/REPO")
 _number = click.argument("number", metavar="PR", type=click.IntRange(1, 2**31 - 1))
@@ -40,10 +40,10 @@ def _order_about_a_pull_request(function: Callable[..., None]) -> click.Command:
     return _command(_repository(_number(_reason(head(wait(function))))))
 
 
-def _desk(url: str | None) -> "AbstractContextManager[Desk]":
-    from mergebot.cli.desks import desk_at
+def _backend(url: str | None) -> "AbstractContextManager[Backend]":
+    from mergebot.cli.backends import backend_at
 
-    return desk_at(url)
+    return backend_at(url)
 
 
 def _say(text: str, indent: int = 0) -> None:
@@ -54,8 +54,8 @@ def _say(text: str, indent: int = 0) -> None:
 @click.argument("repository", metavar="[OWNER/REPO]", required=False)
 def status(repository: str | None, url: str | None, as_json: bool) -> None:
     """List what is queued, when it should land and why, what is waiting, and which queues are paused."""
-    with _desk(url) as desk:
-        found = desk.queues(repository)
+    with _backend(url) as backend:
+        found = backend.queues(repository)
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
@@ -89,8 +89,8 @@ def _heading(entry: "Json") -> str:
 @_number
 def explain(repository: str, number: int, url: str | None, as_json: bool) -> None:
     """Say where a pull request stands and why, and what has happened to it."""
-    with _desk(url) as desk:
-        found = desk.pull(repository, number)
+    with _backend(url) as backend:
+        found = backend.pull(repository, number)
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
@@ -119,12 +119,12 @@ def resume(repository: str, base: str | None, reason: str, url: str | None, as_j
     """Let a paused queue land changes again."""
     from mergebot.planning.orders import Kind, Order
 
-    with _desk(url) as desk:
+    with _backend(url) as backend:
         bases = [
-            one["base"] for one in desk.queues(repository)["queues"] if one["pause"] and base in (None, one["base"])
+            one["base"] for one in backend.queues(repository)["queues"] if one["pause"] and base in (None, one["base"])
         ]
         orders = [
-            desk.order(repository, desk.give(repository, Order(Kind.RESUME, one, reason=reason))) for one in bases
+            backend.order(repository, backend.give(repository, Order(Kind.RESUME, one, reason=reason))) for one in bases
         ]
     if as_json:
         click.echo(json.dumps({"orders": orders}, indent=2))
@@ -156,9 +156,9 @@ def _give(kind: str, repository: str, url: str | None, wait: int, fields: dict[s
 
     with reported(BadOrder):
         order = Order(Kind(kind), **fields)
-    with _desk(url) as desk:
-        order_id, deadline = desk.give(repository, order), time.monotonic() + wait
-        while (found := desk.order(repository, order_id))["state"] == "pending" and time.monotonic() < deadline:
+    with _backend(url) as backend:
+        order_id, deadline = backend.give(repository, order), time.monotonic() + wait
+        while (found := backend.order(repository, order_id))["state"] == "pending" and time.monotonic() < deadline:
             time.sleep(0.5)
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from mergebot.config import CONFIG_PATH
 from mergebot.diagnosis.findings import Cause, Finding
-from mergebot.planning.facts import Repository, Restraint, Rules
+from mergebot.planning.facts import BranchRule, Repository, Rules
 from mergebot.planning.model import Method
 from mergebot.planning.text import code, listed
 
@@ -49,8 +49,8 @@ _SYMPTOMS = {
 }
 
 
-def on_builds(restraints: Sequence[Restraint]) -> Iterator[Finding]:
-    for one in (one for one in restraints if one.binds_pushes):
+def on_builds(branch_rules: Sequence[BranchRule]) -> Iterator[Finding]:
+    for one in (one for one in branch_rules if one.binds_pushes):
         if one.rule in _ON_BUILDS:
             yield Finding(Cause.BUILD_RULE, one.source, f"It {_ON_BUILDS[one.rule]}", _SPARE_BUILDS)
         elif one.rule.endswith("_pattern") or one.rule in ("workflows", "required_deployments"):
@@ -58,8 +58,8 @@ def on_builds(restraints: Sequence[Restraint]) -> Iterator[Finding]:
             yield Finding(Cause.BUILD_RULE, one.source, problem, _SPARE_BUILDS, stalls=False)
 
 
-def on_the_base(restraints: Sequence[Restraint], method: Method | None) -> Iterator[Finding]:
-    for one in (one for one in restraints if one.binds_merges):
+def on_the_base(branch_rules: Sequence[BranchRule], method: Method | None) -> Iterator[Finding]:
+    for one in (one for one in branch_rules if one.binds_merges):
         if one.rule in _ON_THE_BASE:
             cause, problem, fix = _ON_THE_BASE[one.rule]
             yield Finding(cause, one.source, problem, fix)
@@ -80,9 +80,9 @@ def _signatures(source: str, method: Method | None) -> Finding:
     return Finding(Cause.SIGNATURES, source, problem, fix, stalls=method is Method.REBASE)
 
 
-def on_method(wanted: Method | None, repository: Repository, restraints: Sequence[Restraint]) -> Iterator[Finding]:
+def on_method(wanted: Method | None, repository: Repository, branch_rules: Sequence[BranchRule]) -> Iterator[Finding]:
     """Whatever forbids the configured method or, with none configured, leaves no method at all."""
-    limits = [Restraint("settings", "Settings, General, Pull Requests", methods=repository.methods), *restraints]
+    limits = [BranchRule("settings", "Settings, General, Pull Requests", methods=repository.methods), *branch_rules]
     allowed = [method for method in Method if all(method in one.methods for one in limits)]
     needed = [wanted] if wanted else list(Method)
     instead = f"Set `method` in `{CONFIG_PATH}` to one of {listed(allowed)}, or allow" if allowed else "Allow"

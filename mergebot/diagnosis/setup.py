@@ -69,6 +69,6 @@ def in_the_way(base: str) -> list[str]:
     return ["/".join(parts[: length + 1]) for length in range(len(parts))]
 
 
-def clash(branch: str) -> Finding:
+def blocking_branch(branch: str) -> Finding:
     problem = f"The branch {code(branch)} is in the way of the branches that builds need."
     return Finding(Cause.BRANCH_CLASH, f"refs/heads/{branch}", problem, "Rename or delete it.")

@@ -98,20 +98,20 @@ def refused_build(context: Context, key: str, refusal: str) -> str:
     if re.search(r"workflows?.? (permission|scope)|create or update workflow|\b403\b", refusal):
         return f"{reason} {landing.NEEDS_ACCESS}"
     try:
-        restraints = context.repo.restraints(f"mergebot/{context.queue.base}/{key}", classic=False)
+        branch_rules = context.repo.branch_rules(f"mergebot/{context.queue.base}/{key}", classic=False)
     except GitHubError:
         return reason
-    found = list(rules.on_builds([one for one in restraints if one.rule != "deletion"]))
+    found = list(rules.on_builds([one for one in branch_rules if one.rule != "deletion"]))
     return _with(reason, [one for one in found if one.stalls] or found)
 
 
 def refused_landing(context: Context, refusal: str, method: Method) -> Reason:
     try:
         context.repo.refresh()
-        restraints = context.repo.restraints(context.queue.base)
+        branch_rules = context.repo.branch_rules(context.queue.base)
     except GitHubError:
         return Ejection.MERGE_REFUSED(refusal=refusal, advice=landing.advice_on(refusal))
-    found = [*rules.on_the_base(restraints, method), *rules.on_method(method, context.repo.facts, restraints)]
+    found = [*rules.on_the_base(branch_rules, method), *rules.on_method(method, context.repo.facts, branch_rules)]
     advice = _with("", rules.behind(refusal, found)).strip()
     return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice or landing.advice_on(refusal))
 

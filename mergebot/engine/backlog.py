@@ -24,7 +24,7 @@ _NEVER_DUE = 2.0**40  # the queue's own timer says when to go on
 _WORTH_ONE_FETCH = 5
 
 
-def stirred_by_the_base(entries: Iterable[EntryRow]) -> list[int]:
+def affected_by_the_base(entries: Iterable[EntryRow]) -> list[int]:
     """Those that a push to the base may have freed. Most that lack a review or a check are left to the sweeps."""
     waiting = sorted((entry for entry in entries if entry.state == EntryState.WAITING), key=lambda one: one.read_at)
     few = pacing.READS_A_PUSH

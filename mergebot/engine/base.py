@@ -206,7 +206,7 @@ class Base:
     def _stack(self, onto: str, head: str) -> str | Conflict:
         """The gate judges a change on the base alone, but shared history or a rename can make it do more on others.
 
-        One that reaches the control plane only there clashes with them, so it is judged once they have landed.
+        One that reaches the control plane only there conflicts with them, so it is judged once they have landed.
         """
         tree = self.merge(onto, head)
         if onto == self.tip or isinstance(tree, Conflict):

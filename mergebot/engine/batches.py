@@ -141,7 +141,7 @@ def surveys(context: Context, base: Base, tree: str) -> tuple[Survey, Survey]:
 
 
 def evidence(context: Context, base: Base) -> StoredEvidence:
-    """With the waivers of that same config."""
+    """With the quarantine of that same config."""
     since = context.queue.last_proven
     return StoredEvidence(
         context, quarantine_of(BaseConfig(context.mirror, since).config) if since else base.quarantine

@@ -60,7 +60,7 @@ class Builds:
         if isinstance(tree, Conflict):
             return
         build = self.make(start, base, tree, context.queue.last_proven if tip else base.tip)
-        build.hollow = not (start.changes or tip)
+        build.base_only = not (start.changes or tip)
         self.record(build, *(evidence.charge(context, start.changes[-1].author) if start.retry else []))
 
     def make(self, start: StartBuild, base: Base, tree: Survey, parent: str) -> BuildRow:
@@ -112,7 +112,7 @@ class Builds:
                 self.retire(build.id, "its commit was lost before it was pushed")
                 upset = True
         for build, record in zip(unstarted, effects.perform_together(context, [*map(push_of, unstarted)]), strict=True):
-            if record.state == EffectState.REFUSED and self._find_clash():
+            if record.state == EffectState.REFUSED and self._find_blocking_branch():
                 self.retire(build.id, "a branch is in the way of its ref")
                 upset = True
                 continue
@@ -127,7 +127,7 @@ class Builds:
                 upset |= results.observe(context, build, base)
         return upset
 
-    def _find_clash(self) -> bool:
+    def _find_blocking_branch(self) -> bool:
         """Git cannot have a branch `mergebot` beside `mergebot/main/...`. That is no change's fault."""
         queue, parts = self._context.queue, f"mergebot/{self._context.queue.base}".split("/")
         prefixes = ("/".join(parts[: length + 1]) for length in range(len(parts)))
@@ -138,11 +138,11 @@ class Builds:
         return bool(queue.blocking_branch)
 
     def retire(
-        self, serial: int, why: str = "no queued change needs it", *along: SQLModel, telling: bool = False
+        self, serial: int, why: str = "no queued change needs it", *along: SQLModel, remember: bool = False
     ) -> None:
         [build] = [build for build in self.rows if build.id == serial]
         # The scheduler is told of troubled builds, and must hold no try against a queued change.
-        build.troubled = (build.troubled or telling) and build.state != BuildState.TRYING
+        build.troubled = (build.troubled or remember) and build.state != BuildState.TRYING
         learning.count_cut_short(self._context, build)
         build.state, build.deadline = BuildState.RETIRED, self._context.clock()
         self._journal.save(build, self._journal.line("retire", why, number_of(build), build.key), *along)

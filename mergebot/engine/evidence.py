@@ -12,7 +12,7 @@ from mergebot.engine.context import Context
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.facts import IssueEvent
 from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
-from mergebot.planning.rule import standing, with_waiver
+from mergebot.planning.rule import standing, with_exemption
 from mergebot.planning.scheduler import BUDGET_SECONDS, Retry, Trouble
 from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow, RetryRow
 
@@ -45,7 +45,7 @@ class StoredEvidence(Mapping[str, Evidence]):
             for row in self._context.journal.all(query.order_by(col(EvidenceRow.at), col(EvidenceRow.id))):
                 histories[row.digest].append(_as_evidence(row))
             for digest, history in histories.items():
-                self._known[digest] = with_waiver(standing(history), self._quarantine, self._context.clock())
+                self._known[digest] = with_exemption(standing(history), self._quarantine, self._context.clock())
 
     def __getitem__(self, digest: str) -> Evidence:
         if digest not in self._known:

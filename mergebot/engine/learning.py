@@ -45,7 +45,7 @@ def learn_from_build(context: Context, build: BuildRow, report: Report, new: Map
     queue, jobs = context.queue, _JOBS.validate_python(build.jobs)
     experience = experience_of(queue)
     passed = {job: result for job, result in new.items() if result.outcome is Outcome.PASSED}
-    if passed and not build.hollow:
+    if passed and not build.base_only:
         runners, failures = runners_taken(jobs, report), _failures(context, [build.plan[job] for job in passed])
         starts = first_starts(jobs, report, pushed_at=build.started_at or build.created_at)
         for job, result in passed.items():

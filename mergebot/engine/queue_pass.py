@@ -20,7 +20,7 @@ from mergebot.engine import (
     stacks,
 )
 from mergebot.engine.admission import Reviewer
-from mergebot.engine.backlog import Backlog, stirred_by_the_base
+from mergebot.engine.backlog import Backlog, affected_by_the_base
 from mergebot.engine.base import Base, Memo
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
@@ -37,7 +37,7 @@ from mergebot.github.protection import Branch
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
-from mergebot.planning.scheduler import Plan
+from mergebot.planning.scheduler import Schedule
 from mergebot.store import entries, queues
 from mergebot.store.places import places_of
 from mergebot.store.tables import HintRow, Topic
@@ -185,9 +185,9 @@ class QueuePass:
             rewrites.look_up(self._context)
         named = unlabelled | {hint.number for hint in hints.about(Topic.PULL_REQUEST)}
         named |= stacks.dependants(active, of=named)
-        named.update(row.number for row in self._gate.verifications.stirred(hints.commits) if not row.by_label)
+        named.update(row.number for row in self._gate.verifications.with_news(hints.commits) if not row.by_label)
         if hints.about(Topic.BASE):
-            named.update(stirred_by_the_base(active.values()))
+            named.update(affected_by_the_base(active.values()))
         stale = [number for number, entry in active.items() if number in named or entry.head in hints.commits]
         read = self._backlog.turn([*stale, *newcomers], active, base.config)
         for number in read:
@@ -205,16 +205,16 @@ class QueuePass:
 
     def _run_twice(self, base: Base, asking: set[int]) -> None:
         named = {hint.number for hint in self._hints.about(Topic.PULL_REQUEST)} & self._gate.on_request.numbers
-        stirred = {row.number for row in self._gate.verifications.stirred(self._hints.commits) if row.by_label}
-        for number in sorted(asking | named | stirred):
+        with_news = {row.number for row in self._gate.verifications.with_news(self._hints.commits) if row.by_label}
+        for number in sorted(asking | named | with_news):
             self._gate.on_request.review(number, base, self._entries.active)
 
-    def _plan(self, base: Base) -> Plan:
+    def _plan(self, base: Base) -> Schedule:
         holding.note_freeze(self._context, base.config)
         self._reviewer.recheck(base)
         return schedule(self._context, self._entries, self._builds, base, batch=self._landings.batch_limit(base))
 
-    def _act(self, steps: Plan, base: Base) -> bool:
+    def _act(self, steps: Schedule, base: Base) -> bool:
         """Returns whether the plan is now out of date."""
         if steps.eject and self._context.mirror.fetch_base(self._queue.base).base != base.tip:
             return True  # nobody is blamed for what happened on a base that has since moved
@@ -232,7 +232,7 @@ class QueuePass:
             return False  # its next member is about to move the base
         return self._build(steps, base)
 
-    def _build(self, steps: Plan, base: Base) -> bool:
+    def _build(self, steps: Schedule, base: Base) -> bool:
         """Returns whether the plan is now out of date."""
         held = self._reviewer.held_at_the_gate({change for start in steps.start for change in start.changes}, base)
         if held - {change.number for change in self._entries.changes()}:
@@ -246,7 +246,7 @@ class QueuePass:
                 fresh.append(start)
         for retire in steps.retire:
             if retire.serial not in rerun:
-                self._builds.retire(retire.serial, telling=retire.telling)
+                self._builds.retire(retire.serial, remember=retire.remember)
         if fresh and (at := builds_may_start_at(self._context.pushes_paid_at)) > self._context.clock():
             self._context.wake(at)
         else:

@@ -35,7 +35,7 @@ class _Progress(Enum):
 def instead_of(context: Context, start: StartBuild, builds: Builds, entries: Entries) -> BuildRow | None:
     """The build in which these jobs will be run again, if that is better than a new one."""
     for build in reversed(builds.open):
-        if not _has_failed(build, start) or not (build.changes or build.hollow):
+        if not _has_failed(build, start) or not (build.changes or build.base_only):
             continue
         if reruns.counts_against(start.changes, build.id, build.changes, entries.landed_among(set(build.changes))):
             with context.isolated(f"build {build.key}"):

@@ -74,7 +74,7 @@ class _Reading:
         self._jobs, self._before = attempts.jobs_of(build), attempts.results_of(build)
         self._reruns, self._now = attempts.reruns_of(build), context.clock()
         self._started_at = attempts.last_start(build)
-        self._may_prove = not build.hollow or experience_of(context.queue).reads_plan
+        self._may_prove = not build.base_only or experience_of(context.queue).reads_plan
         self._tests = TestReports(context, self._report, base.config.test_reports.artifacts)
 
     def record(self) -> bool:
@@ -116,11 +116,11 @@ class _Reading:
         return max(starts)
 
     def _is_held(self, job: Job) -> bool:
-        """Its failure is the last attempt's, or a waiver may depend on checks that are still running."""
+        """Its failure is the last attempt's, or an exemption may depend on checks that are still running."""
         if (rerun := self._reruns.get(job.name)) and (rerun.awaited or shows_old_attempt(rerun, job, self._report)):
             return True
-        waivable = in_force(self._base.quarantine, job.name, self._now) and self._report.failures(job)
-        return bool(waivable) and self._report.busy and not self._report.has_every_check(job)
+        quarantined = in_force(self._base.quarantine, job.name, self._now) and self._report.failures(job)
+        return bool(quarantined) and self._report.busy and not self._report.has_every_check(job)
 
     def _is_news(self, job: str, result: Result, held: bool) -> bool:
         before = self._before.get(job, Result()).outcome
@@ -170,7 +170,7 @@ class _Reading:
         return [row, *evidence.shown_by(context, row, tests.flaky, expires=job.expires)]
 
     def _causes(self, job: Job) -> Causes:
-        """A brief job that merely came last looks like a summary check. So no waiver rests on that guess alone."""
+        """A brief job that merely came last looks like a summary check. So no exemption rests on that guess alone."""
         cause = causes(job, self._report, self._named)
         meant = any(entry.job for entry in in_force(self._base.quarantine, job.name, self._now))
         return cause if meant or not cause.summed_up else replace(cause, complete=False)

@@ -177,7 +177,7 @@ def _take_press(connection: Connection, event: Event, at: float) -> None:
         reason = f"From the check run of #{entry.number}" if kind.is_for_the_queue else ""
         order = Order(kind, number=entry.number, head=entry.head, reason=reason)
         row = row_for(order, queue, by=event.sender, source=Source.BUTTON, at=at, key=None)
-        row.alarm = ""  # no button offers to lift that
+        row.alarm_at = 0.0  # no button offers to lift that
         connection.execute(insert(OrderRow).values(row.model_dump(exclude={"id"})))
         connection.execute(insert(HintRow).values(queue=queue.id, topic=Topic.ORDER))
 

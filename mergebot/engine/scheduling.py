@@ -14,14 +14,14 @@ from mergebot.engine.gate.tasks import unverified
 from mergebot.engine.learning import experience_of, learn_from_change
 from mergebot.planning.model import Conflict, Job
 from mergebot.planning.reasons import Ejection
-from mergebot.planning.rule import as_waived
-from mergebot.planning.scheduler import Eject, Place, Plan, Snapshot, Standing, plan
+from mergebot.planning.rule import as_exempted
+from mergebot.planning.scheduler import Eject, Place, Schedule, Snapshot, Standing, make_schedule
 from mergebot.store.places import places_of, set_places
 
 _SET_ASIDE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES)
 
 
-def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, batch: int) -> Plan:
+def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, batch: int) -> Schedule:
     changes, config, queue = entries.changes(), base.config, context.queue
     if batch > 1:
         changes = [one if base.may_batch(one.method) else replace(one, alone=True) for one in changes]
@@ -33,7 +33,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         changes,
         base.survey(),
         lambda changes: stored.expect(base.preview(changes)),
-        [as_waived(build, stored) for build in known] if base.quarantine else known,
+        [as_exempted(build, stored) for build in known] if base.quarantine else known,
         stored,
         replace(policy_of(config, batch=batch), unverified=unverified(context, base, built, entries.rows)),
         experience_of(queue),
@@ -41,7 +41,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         entries.landed_among({number for build in known for number in build.changes}),
         evidence.recent(context),
     )
-    steps = plan(snapshot, now=context.clock())
+    steps = make_schedule(snapshot, now=context.clock())
     set_places(queue, steps.places)
     if steps.wake_at is not None:
         context.wake(steps.wake_at)

@@ -77,8 +77,8 @@ class Scrutiny:
     # Required checks
 
     def _vetoed(self, judged: Judgement, started_at: float) -> tuple[Judgement, Sequence[Job]]:
-        waivable = {job.name for job in self._planned if in_force(self._base.quarantine, job.name, self._now)}
-        if not vetoes.could_land(judged, waivable):
+        quarantined = {job.name for job in self._planned if in_force(self._base.quarantine, job.name, self._now)}
+        if not vetoes.could_land(judged, quarantined):
             return judged, ()
         veto = vetoes.judge_required(
             vetoes.required_jobs(self._base.rules.required_checks, self._jobs, self._report),
@@ -92,7 +92,7 @@ class Scrutiny:
             now=self._now,
         )
         learn_of_checks(self._context.queue, veto.on_builds)
-        return vetoes.with_veto(judged, veto, waivable), veto.checks
+        return vetoes.with_veto(judged, veto, quarantined), veto.checks
 
     def _is_to_come(self, required: Job) -> bool | None:
         makers, runs = self._workflows.makers(required), self._report.runs

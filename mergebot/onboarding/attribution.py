@@ -24,7 +24,7 @@ _SETTING_UP = re.compile(
 
 
 @dataclass(frozen=True)
-class Reach:
+class Coverage:
     """What a `paths` filter lets through."""
 
     packages: tuple[str, ...]
@@ -55,7 +55,7 @@ class Packages:
             at += len(alias) or 1
         return found
 
-    def reach(self, patterns: Iterable[str]) -> Reach | None:
+    def coverage(self, patterns: Iterable[str]) -> Coverage | None:
         """None if a pattern cuts across packages, as `**/*.py` does."""
         packages: set[str] = set()
         others = []
@@ -68,7 +68,7 @@ class Packages:
                 return None
             else:
                 others.append(pattern)
-        return Reach(tuple(sorted(packages)), tuple(others))
+        return Coverage(tuple(sorted(packages)), tuple(others))
 
     def tested_by(self, name: str, job: WorkflowJob, workflow: Workflow, context: Context) -> str | None:
         """The one package in whose folder the check works, or that both its name and its commands mention."""
@@ -141,10 +141,10 @@ def _aliases(directories: Mapping[str, str]) -> dict[Words, str]:
             aliases.append(short)
         for alias in aliases:
             claims[alias].add(name)
-    return {alias: min(owners) for alias, owners in claims.items() if len(owners) == 1 and _is_telling(alias)}
+    return {alias: min(owners) for alias, owners in claims.items() if len(owners) == 1 and _is_distinctive(alias)}
 
 
-def _is_telling(alias: Words) -> bool:
+def _is_distinctive(alias: Words) -> bool:
     return len(alias) > 1 or bool(alias and not _EVERYDAY.fullmatch(alias[0]) and not sounds_like_a_test(alias[0]))
 
 

@@ -9,7 +9,7 @@ from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Workflow, with_called
 from mergebot.onboarding import triggers
 from mergebot.onboarding.affected import affected_tool
-from mergebot.onboarding.attribution import Packages, Reach
+from mergebot.onboarding.attribution import Coverage, Packages
 from mergebot.onboarding.checks import Check, shortened
 from mergebot.onboarding.patching import Patched
 
@@ -104,11 +104,11 @@ class _Mapper:
         return triggers.path_filter(self.workflow, "pull_request") is not None
 
     @property
-    def _reach(self) -> Reach | None:
+    def _coverage(self) -> Coverage | None:
         """What the workflow's author says that it reads."""
         event = "pull_request" if "pull_request" in self.workflow.events else "push"
         patterns = self.workflow.node["on"][event]["paths"].texts
-        return self.packages.reach(patterns) if patterns else None
+        return self.packages.coverage(patterns) if patterns else None
 
     def _for_builds(self, live: list[Check]) -> list[Entry]:
         """A workflow's whole run also covers the jobs that are added to it later, so only narrowing lists checks."""
@@ -128,7 +128,7 @@ class _Mapper:
 
     def _by_filter(self) -> Entry | None:
         """One job for all that the filter lets through and the steps name, since one run reads them together."""
-        if not (reach := self._reach) or not self.packages.directories:
+        if not (coverage := self._coverage) or not self.packages.directories:
             return None
         jobs = [job for one in with_called(self.workflow, self.before) for job in one.jobs.values()]
         if any(step.node["with"]["run-id"] or "gh run download" in step.commands for job in jobs for step in job.steps):
@@ -137,10 +137,10 @@ class _Mapper:
             one.text for node in (self.workflow.node["env"], *(job.node for job in jobs)) for one in node.scalars()
         )
         named = self.packages.folders_named("\n".join(texts))
-        first = reach.packages[:1]
-        folders = [f"{self.packages.directories[name]}/**" for name in sorted({*reach.packages, *named} - {*first})]
+        first = coverage.packages[:1]
+        folders = [f"{self.packages.directories[name]}/**" for name in sorted({*coverage.packages, *named} - {*first})]
         # Unclaimed folders are read anyway, but naming them keeps that so if they are ever ignored.
-        others = [one for one in reach.others if not first or ("/" in one and not one.startswith(".github/"))]
+        others = [one for one in coverage.others if not first or ("/" in one and not one.startswith(".github/"))]
         settings: dict[str, str | Sequence[str]] = {"package": first[0]} if first else {}
         settings |= {"workflow": self.workflow.file, **({"inputs": [*folders, *others]} if folders or others else {})}
         return Entry(self.workflow.stem, settings)

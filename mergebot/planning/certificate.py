@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from mergebot.planning.facts import RequiredCheck
-from mergebot.planning.model import Evidence, Method, Waiver
+from mergebot.planning.model import Evidence, Exemption, Method
 
 # It rises whenever a release computes other digests or footprints for the same trees. `Surveyor` keeps each old way
 # for the audit. It is no part of a digest, so evidence outlives a rise wherever a job reads what it read before.
@@ -18,12 +18,12 @@ class Proof(BaseModel):
     run: str  # the address of the CI run
     commit: str  # the commit that it tested
     at: float
-    waived: Waiver | None = None  # the job failed, under quarantine
+    waived: Exemption | None = None  # the job failed, under quarantine
 
     @classmethod
     def of(cls, found: Evidence) -> "Proof":
         return cls(
-            job=found.job, digest=found.digest, run=found.run, commit=found.commit, at=found.at, waived=found.waiver
+            job=found.job, digest=found.digest, run=found.run, commit=found.commit, at=found.at, waived=found.exemption
         )
 
 

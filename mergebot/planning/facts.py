@@ -181,7 +181,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Restraint:
+class BranchRule:
     """One rule on a branch, under the name that rulesets give it, or `strict` or `restrictions`."""
 
     rule: str

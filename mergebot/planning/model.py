@@ -56,7 +56,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Conflict:
-    """Why two commits cannot be merged: the paths that clash, or none if they share no history."""
+    """Why two commits cannot be merged: the paths that conflict, or none if they share no history."""
 
     paths: tuple[str, ...]
 
@@ -129,7 +129,7 @@ class Quarantine:
 
 
 @dataclass(frozen=True)
-class Waiver:
+class Exemption:
     until: float
     tests: tuple[str, ...] = ()  # those that failed; none if the whole job is in quarantine
 
@@ -147,4 +147,4 @@ class Evidence:
     final: bool = False  # it failed for good: a change was ejected for it
     tests: tuple[str, ...] = ()  # those that failed, as far as is known
     tests_whole: bool = False  # every report was read, and they account for the failure
-    waiver: Waiver | None = None  # it failed, and counts as passed; never stored
+    exemption: Exemption | None = None  # it failed, and counts as passed; never stored

@@ -10,7 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from glob import escape
 
-from mergebot.planning.model import Build, Evidence, Job, Outcome, Quarantine, Survey, Waiver
+from mergebot.planning.model import Build, Evidence, Exemption, Job, Outcome, Quarantine, Survey
 
 Latest = Mapping[str, Evidence]
 """The evidence that stands for each digest."""
@@ -31,18 +31,18 @@ def in_force(quarantine: Sequence[Quarantine], job: str, now: float) -> list[Qua
     return [entry for entry in quarantine if now < entry.until and entry.job in (None, job)]
 
 
-def waiver(job: str, tests: Sequence[str], quarantine: Sequence[Quarantine], now: float) -> Waiver | None:
+def exemption(job: str, tests: Sequence[str], quarantine: Sequence[Quarantine], now: float) -> Exemption | None:
     """`tests` are all those that failed, or none if that is not known for certain."""
     entries = in_force(quarantine, job, now)
     if whole_job := [entry.until for entry in entries if entry.job and entry.test is None]:
-        return Waiver(max(whole_job))
+        return Exemption(max(whole_job))
     ends = [[entry.until for entry in entries if entry.test and is_like(test, entry.test)] for test in tests]
-    return Waiver(min(map(max, ends)), tuple(tests)) if ends and all(ends) else None
+    return Exemption(min(map(max, ends)), tuple(tests)) if ends and all(ends) else None
 
 
-def with_waiver(found: Evidence, quarantine: Sequence[Quarantine], now: float) -> Evidence:
-    waived = None if found.passed else waiver(found.job, found.tests if found.tests_whole else (), quarantine, now)
-    return replace(found, passed=True, waiver=waived) if waived else found
+def with_exemption(found: Evidence, quarantine: Sequence[Quarantine], now: float) -> Evidence:
+    waived = None if found.passed else exemption(found.job, found.tests if found.tests_whole else (), quarantine, now)
+    return replace(found, passed=True, exemption=waived) if waived else found
 
 
 def footprint(before: Survey, after: Survey) -> dict[str, str]:
@@ -78,11 +78,11 @@ def prove(base: Survey, tree: Survey, evidence: Latest, now: float) -> tuple[Evi
 # What the scheduler is told of failures that are waived.
 
 
-def as_waived(build: Build, evidence: Latest) -> Build:
+def as_exempted(build: Build, evidence: Latest) -> Build:
     """While a failure is waived, nobody is suspected of it."""
     waived = {
         job: replace(result, outcome=Outcome.PASSED)
         for job, result in build.results.items()
-        if result.outcome is Outcome.FAILED and (found := evidence.get(build.plan[job])) and found.waiver
+        if result.outcome is Outcome.FAILED and (found := evidence.get(build.plan[job])) and found.exemption
     }
     return replace(build, results={**build.results, **waived})

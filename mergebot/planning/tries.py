@@ -51,7 +51,7 @@ def needs(
         last = evidence.get(digest)
         if passed := proof(tree.jobs[job], digest, evidence, now):
             found.known.append(
-                _recalled(passed, "failed earlier, and is waived" if passed.waiver else "passed earlier")
+                _recalled(passed, "failed earlier, and is waived" if passed.exemption else "passed earlier")
             )
         elif last and now < last.at + tree.jobs[job].expires and (last.final or failures[digest] > policy.retries):
             found.known.append(_recalled(last, "has already failed on these inputs"))

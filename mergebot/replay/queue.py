@@ -12,14 +12,14 @@ from mergebot.planning.rule import prove
 from mergebot.planning.scheduler import (
     Land,
     Place,
-    Plan,
     Policy,
     RetireBuild,
     Retry,
+    Schedule,
     Snapshot,
     Standing,
     StartBuild,
-    plan,
+    make_schedule,
 )
 from mergebot.replay.ci import Ci, SimulatedBuild
 from mergebot.replay.history import Departure, History
@@ -100,7 +100,7 @@ class _Queue:
         if self._now < self._wake_at - 1e-6:
             return
         self._wake_at = math.inf
-        while self._act(plan(self._snapshot(), now=self._now)):
+        while self._act(make_schedule(self._snapshot(), now=self._now)):
             pass
 
     def _snapshot(self) -> Snapshot:
@@ -117,7 +117,7 @@ class _Queue:
             self._retries,
         )
 
-    def _act(self, steps: Plan) -> bool:
+    def _act(self, steps: Schedule) -> bool:
         """Returns whether the plan is now out of date."""
         self._places = steps.places
         for change in steps.pardon:
@@ -181,7 +181,7 @@ class _Queue:
         self._ci.cancel(self._in_ci.pop(retire.serial))
         self._old_refs += 1
         build = self._builds.pop(retire.serial)
-        if retire.telling or any(result.outcome is Outcome.FAILED for result in build.results.values()):
+        if retire.remember or any(result.outcome is Outcome.FAILED for result in build.results.values()):
             self._builds[retire.serial] = replace(build, open=False)
 
     def _record(self, serial: int, job: str, passed: bool) -> None:

@@ -31,7 +31,7 @@ class Change:
 class Board:
     queue: QueueRow
     pause: Pause | None
-    changes: list[Change]  # in the last plan's order, and then those that are waiting
+    changes: list[Change]  # in the last schedule's order, and then those that are waiting
 
     def changes_at(self, now: float) -> list[Change]:
         """Without the estimates that a pause or a freeze makes untrue."""

@@ -1,4 +1,4 @@
-"""The last plan's places, as a queue's row holds them."""
+"""The last schedule's places, as a queue's row holds them."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ def set_places(queue: QueueRow, places: Sequence[Place]) -> None:
 
 
 def in_line(queue: QueueRow, entries: Sequence[_Entry]) -> list[tuple[_Entry, Place | None]]:
-    """Active entries in the last plan's order, and then as they are given. Only a queued one has a place."""
+    """Active entries in the last schedule's order, and then as they are given. Only a queued one has a place."""
     queued = {entry.number for entry in entries if entry.state == EntryState.QUEUED}
     places = {place.number: place for place in places_of(queue) if place.number in queued}
     ranks = {number: rank for rank, number in enumerate(places)}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from mergebot.cli import main
 from mergebot.engine import batches, scheduling
-from mergebot.planning.scheduler import Land, Plan
+from mergebot.planning.scheduler import Land, Schedule
 from mergebot.testing.chaos.episode import Options, play
 from mergebot.testing.chaos.mischief import Mischief, kind_of
 from mergebot.testing.sandbox import Fault, Injection
@@ -42,7 +42,9 @@ def test_an_episode_with_a_stack_and_a_linked_issue_keeps_every_promise():
 
 
 def test_the_judge_sees_a_landing_without_proof_and_names_the_seed(monkeypatch):
-    monkeypatch.setattr(scheduling, "plan", lambda queue, now: Plan(land=[Land((one,)) for one in queue.changes]))
+    monkeypatch.setattr(
+        scheduling, "make_schedule", lambda queue, now: Schedule(land=[Land((one,)) for one in queue.changes])
+    )
     monkeypatch.setattr(batches, "prove", lambda *_: ())
 
     played = chaos("--episodes", 1, "--seed", 3, "--fault-rate", 0)

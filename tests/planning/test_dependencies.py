@@ -7,7 +7,7 @@ import pytest
 
 from mergebot.planning.facts import PullRequest
 from mergebot.planning.model import Build, Evidence, Outcome, Result
-from mergebot.planning.scheduler import Standing, plan
+from mergebot.planning.scheduler import Standing, make_schedule
 from mergebot.planning.stacks import MOST_NAMED, cycle_through, declared, parent_among
 from tests.planning.test_scheduler import MINUTES, snapshot, workload
 
@@ -98,7 +98,7 @@ def test_whatever_is_reordered_batched_or_blamed_nothing_is_built_or_landed_with
     dice = random.Random(seed)
     queue = tangled_queue(dice)
     for now in range(30):
-        steps = plan(queue, now=now)
+        steps = make_schedule(queue, now=now)
         for changes in [step.changes for step in (*steps.start, *steps.land)]:
             numbers = [change.number for change in changes]
             assert all(set(change.after) <= set(numbers[:at]) for at, change in enumerate(changes))
@@ -119,7 +119,7 @@ def test_a_change_whose_dependency_has_left_is_held_up_and_holds_up_nobody_else(
     queue = snapshot(workload((0, ["five"]), (0, ["five"])))
     first, second = queue.changes
 
-    steps = plan(replace(queue, changes=[replace(first, after=(7,)), second]), now=0)
+    steps = make_schedule(replace(queue, changes=[replace(first, after=(7,)), second]), now=0)
 
     assert [start.changes for start in steps.start] == [(second,)]
     assert steps.places[0].standing is Standing.HELD_UP

@@ -7,7 +7,7 @@ import pytest
 
 from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Change
-from mergebot.planning.scheduler import Policy, Snapshot, Standing, plan
+from mergebot.planning.scheduler import Policy, Snapshot, Standing, make_schedule
 from mergebot.replay.history import Departure, Run
 from mergebot.replay.queue import Trees, play
 from mergebot.replay.workload import Workload
@@ -104,24 +104,24 @@ def test_the_slowest_jobs_take_the_runners_first():
 def test_a_ci_that_ignores_the_plan_is_asked_for_whole_builds():
     load = workload((0, ["thirty", "ten", "five"]), runners=2)
 
-    assert [len(start.jobs) for start in plan(snapshot(load), now=0).start] == [2]
-    assert [len(start.jobs) for start in plan(snapshot(load, reads_plan=False), now=0).start] == [3]
+    assert [len(start.jobs) for start in make_schedule(snapshot(load), now=0).start] == [2]
+    assert [len(start.jobs) for start in make_schedule(snapshot(load, reads_plan=False), now=0).start] == [3]
 
 
 def test_speculation_is_shallow_where_changes_often_fail():
     queue = snapshot(workload(*[(0, ["ten"])] * 10))
     burnt = replace(queue, experience=replace(queue.experience, changes=100, broken=60))
 
-    assert len(plan(queue, now=0).start) == 10
-    assert len(plan(burnt, now=0).start) == 3
-    assert plan(burnt, now=0).places[-1].standing is Standing.UNLIKELY
+    assert len(make_schedule(queue, now=0).start) == 10
+    assert len(make_schedule(burnt, now=0).start) == 3
+    assert make_schedule(burnt, now=0).places[-1].standing is Standing.UNLIKELY
 
 
 def test_a_priority_goes_ahead_even_of_an_overdue_change_and_says_why():
     queue = snapshot(workload((0, ["five"]), (100, ["five", "thirty"])))
     queue = replace(queue, changes=[queue.changes[0], replace(queue.changes[1], priority=1)])
 
-    first, second = plan(queue, now=6000).places
+    first, second = make_schedule(queue, now=6000).places
 
     assert first.outlook(6000) == (
         "It should land in about 30 minutes. Its jobs are running. It is ahead of #1, as it has priority."
@@ -131,13 +131,13 @@ def test_a_priority_goes_ahead_even_of_an_overdue_change_and_says_why():
 
 def test_a_slow_ci_provokes_no_restarts():
     queue = snapshot(workload((0, ["ten"]), (0, ["ten"])))
-    first = plan(queue, now=0)
+    first = make_schedule(queue, now=0)
     builds = [
         Build(serial, tuple(one.number for one in start.changes), start.jobs, {}, started_at=0)
         for serial, start in enumerate(first.start)
     ]
 
-    later = plan(replace(queue, builds=builds, places=first.places), now=50 * 60)
+    later = make_schedule(replace(queue, builds=builds, places=first.places), now=50 * 60)
 
     assert (later.start, later.retire) == ([], [])
 
@@ -149,7 +149,7 @@ def test_a_long_queue_is_merged_only_as_far_as_it_is_planned():
         asked.update(change.number for change in changes)
         return queue.preview(changes)
 
-    places = plan(replace(queue, preview=preview), now=0).places
+    places = make_schedule(replace(queue, preview=preview), now=0).places
 
     assert (len(asked), len(places)) == (50, 1000)
     assert places[-1].lands_at > places[100].lands_at > places[0].lands_at

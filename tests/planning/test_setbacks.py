@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mergebot.planning.ci.experience import Experience, JobRecord
 from mergebot.planning.model import Build, Evidence, Job, Outcome, Result
-from mergebot.planning.scheduler import Policy, Retry, Standing, plan
+from mergebot.planning.scheduler import Policy, Retry, Standing, make_schedule
 from tests.planning.test_scheduler import MINUTES, snapshot, workload
 
 PASSED, FAILED = Outcome.PASSED, Outcome.FAILED
@@ -15,7 +15,7 @@ def drive(queue, ci, until):
     now, builds, evidence, due, starts = 0.0, {}, {}, [], []
     while now < until:
         queue = replace(queue, builds=list(builds.values()), evidence=evidence)
-        steps = plan(queue, now=now)
+        steps = make_schedule(queue, now=now)
         queue = replace(queue, places=steps.places)
         if steps.land or steps.eject:
             break
@@ -47,11 +47,11 @@ def test_fifty_changes_waiting_for_the_base_keep_out_neither_the_fix_nor_other_l
         for _ in range(2):
             jobs, numbers = {"ten": queue.preview(held).digests["ten"]}, tuple(one.number for one in held)
             builds.append(Build(len(builds) + 1, numbers, jobs, {"ten": Result(FAILED, at=600)}, False, 0))
-    steps = plan(replace(queue, builds=builds), now=7200)
+    steps = make_schedule(replace(queue, builds=builds), now=7200)
     assert [place.standing for place in steps.places[:50]] == [Standing.BASE_FAILS] * 50
     assert steps.wake_at == 7200
 
-    steps = plan(replace(queue, builds=builds, places=steps.places), now=7200)
+    steps = make_schedule(replace(queue, builds=builds, places=steps.places), now=7200)
 
     assert {start.changes[-1].number for start in steps.start if start.changes} == {51, 52}
 
@@ -95,7 +95,7 @@ def test_a_change_that_hangs_at_the_front_of_a_batch_is_found_by_halving():
 
 def test_among_overdue_changes_the_one_ahead_gets_the_runner():
     queue = snapshot(workload((0, ["five", "two"]), *[(1, [job]) for job in ["thirty", "ten"]], runners=2))
-    steps = plan(queue, now=7200)
+    steps = make_schedule(queue, now=7200)
     assert [place.number for place in steps.places] == [1, 2, 3]
     assert steps.places[0].standing is Standing.BUILDING, [(s.changes[-1].number, [*s.jobs]) for s in steps.start]
 

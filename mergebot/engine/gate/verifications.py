@@ -70,7 +70,7 @@ class Verifications:
         self.rows.append(row)
         return row
 
-    def stirred(self, commits: Collection[str]) -> list[VerificationRow]:
+    def with_news(self, commits: Collection[str]) -> list[VerificationRow]:
         """Those with news from CI, or whose time has come."""
         now, named = self._context.clock(), {build.key for build in self._builds.rows if build.commit in commits}
         return [row for row in self.open if named.intersection(row.builds) or (row.due_at or now + 1) <= now]

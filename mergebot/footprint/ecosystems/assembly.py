@@ -14,7 +14,7 @@ _USUAL_FILE = {"python": "pyproject.toml", "npm": "package.json", "cargo": "Carg
 
 
 @dataclass
-class _Reach:
+class _Inputs:
     needs: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)
     doubt: str = ""
@@ -47,7 +47,7 @@ def assemble(projects: Sequence[Project]) -> Found:
     return Found(packages, dict(root_reads), sorted(warnings - {""}), loose)
 
 
-def _described(project: Project, name: str, reach: _Reach) -> Package:
+def _described(project: Project, name: str, reach: _Inputs) -> Package:
     return Package(
         name=name,
         directory=project.directory,
@@ -80,9 +80,9 @@ class _Layout:
                 for folder in self._claimed.intersection(lineage(project.directory)):
                     self._inner[folder].append(project)
 
-    def reach(self, start: Project, *, through_packages: bool = False) -> _Reach:
+    def reach(self, start: Project, *, through_packages: bool = False) -> _Inputs:
         """What a project depends on. It takes over the dependencies of projects that are no packages."""
-        reach = _Reach()
+        reach = _Inputs()
         seen, pending = {start}, [start]
         while pending:
             project = pending.pop()

@@ -7,13 +7,13 @@ from pydantic import BaseModel, model_validator
 
 from mergebot.config import ConfigError
 from mergebot.github import wire
+from mergebot.github.branch_rules import read_branch_rules
 from mergebot.github.errors import Refused, Unavailable
 from mergebot.github.protection import Branch, read_rules
-from mergebot.github.repo.reach import Reach, quoted
-from mergebot.github.restraints import read_restraints
+from mergebot.github.repo.client import RepoClient, quoted
 from mergebot.planning.facts import (
+    BranchRule,
     Push,
-    Restraint,
     Rules,
 )
 
@@ -28,7 +28,7 @@ class _Content(BaseModel):
         return {} if isinstance(answer, list) else answer
 
 
-class Branches(Reach):
+class Branches(RepoClient):
     def is_empty(self) -> bool:
         return not wire.parse(list[wire.Named], self._http.get(f"{self._root}/branches", {"per_page": 1}))
 
@@ -50,8 +50,8 @@ class Branches(Reach):
         self._pinned |= {check.name.casefold() for check in rules.required_checks if check.app_id}
         return rules
 
-    def restraints(self, name: str, *, classic: bool = True) -> list[Restraint]:
-        return read_restraints(self._http, self.facts.full_name, name, self.app_id, classic=classic)
+    def branch_rules(self, name: str, *, classic: bool = True) -> list[BranchRule]:
+        return read_branch_rules(self._http, self.facts.full_name, name, self.app_id, classic=classic)
 
     def file(self, commit: str, path: str) -> bytes | None:
         """None only if the commit has no such file. GitHub also answers 404 for a commit that it cannot find yet."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mergebot.github import wire
 from mergebot.github.errors import Refused, TooMany, Unavailable
 from mergebot.github.http import Params
+from mergebot.github.repo.client import GONE
 from mergebot.github.repo.posters import Posters
-from mergebot.github.repo.reach import GONE
 from mergebot.planning import limits
 from mergebot.planning.facts import (
     OWN_CHECK,

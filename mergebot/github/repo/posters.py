@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from mergebot.github import wire
 from mergebot.github.errors import Refused
-from mergebot.github.repo.reach import Reach, quoted
+from mergebot.github.repo.client import RepoClient, quoted
 from mergebot.planning.facts import Check
 
 
@@ -26,7 +26,7 @@ class _Suites(BaseModel):
     check_suites: list[_Suite]
 
 
-class Posters(Reach):
+class Posters(RepoClient):
     def _with_posters(self, commit: str, statuses: list[Check]) -> list[Check]:
         """It asks only about statuses that a rule wants from one App."""
         unknown = {one.id for one in statuses if one.posted_by is None and one.name.casefold() in self._pinned}

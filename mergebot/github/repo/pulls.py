@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from mergebot.github import wire
 from mergebot.github.errors import OutOfReach, Refused, TooMany
-from mergebot.github.repo.reach import GONE, Reach, quoted
+from mergebot.github.repo.client import GONE, RepoClient, quoted
 from mergebot.planning import limits
 from mergebot.planning.facts import (
     Comment,
@@ -33,7 +33,7 @@ class _Permission(BaseModel):
     role_name: str = ""
 
 
-class Pulls(Reach):
+class Pulls(RepoClient):
     def labelled(self, label: str) -> list[int]:
         """The oldest open pull requests with this label. Those without it cost nothing, however many."""
         pages = self._http.first_pages(f"{self._root}/issues", {"labels": label, "state": "open", "direction": "asc"})

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from mergebot.github import wire
 from mergebot.github.errors import Refused
-from mergebot.github.repo.reach import GONE, Reach, quoted
+from mergebot.github.repo.client import GONE, RepoClient, quoted
 from mergebot.planning.commit_messages import Message
 from mergebot.planning.facts import (
     OWN_CHECK,
@@ -19,7 +19,7 @@ class _Merged(BaseModel):
     sha: wire.Sha
 
 
-class Writes(Reach):
+class Writes(RepoClient):
     def merge(self, number: int, head: str, method: Method, message: Message | None = None) -> str:
         answer = self._send("PUT", f"/pulls/{number}/merge", _merge_request(head, method, message))
         return wire.parse(_Merged, answer).sha

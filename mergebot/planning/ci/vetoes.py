@@ -118,20 +118,20 @@ def _only_sums_up(
     return asked.issuperset(cause.checks) and (needed is None or needed >= set(cause.checks))
 
 
-def could_land(judged: Judgement, waivable: Set[str]) -> set[str]:
+def could_land(judged: Judgement, quarantined: Set[str]) -> set[str]:
     """The jobs whose results could let a change land: the passes, and the failures that a quarantine may waive."""
     return {
         job
         for job, result in judged.results.items()
-        if result.outcome is Outcome.PASSED or (result.outcome is Outcome.FAILED and job in waivable)
+        if result.outcome is Outcome.PASSED or (result.outcome is Outcome.FAILED and job in quarantined)
     }
 
 
-def with_veto(judged: Judgement, veto: Veto, waivable: Set[str]) -> Judgement:
+def with_veto(judged: Judgement, veto: Veto, quarantined: Set[str]) -> Judgement:
     if veto.result is None:
         return judged
     own_failures = {job for job, result in judged.results.items() if result.outcome is Outcome.FAILED}
-    overruled = could_land(judged, waivable)
+    overruled = could_land(judged, quarantined)
     instead = replace(veto.result, vetoed=True)
     if instead.outcome is Outcome.FAILED and own_failures - overruled:
         # The job that failed is the likely cause. The others are built again, and nobody is blamed for them.

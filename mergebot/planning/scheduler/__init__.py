@@ -17,16 +17,16 @@ Every choice minimises one thing: the expected total wait, with runner time pric
 """
 
 from mergebot.planning.scheduler.places import Place, Standing
-from mergebot.planning.scheduler.planner import plan
+from mergebot.planning.scheduler.planner import make_schedule
 from mergebot.planning.scheduler.steps import (
     BUDGET_SECONDS,
     Eject,
     Land,
-    Plan,
     Policy,
     Preview,
     RetireBuild,
     Retry,
+    Schedule,
     Snapshot,
     StartBuild,
     Trouble,
@@ -37,14 +37,14 @@ __all__ = [
     "Eject",
     "Land",
     "Place",
-    "Plan",
     "Policy",
     "Preview",
     "RetireBuild",
     "Retry",
+    "Schedule",
     "Snapshot",
     "Standing",
     "StartBuild",
     "Trouble",
-    "plan",
+    "make_schedule",
 ]

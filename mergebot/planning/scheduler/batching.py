@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mergebot.planning.model import Change
 from mergebot.planning.scheduler.forecast import Forecast
-from mergebot.planning.scheduler.line import Stop, Surveys
+from mergebot.planning.scheduler.line import Candidate, Surveys
 
 _MOST_BLAME = 0.5
 _LEAST_SAVED = 0.25  # of the members' work
@@ -21,15 +21,15 @@ class _Division:
     """The best way found to divide the front of the line. It ends with a span, whose `members` form one batch."""
 
     before: "_Division | None" = None
-    span: Sequence[Stop] = ()
-    members: Sequence[Stop] = ()
+    span: Sequence[Candidate] = ()
+    members: Sequence[Candidate] = ()
     jobs: Set[str] = frozenset()
     lands_in: float = 0.0
     work: float = 0.0  # these two include all that comes before
     cost: float = 0.0
 
     def blocks(self, jobs: Set[str]) -> float:
-        """For how long it keeps these jobs' stop from landing."""
+        """For how long it keeps these jobs' candidate from landing."""
         longest, part = 0.0, self
         for _ in range(_LOOK_BACK):
             if part.lands_in > longest and not part.jobs.isdisjoint(jobs):
@@ -44,23 +44,23 @@ class Batcher:
     def __init__(self, surveys: Surveys, forecast: Forecast, most: int, overdue: Callable[[Change], bool]) -> None:
         self._surveys, self._forecast, self._most, self._overdue = surveys, forecast, most, overdue
 
-    def batch(self, stops: Sequence[Stop]) -> list[Stop]:
+    def batch(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The cheapest division of the line into batches, by dynamic programming."""
-        if self._most == 1 or not any(map(_may_lead, stops[:-1])):
-            return list(stops)
+        if self._most == 1 or not any(map(_may_lead, candidates[:-1])):
+            return list(candidates)
         best = [_Division()]
-        for end in range(len(stops)):
-            best.append(min(self._endings(stops, end, best), key=lambda division: division.cost))
-        line: list[Stop] = []
+        for end in range(len(candidates)):
+            best.append(min(self._endings(candidates, end, best), key=lambda division: division.cost))
+        line: list[Candidate] = []
         part = best[-1]
         while part.before is not None:
             line[:0] = self._regroup(part.span, part.members)
             part = part.before
         return line
 
-    def _endings(self, stops: Sequence[Stop], end: int, best: Sequence[_Division]) -> Iterator[_Division]:
-        """Each way to end a division with this stop: alone, or carrying more and more of those ahead."""
-        forecast, costs, carrier = self._forecast, self._forecast.costs, stops[end]
+    def _endings(self, candidates: Sequence[Candidate], end: int, best: Sequence[_Division]) -> Iterator[_Division]:
+        """Each way to end a division with this candidate: alone, or carrying more and more of those ahead."""
+        forecast, costs, carrier = self._forecast, self._forecast.costs, candidates[end]
         lands_in, work = self._alone(carrier, best[end]), best[end].work + carrier.work
         cost = best[end].cost + lands_in + forecast.price * carrier.work
         yield _Division(best[end], [carrier], [carrier], carrier.jobs, lands_in, work, cost)
@@ -69,7 +69,7 @@ class Batcher:
         beneath = {change.number for change in carrier.ahead}
         members, jobs, to_run, runs_for = [carrier], carrier.jobs, set(carrier.unstarted), carrier.runs_for
         for start in range(end - 1, max(-1, end - 2 * self._most), -1):
-            rider = stops[start]
+            rider = candidates[start]
             if rider.changes[0].number not in beneath:
                 continue
             if rider.changes[0].alone:
@@ -82,16 +82,16 @@ class Batcher:
                 runs_for = max(runs_for, min(rider.runs_for, costs.longest(rider.lacks.keys() - jobs)))
                 jobs |= rider.jobs
             if _may_lead(rider):
-                yield from self._batched(best[start], stops[start : end + 1], members, jobs, to_run, runs_for)
+                yield from self._batched(best[start], candidates[start : end + 1], members, jobs, to_run, runs_for)
 
-    def _alone(self, stop: Stop, before: _Division) -> float:
-        return max(self._forecast.ready_in(stop, before.work + stop.work), before.blocks(stop.jobs))
+    def _alone(self, candidate: Candidate, before: _Division) -> float:
+        return max(self._forecast.ready_in(candidate, before.work + candidate.work), before.blocks(candidate.jobs))
 
     def _batched(
         self,
         before: _Division,
-        span: Sequence[Stop],
-        members: Sequence[Stop],
+        span: Sequence[Candidate],
+        members: Sequence[Candidate],
         jobs: Set[str],
         to_run: Set[str],
         runs_for: float,
@@ -105,33 +105,37 @@ class Batcher:
             lands_in = max(lands_in, forecast.costs.longest(to_run), forecast.fleet.time_for(before.work + work))
         # A broken member costs each one ahead of it the time until the failure shows, and then a run of its own.
         wait = lands_in * (len(members) + sum(place * one.risk for place, one in enumerate(members)))
-        for stop in span:
-            held = not stop.jobs.isdisjoint(jobs)
-            if held and lands_in > stop.lands_in + 1 and not self._may_delay(stop.changes[0], members[-1].changes[0]):
+        for candidate in span:
+            held = not candidate.jobs.isdisjoint(jobs)
+            if (
+                held
+                and lands_in > candidate.lands_in + 1
+                and not self._may_delay(candidate.changes[0], members[-1].changes[0])
+            ):
                 return
-            if stop not in members:
-                wait += max(self._alone(stop, before), lands_in if held else 0.0)
-                work += stop.work
+            if candidate not in members:
+                wait += max(self._alone(candidate, before), lands_in if held else 0.0)
+                work += candidate.work
         cost = before.cost + wait + forecast.price * work
         yield _Division(before, span, members, jobs, lands_in, before.work + work, cost)
 
     def _may_delay(self, change: Change, carrier: Change) -> bool:
         return self._forecast.short_of_runners and change.priority <= carrier.priority and not self._overdue(change)
 
-    def _regroup(self, span: Sequence[Stop], members: Sequence[Stop]) -> Sequence[Stop]:
-        """The span with its members as one stop. The others do not overlap the carrier, so they go either side."""
+    def _regroup(self, span: Sequence[Candidate], members: Sequence[Candidate]) -> Sequence[Candidate]:
+        """The span with its members as one candidate. The others do not overlap the carrier, so they go either side."""
         if len(members) == 1:
             return span
-        changes = tuple(stop.changes[0] for stop in members)
+        changes = tuple(candidate.changes[0] for candidate in members)
         numbers = {change.number for change in changes}
-        joined = self._surveys.stop(changes, tuple(one for one in members[-1].ahead if one.number not in numbers))
+        joined = self._surveys.candidate(changes, tuple(one for one in members[-1].ahead if one.number not in numbers))
         if joined is None or joined.setback:
             return span
-        others = [stop for stop in span if stop not in members]
-        after = [stop for stop in others if any(change.number in numbers for change in stop.ahead)]
-        return [*(stop for stop in others if stop not in after), joined, *after]
+        others = [candidate for candidate in span if candidate not in members]
+        after = [candidate for candidate in others if any(change.number in numbers for change in candidate.ahead)]
+        return [*(candidate for candidate in others if candidate not in after), joined, *after]
 
 
-def _may_lead(stop: Stop) -> bool:
+def _may_lead(candidate: Candidate) -> bool:
     """A change whose first runs are all under way lands on those, so that its own tree is proven."""
-    return bool(stop.unstarted or (stop.blame and stop.lacks))
+    return bool(candidate.unstarted or (candidate.blame and candidate.lacks))

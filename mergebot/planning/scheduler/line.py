@@ -14,7 +14,7 @@ from mergebot.planning.scheduler.suspicion import LIKELY, BaseHealth, Suspicion
 
 
 @dataclass(eq=False, slots=True)
-class Stop:
+class Candidate:
     """A tree that is tested in order to land: that of one change, or of a batch. Times count from now."""
 
     changes: tuple[Change, ...]
@@ -35,7 +35,7 @@ class Stop:
     out_of_retries: bool = False
 
     @classmethod
-    def of_the_base(cls, jobs: dict[str, str]) -> "Stop":
+    def of_the_base(cls, jobs: dict[str, str]) -> "Candidate":
         return cls((), (), frozenset(jobs), jobs, jobs, dict(jobs), runs_for=0, risk=0, blame=1, setback=None)
 
     @property
@@ -52,14 +52,14 @@ class Stop:
 
 @dataclass
 class Line:
-    stops: list[Stop] = field(default_factory=list)
-    suspects: list[Stop] = field(default_factory=list)  # they are tested, but nothing is built on them
-    clashing: list[Change] = field(default_factory=list)  # with a change ahead
+    candidates: list[Candidate] = field(default_factory=list)
+    suspects: list[Candidate] = field(default_factory=list)  # they are tested, but nothing is built on them
+    conflicting: list[Change] = field(default_factory=list)  # with a change ahead
     held_up: list[Change] = field(default_factory=list)  # by a dependency that is not in line
 
 
 class Surveys:
-    """Turns an order of changes into stops, by the digests of the trees that it would make."""
+    """Turns an order of changes into candidates, by the digests of the trees that it would make."""
 
     def __init__(self, queue: Snapshot, costs: Costs, running: Iterable[Running], now: float) -> None:
         self._queue, self._costs, self._now = queue, costs, now
@@ -81,7 +81,7 @@ class Surveys:
 
     def line(self, order: Sequence[Change]) -> Line:
         line = Line()
-        reach: list[int] = []  # for each stop, as bits, itself and all those that it is tested on top of
+        reach: list[int] = []  # for each candidate, as bits, itself and all those that it is tested on top of
         in_line: dict[int, int] = {}  # the same, by number
         for change in order:
             own, beneath = frozenset(self.own(change)), 0
@@ -94,33 +94,37 @@ class Surveys:
             if not own.isdisjoint(self.base_health.failing) and (waiting := self._on_a_failing_base(change)):
                 line.suspects.append(waiting)
                 continue
-            for index, earlier in enumerate(line.stops):
+            for index, earlier in enumerate(line.candidates):
                 if not own.isdisjoint(earlier.jobs):
                     beneath |= reach[index]
-            ahead = tuple(stop.changes[0] for index, stop in enumerate(line.stops) if beneath >> index & 1)
-            stop = self.stop((change,), ahead)
-            if stop is None:
-                line.clashing.append(change)
+            ahead = tuple(
+                candidate.changes[0] for index, candidate in enumerate(line.candidates) if beneath >> index & 1
+            )
+            candidate = self.candidate((change,), ahead)
+            if candidate is None:
+                line.conflicting.append(change)
                 continue
-            stop.out_of_retries = not self.budget.allows(change.author) and self.is_retry(stop.changes, stop.unstarted)
-            if stop.setback or stop.blame >= LIKELY or stop.out_of_retries:
-                stop.aside = True
-                line.suspects.append(stop)
+            candidate.out_of_retries = not self.budget.allows(change.author) and self.is_retry(
+                candidate.changes, candidate.unstarted
+            )
+            if candidate.setback or candidate.blame >= LIKELY or candidate.out_of_retries:
+                candidate.aside = True
+                line.suspects.append(candidate)
             else:
-                reach.append(beneath | 1 << len(line.stops))
+                reach.append(beneath | 1 << len(line.candidates))
                 in_line[change.number] = reach[-1]
-                line.stops.append(stop)
+                line.candidates.append(candidate)
         return line
 
-    def _on_a_failing_base(self, change: Change) -> Stop | None:
+    def _on_a_failing_base(self, change: Change) -> Candidate | None:
         """None if it has been shown to be the fix."""
-        alone = self.stop((change,), ())
+        alone = self.candidate((change,), ())
         if alone is None or self.base_health.failing.isdisjoint(alone.lacks):
             return None
         alone.aside, alone.base_fails = True, tuple(sorted(self.base_health.failing & alone.lacks.keys()))
         return alone
 
-    def stop(self, changes: tuple[Change, ...], ahead: tuple[Change, ...]) -> Stop | None:
+    def candidate(self, changes: tuple[Change, ...], ahead: tuple[Change, ...]) -> Candidate | None:
         """None if the changes cannot be merged."""
         queue = self._queue
         under, tree = queue.preview(ahead) if ahead else queue.base, queue.preview((*ahead, *changes))
@@ -134,7 +138,7 @@ class Surveys:
         blames = (self.suspicion.blame[change.number] for change in changes)
         blame = min(1.0, sum(chance for by_job in blames for job, chance in by_job.items() if job in lacks))
         unseen = queue.experience.break_rate * len(changes) * len(lacks) / max(1, len(needs))
-        return Stop(
+        return Candidate(
             changes,
             ahead,
             jobs=frozenset(needs).union(*map(self.own, changes)),

@@ -10,46 +10,51 @@ from itertools import accumulate
 
 from mergebot.planning.model import Change
 from mergebot.planning.scheduler.forecast import Forecast
-from mergebot.planning.scheduler.line import Stop
+from mergebot.planning.scheduler.line import Candidate
 
 _LEAST_GAIN = 30.0  # seconds; estimates are rough, and an order that keeps changing wastes builds
-_MOST_MOVES = 8  # in one plan; later plans make the rest
+_MOST_MOVES = 8  # in one schedule; later schedules make the rest
 _LONGEST_MOVE = 50
 
 
-def improve(stops: list[Stop], forecast: Forecast, overdue: Callable[[Change], bool]) -> bool:
-    """Reorder the stops in place. Returns whether any moved, and so whether their digests are out of date."""
+def improve(candidates: list[Candidate], forecast: Forecast, overdue: Callable[[Change], bool]) -> bool:
+    """Reorder the candidates in place. Returns whether any moved, and so whether their digests are out of date."""
     moves = 0
-    for index in range(1, len(stops)):
-        stop = stops[index]
-        quickest = min(forecast.costs.longest(stop.jobs), forecast.ready_in(stop, stop.work))
-        if len(stop.changes) > 1 or stop.lands_in < quickest + _LEAST_GAIN:
+    for index in range(1, len(candidates)):
+        candidate = candidates[index]
+        quickest = min(forecast.costs.longest(candidate.jobs), forecast.ready_in(candidate, candidate.work))
+        if len(candidate.changes) > 1 or candidate.lands_in < quickest + _LEAST_GAIN:
             continue
-        place = _best_place(stops[:index], stop, forecast, overdue)
+        place = _best_place(candidates[:index], candidate, forecast, overdue)
         if place < index:
-            _move(stops, index, place, forecast)
+            _move(candidates, index, place, forecast)
             moves += 1
             if moves == _MOST_MOVES:
                 break
     return moves > 0
 
 
-def _best_place(ahead: Sequence[Stop], stop: Stop, forecast: Forecast, overdue: Callable[[Change], bool]) -> int:
-    costs, fleet, mover = forecast.costs, forecast.fleet, stop.changes[0]
+def _best_place(
+    ahead: Sequence[Candidate], candidate: Candidate, forecast: Forecast, overdue: Callable[[Change], bool]
+) -> int:
+    costs, fleet, mover = forecast.costs, forecast.fleet, candidate.changes[0]
     work_before = [0.0, *accumulate(other.work for other in ahead)]
-    blocked_for = [0.0, *accumulate((0.0 if stop.jobs.isdisjoint(one.jobs) else one.lands_in for one in ahead), max)]
-    best, least = len(ahead), stop.lands_in - _LEAST_GAIN
-    to_run, harm, wasted = set(stop.unstarted), 0.0, 0.0
+    blocked_for = [
+        0.0,
+        *accumulate((0.0 if candidate.jobs.isdisjoint(one.jobs) else one.lands_in for one in ahead), max),
+    ]
+    best, least = len(ahead), candidate.lands_in - _LEAST_GAIN
+    to_run, harm, wasted = set(candidate.unstarted), 0.0, 0.0
     for place in range(len(ahead) - 1, max(-1, len(ahead) - 1 - _LONGEST_MOVE), -1):
         other = ahead[place]
         if any(one.priority > mover.priority or overdue(one) or one.number in mover.after for one in other.changes):
             break
-        shared = stop.jobs & other.jobs
+        shared = candidate.jobs & other.jobs
         wasted += costs.work_of(shared - to_run) + costs.work_of(shared - other.unstarted.keys())
         to_run |= shared
         work = costs.work_of(to_run)
-        ready_in = max(stop.runs_for if len(to_run) < len(stop.jobs) else 0.0, costs.longest(to_run))
-        later = fleet.time_for(work_before[place + 1] + stop.work + wasted) if shared or other.unstarted else 0.0
+        ready_in = max(candidate.runs_for if len(to_run) < len(candidate.jobs) else 0.0, costs.longest(to_run))
+        later = fleet.time_for(work_before[place + 1] + candidate.work + wasted) if shared or other.unstarted else 0.0
         harm += len(other.changes) * max(0.0, max(later, ready_in if shared else 0.0) - other.lands_in)
         lands_in = max(ready_in, blocked_for[place], fleet.time_for(work_before[place] + work) if to_run else 0.0)
         if (cost := lands_in + harm + forecast.price * wasted) < least:
@@ -57,15 +62,15 @@ def _best_place(ahead: Sequence[Stop], stop: Stop, forecast: Forecast, overdue: 
     return best
 
 
-def _move(stops: list[Stop], index: int, place: int, forecast: Forecast) -> None:
-    stop = stops.pop(index)
-    for other in stops[place:index]:
-        unknown = dict.fromkeys(stop.jobs & other.jobs, "")
-        for one in (stop, other):
+def _move(candidates: list[Candidate], index: int, place: int, forecast: Forecast) -> None:
+    candidate = candidates.pop(index)
+    for other in candidates[place:index]:
+        unknown = dict.fromkeys(candidate.jobs & other.jobs, "")
+        for one in (candidate, other):
             one.unstarted |= unknown
             one.work = forecast.costs.work_of(one.unstarted)
-    stops.insert(place, stop)
-    forecast.update(stops)
+    candidates.insert(place, candidate)
+    forecast.update(candidates)
 
 
 # Keeping each change behind those that it must land after.

@@ -15,7 +15,7 @@ class Standing(StrEnum):
     BASE_FAILS = "base_fails"
     MAY_BE_THE_FIX = "may_be_the_fix"
     NO_RETRIES = "no_retries"
-    CLASH = "clash"
+    CONFLICTS = "clash"  # as it is stored
     HELD_UP = "held_up"
     FAR_BACK = "far_back"  # beyond the part of the queue that is planned
 
@@ -29,7 +29,7 @@ _SENTENCES = {
     Standing.BASE_FAILS: "A job that it needs fails on the base branch too. It waits for a fix, and is not to blame.",
     Standing.MAY_BE_THE_FIX: "A job that it needs fails on the base, so it is built alone, in case it is the fix.",
     Standing.NO_RETRIES: "It is due for a retry, but this hour's retries for its author or the queue are spent.",
-    Standing.CLASH: "It conflicts with a change ahead of it, which may yet be ejected.",
+    Standing.CONFLICTS: "It conflicts with a change ahead of it, which may yet be ejected.",
     Standing.HELD_UP: "It is not being built yet, as a change that it depends on is held up.",
     Standing.FAR_BACK: "It is too far back to be built yet.",
 }
@@ -37,7 +37,7 @@ _SENTENCES = {
 
 @dataclass(frozen=True)
 class Place:
-    """Stored as JSON, and handed to the next plan."""
+    """Stored as JSON, and handed to the next schedule."""
 
     number: int
     standing: Standing

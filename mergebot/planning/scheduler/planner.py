@@ -1,4 +1,4 @@
-"""One plan: put the changes in line, improve the line, and say what follows from it."""
+"""One schedule: put the changes in line, improve the line, and say what follows from it."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,55 +8,57 @@ from mergebot.planning.scheduler import ordering, runners
 from mergebot.planning.scheduler.batching import Batcher
 from mergebot.planning.scheduler.fleet import Costs, Fleet, Running
 from mergebot.planning.scheduler.forecast import Forecast
-from mergebot.planning.scheduler.line import Line, Stop, Surveys
+from mergebot.planning.scheduler.line import Candidate, Line, Surveys
 from mergebot.planning.scheduler.ordering import dependencies_first
 from mergebot.planning.scheduler.places import Place, Standing
 from mergebot.planning.scheduler.runners import LEAST_CHANCE
-from mergebot.planning.scheduler.steps import Eject, Land, Plan, RetireBuild, Snapshot, StartBuild
+from mergebot.planning.scheduler.steps import Eject, Land, RetireBuild, Schedule, Snapshot, StartBuild
 from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
 
 _HORIZON = (50, 200)  # how many changes are planned, each at the cost of merges: `runners`, within these bounds
-_STUCK = (Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.CLASH, Standing.HELD_UP)  # these take up none of it
+_STUCK = (Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.CONFLICTS, Standing.HELD_UP)  # these take up none of it
 
 
-def plan(queue: Snapshot, *, now: float) -> Plan:
-    """Choose the next steps for one queue. Equal inputs give equal plans."""
-    return _Planner(queue, now).plan()
+def make_schedule(queue: Snapshot, *, now: float) -> Schedule:
+    """Choose the next steps for one queue. Equal inputs give equal schedules."""
+    return _Scheduler(queue, now).run()
 
 
-class _Planner:
+class _Scheduler:
     def __init__(self, queue: Snapshot, now: float) -> None:
-        self._queue, self._policy, self._now, self._plan = queue, queue.policy, now, Plan()
+        self._queue, self._policy, self._now, self._schedule = queue, queue.policy, now, Schedule()
         self._costs = Costs(queue.experience, queue.policy.runners)
         self._running = [Running(build, self._costs, now) for build in queue.builds if build.open]
         self._surveys = Surveys(queue, self._costs, self._running, now)
         self._trials = Trials(queue, self._surveys, now)
 
-    def plan(self) -> Plan:
+    def run(self) -> Schedule:
         if pardons := self._trials.pardons():
             places = [place for place in self._queue.places if place.number not in {one.number for one in pardons}]
-            return Plan(pardon=pardons, places=places)
+            return Schedule(pardon=pardons, places=places)
         order, newcomers, far_back = self._starting_order()
         line, forecast = self._line(order, unbatched=newcomers)
-        moved = ordering.improve(line.stops, forecast, self._overdue)
-        order = _with_others_in_place(line.stops, order)
+        moved = ordering.improve(line.candidates, forecast, self._overdue)
+        order = _with_others_in_place(line.candidates, order)
         if moved or (newcomers and self._policy.batch > 1):
             line, forecast = self._line(order)
-            order = _with_others_in_place(line.stops, order)
-        self._plan.land = [Land(stop.changes) for stop in line.stops if not stop.lacks and not stop.ahead]
+            order = _with_others_in_place(line.candidates, order)
+        self._schedule.land = [
+            Land(candidate.changes) for candidate in line.candidates if not candidate.lacks and not candidate.ahead
+        ]
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
-        self._build([*line.suspects, *line.stops])
+        self._build([*line.suspects, *line.candidates])
         self._wake(self._trials.wake_at)
-        self._plan.places = _places(line, order, far_back, self._overdue, self._now)
-        if far_back and (self._plan.eject or _stuck(self._plan.places) - _stuck(self._queue.places)):
+        self._schedule.places = _places(line, order, far_back, self._overdue, self._now)
+        if far_back and (self._schedule.eject or _stuck(self._schedule.places) - _stuck(self._queue.places)):
             self._wake(self._now)  # there is room for more of the queue
-        return self._plan
+        return self._schedule
 
     def _overdue(self, change: Change) -> bool:
         return self._now - change.queued_at >= self._policy.patience
 
     def _starting_order(self) -> tuple[list[Change], set[int], list[Change]]:
-        """The last plan's order with the newcomers behind it; which those are; and the rest of a long queue."""
+        """The last schedule's order with the newcomers behind it; which those are; and the rest of a long queue."""
         queue = self._queue
         waiting = {change.number: change for change in queue.changes}
         placed = [
@@ -88,18 +90,21 @@ class _Planner:
 
     def _line(self, order: Sequence[Change], unbatched: Iterable[int] = ()) -> tuple[Line, Forecast]:
         line, unbatched = self._surveys.line(order), set(unbatched)
-        forecast = Forecast(self._fleet([*line.stops, *line.suspects]), self._costs, line.stops)
-        forecast.update(line.stops)
-        end = next((at for at, stop in enumerate(line.stops) if stop.changes[0].number in unbatched), len(line.stops))
-        batched = Batcher(self._surveys, forecast, self._policy.batch, self._overdue).batch(line.stops[:end])
+        forecast = Forecast(self._fleet([*line.candidates, *line.suspects]), self._costs, line.candidates)
+        forecast.update(line.candidates)
+        end = next(
+            (at for at, candidate in enumerate(line.candidates) if candidate.changes[0].number in unbatched),
+            len(line.candidates),
+        )
+        batched = Batcher(self._surveys, forecast, self._policy.batch, self._overdue).batch(line.candidates[:end])
         if len(batched) < end:
-            line.stops[:end] = batched
-            forecast.update(line.stops)
+            line.candidates[:end] = batched
+            forecast.update(line.candidates)
         return line, forecast
 
-    def _fleet(self, stops: Iterable[Stop]) -> Fleet:
-        """The runners, once the builds that these stops have no use for are retired."""
-        wanted = {digest for stop in stops for digest in stop.lacks.values()}
+    def _fleet(self, candidates: Iterable[Candidate]) -> Fleet:
+        """The runners, once the builds that these candidates have no use for are retired."""
+        wanted = {digest for candidate in candidates for digest in candidate.lacks.values()}
         return Fleet(self._policy.runners, [one for one in self._running if not wanted.isdisjoint(one.left)])
 
     def _eject_for_conflict(self, change: Change) -> bool:
@@ -107,53 +112,57 @@ class _Planner:
         if change.after or not isinstance(conflict, Conflict):  # what lands before it may settle the conflict
             return False
         reason = Ejection.CONFLICTS(paths=conflict.paths) if conflict.paths else Ejection.UNRELATED()
-        self._plan.eject.append(Eject(change, reason))
+        self._schedule.eject.append(Eject(change, reason))
         return True
 
-    def _is_ejected(self, suspect: Stop) -> bool:
+    def _is_ejected(self, suspect: Candidate) -> bool:
         if ejection := self._trials.hear(suspect):
-            self._plan.eject.append(ejection)
+            self._schedule.eject.append(ejection)
         elif suspect.out_of_retries:
             self._wake(self._surveys.budget.refills_at)
         return ejection is not None
 
-    def _build(self, stops: Sequence[Stop]) -> None:
-        inquiries = Inquiries(self._queue, stops, self._surveys, self._costs)
+    def _build(self, candidates: Sequence[Candidate]) -> None:
+        inquiries = Inquiries(self._queue, candidates, self._surveys, self._costs)
         troubled = self._surveys.suspicion.troubled
-        needed = inquiries.running.union(self._trials.running, *(stop.needs.values() for stop in stops))
+        needed = inquiries.running.union(self._trials.running, *(candidate.needs.values() for candidate in candidates))
         for one in self._running:  # one that has ended stays while it is needed, as its checks may be run again
             if needed.isdisjoint(one.left or one.build.plan.values()):
-                self._plan.retire.append(RetireBuild(one.build.serial, not troubled.isdisjoint(one.build.results)))
+                self._schedule.retire.append(RetireBuild(one.build.serial, not troubled.isdisjoint(one.build.results)))
         fleet = Fleet(self._policy.runners, [one for one in self._running if not needed.isdisjoint(one.left)])
-        stops = [Stop.of_the_base(self._trials.wanted), *inquiries.wanted, *stops]
-        stops = [stop for stop in stops if not stop.out_of_retries]
-        self._wake(runners.hold_back_the_perishable(stops, self._queue.base.jobs, self._costs, self._now))
-        wanted = runners.requests(stops, self._costs, troubled, divisible=self._queue.experience.reads_plan)
-        for stop, jobs in runners.admit(wanted, fleet, self._costs, self._overdue).items():
-            self._start(stop, jobs)
+        candidates = [Candidate.of_the_base(self._trials.wanted), *inquiries.wanted, *candidates]
+        candidates = [candidate for candidate in candidates if not candidate.out_of_retries]
+        self._wake(runners.hold_back_the_perishable(candidates, self._queue.base.jobs, self._costs, self._now))
+        wanted = runners.requests(candidates, self._costs, troubled, divisible=self._queue.experience.reads_plan)
+        for candidate, jobs in runners.admit(wanted, fleet, self._costs, self._overdue).items():
+            self._start(candidate, jobs)
 
-    def _start(self, stop: Stop, jobs: Iterable[str]) -> None:
-        started = {digest for start in self._plan.start for digest in start.jobs.values()}
-        fresh = {job: digest for job in jobs if (digest := stop.unstarted.pop(job)) not in started}
-        retry = bool(fresh and stop.changes) and not stop.base_fails and self._surveys.is_retry(stop.changes, fresh)
-        if retry and len(stop.changes) == 1 and not self._surveys.budget.allows(stop.changes[0].author):
-            self._wake(self._now + 1)  # this very plan has spent the last. The next will give its runners to others
+    def _start(self, candidate: Candidate, jobs: Iterable[str]) -> None:
+        started = {digest for start in self._schedule.start for digest in start.jobs.values()}
+        fresh = {job: digest for job in jobs if (digest := candidate.unstarted.pop(job)) not in started}
+        retry = (
+            bool(fresh and candidate.changes)
+            and not candidate.base_fails
+            and self._surveys.is_retry(candidate.changes, fresh)
+        )
+        if retry and len(candidate.changes) == 1 and not self._surveys.budget.allows(candidate.changes[0].author):
+            self._wake(self._now + 1)  # this very schedule has spent the last. The next will give its runners to others
         elif fresh:
-            self._plan.start.append(StartBuild(stop.tree, fresh, retry))
+            self._schedule.start.append(StartBuild(candidate.tree, fresh, retry))
             if retry:
-                self._surveys.budget.spend(stop.changes[-1].author)
+                self._surveys.budget.spend(candidate.changes[-1].author)
 
     def _wake(self, at: float | None) -> None:
-        self._plan.wake_at = min((one for one in (at, self._plan.wake_at) if one is not None), default=None)
+        self._schedule.wake_at = min((one for one in (at, self._schedule.wake_at) if one is not None), default=None)
 
 
 def _stuck(places: Sequence[Place]) -> set[int]:
     return {place.number for place in places if place.standing in _STUCK}
 
 
-def _with_others_in_place(stops: Sequence[Stop], order: Sequence[Change]) -> list[Change]:
-    """The stops' order. A change that is out of line stays behind all those that it was behind."""
-    in_line = [change for stop in stops for change in stop.changes]
+def _with_others_in_place(candidates: Sequence[Candidate], order: Sequence[Change]) -> list[Change]:
+    """The candidates' order. A change that is out of line stays behind all those that it was behind."""
+    in_line = [change for candidate in candidates for change in candidate.changes]
     if len(in_line) == len(order):
         return in_line
     ranks: dict[int, float] = {change.number: rank for rank, change in enumerate(in_line)}
@@ -169,21 +178,21 @@ def _with_others_in_place(stops: Sequence[Stop], order: Sequence[Change]) -> lis
 def _places(
     line: Line, order: Sequence[Change], far_back: Sequence[Change], overdue: Callable[[Change], bool], now: float
 ) -> list[Place]:
-    found = {change.number: Place(change.number, Standing.CLASH) for change in line.clashing}
+    found = {change.number: Place(change.number, Standing.CONFLICTS) for change in line.conflicting}
     found |= {change.number: Place(change.number, Standing.HELD_UP) for change in line.held_up}
     for suspect in line.suspects:
         [change] = suspect.changes
         standing, behind = _standing_aside(suspect), _numbers(suspect.ahead)
         found[change.number] = Place(change.number, standing, behind=behind, base_fails=suspect.base_fails)
-    for index, stop in enumerate(line.stops):
-        overlapping = [later for later in line.stops[index + 1 :] if not later.jobs.isdisjoint(stop.jobs)]
-        for change in stop.changes:
+    for index, candidate in enumerate(line.candidates):
+        overlapping = [later for later in line.candidates[index + 1 :] if not later.jobs.isdisjoint(candidate.jobs)]
+        for change in candidate.changes:
             found[change.number] = Place(
                 change.number,
-                _standing(stop),
-                now + stop.lands_in,
-                behind=_numbers(stop.ahead),
-                batch=_numbers(one for one in stop.changes if one is not change),
+                _standing(candidate),
+                now + candidate.lands_in,
+                behind=_numbers(candidate.ahead),
+                batch=_numbers(one for one in candidate.changes if one is not change),
                 passed=_numbers(
                     one for later in overlapping for one in later.changes if one.queued_at < change.queued_at
                 ),
@@ -191,25 +200,25 @@ def _places(
                 overdue=overdue(change),
             )
     # The rest of a long queue is taken to move at the pace of its front.
-    last = max((stop.lands_in for stop in line.stops), default=0.0)
+    last = max((candidate.lands_in for candidate in line.candidates), default=0.0)
     return [found[change.number] for change in order if change.number in found] + [
         Place(change.number, Standing.FAR_BACK, now + last * (1 + count / max(1, len(order))))
         for count, change in enumerate(far_back, 1)
     ]
 
 
-def _standing_aside(suspect: Stop) -> Standing:
+def _standing_aside(suspect: Candidate) -> Standing:
     if suspect.base_fails:
         return Standing.MAY_BE_THE_FIX if suspect.lacks else Standing.BASE_FAILS
     return Standing.NO_RETRIES if suspect.out_of_retries and not suspect.setback else Standing.SUSPECT
 
 
-def _standing(stop: Stop) -> Standing:
-    if not stop.lacks:
+def _standing(candidate: Candidate) -> Standing:
+    if not candidate.lacks:
         return Standing.PROVEN
-    if not stop.unstarted:
+    if not candidate.unstarted:
         return Standing.BUILDING
-    return Standing.UNLIKELY if stop.chance < LEAST_CHANCE else Standing.NO_RUNNERS
+    return Standing.UNLIKELY if candidate.chance < LEAST_CHANCE else Standing.NO_RUNNERS
 
 
 def _numbers(changes: Iterable[Change]) -> tuple[int, ...]:

@@ -51,11 +51,11 @@ class Snapshot:
     changes: Sequence[Change]  # in the order in which they became ready
     base: Survey
     preview: Preview
-    builds: Sequence[Build]  # the open ones, and retired ones that had trouble or were `telling`
+    builds: Sequence[Build]  # the open ones, and retired ones that had trouble or are to be remembered
     evidence: Latest
     policy: Policy = field(default_factory=Policy)
     experience: Experience = field(default_factory=Experience)
-    places: Sequence[Place] = ()  # from the last plan
+    places: Sequence[Place] = ()  # from the last schedule
     landed: Mapping[int, int] = field(default_factory=dict)  # the `first_build` of those builds' landed changes
     retries: Sequence[Retry] = ()  # the recent ones
 
@@ -70,7 +70,7 @@ class StartBuild:
 @dataclass(frozen=True)
 class RetireBuild:
     serial: int
-    telling: bool = False  # it ran a job that is in trouble, so later plans should still be told of it
+    remember: bool = False  # it ran a job that is in trouble, so later schedules should still be told of it
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Eject:
 
 
 @dataclass
-class Plan:
+class Schedule:
     land: list[Land] = field(default_factory=list)
     eject: list[Eject] = field(default_factory=list)
     pardon: list[Change] = field(default_factory=list)  # the base was at fault; forget their builds, and plan again

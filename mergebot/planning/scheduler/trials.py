@@ -10,7 +10,7 @@ from dataclasses import replace
 from mergebot.planning.model import Build, Change, Outcome
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.scheduler.fleet import Costs
-from mergebot.planning.scheduler.line import Stop, Surveys
+from mergebot.planning.scheduler.line import Candidate, Surveys
 from mergebot.planning.scheduler.steps import Eject, Policy, Snapshot, Trouble
 from mergebot.planning.scheduler.suspicion import LIKELY, MOST_INTERRUPTIONS
 
@@ -40,7 +40,7 @@ class Trials:
             or any(self._base.has_recovered(job, change.first_build) for job in blame.get(change.number, ()))
         ]
 
-    def hear(self, suspect: Stop) -> Eject | None:
+    def hear(self, suspect: Candidate) -> Eject | None:
         """Eject it, or else leave it only the runs that would settle its case."""
         [change] = suspect.changes
         # Nobody is ejected for a build that held a change which is still queued: the fault may be that one's.
@@ -63,7 +63,7 @@ class Trials:
             suspect.narrow_to(blame.keys())
         return None
 
-    def _await_a_fix(self, suspect: Stop) -> None:
+    def _await_a_fix(self, suspect: Candidate) -> None:
         for job in suspect.base_fails:
             self._look_again(job)
         if any(
@@ -142,35 +142,39 @@ _SHARE = 4  # one job's inquiries may take one runner in this many; past that, h
 
 
 class Inquiries:
-    def __init__(self, queue: Snapshot, stops: Sequence[Stop], surveys: Surveys, costs: Costs) -> None:
+    def __init__(self, queue: Snapshot, candidates: Sequence[Candidate], surveys: Surveys, costs: Costs) -> None:
         """Takes out of each suspect's `unstarted` what an inquiry will settle."""
         self._queue, self._surveys, self._costs = queue, surveys, costs
         self.running: set[str] = set()  # digests, worth finishing even if the base has moved since
-        self.wanted: list[Stop] = []
-        accused: dict[str, dict[Change, Stop]] = defaultdict(dict)
-        for stop in stops:
-            for change in stop.changes:
+        self.wanted: list[Candidate] = []
+        accused: dict[str, dict[Change, Candidate]] = defaultdict(dict)
+        for candidate in candidates:
+            for change in candidate.changes:
                 for job, blame in surveys.suspicion.blame[change.number].items():
                     if blame >= LEAST_BLAME and job not in queue.policy.unverified:
-                        accused[job][change] = stop
+                        accused[job][change] = candidate
         for job, suspects in accused.items():
             self._look_into(job, suspects)
 
-    def _look_into(self, job: str, suspects: dict[Change, Stop]) -> None:
+    def _look_into(self, job: str, suspects: dict[Change, Candidate]) -> None:
         queue, numbers = self._queue, {change.number for change in suspects}
         under_way = self._under_way(job, numbers)
         self.running.update(under_way.values())
         divisible = queue.experience.reads_plan
         cheap = divisible and len(numbers) * self._costs.runners[job] <= queue.policy.runners / _SHARE
-        for change, stop in suspects.items():
+        for change, candidate in suspects.items():
             # With nobody else in the build, a failure can convict at once.
-            convicting = self._surveys.suspicion.blame[change.number][job] >= _ALL_BUT_CERTAIN and not stop.setback
-            own_run_tells = job in stop.lacks and not stop.setback and suspects.keys() & stop.tree == {change}
+            convicting = self._surveys.suspicion.blame[change.number][job] >= _ALL_BUT_CERTAIN and not candidate.setback
+            own_run_tells = (
+                job in candidate.lacks and not candidate.setback and suspects.keys() & candidate.tree == {change}
+            )
             settled = change.number in under_way
             if not settled and (convicting or (cheap and not own_run_tells)):
                 settled = self._ask(change, job)
-            if settled and stop.aside:
-                stop.unstarted = {one: digest for one, digest in stop.unstarted.items() if one != job and divisible}
+            if settled and candidate.aside:
+                candidate.unstarted = {
+                    one: digest for one, digest in candidate.unstarted.items() if one != job and divisible
+                }
 
     def _under_way(self, job: str, suspects: Set[int]) -> dict[int, str]:
         """The digest of each running build of the job whose last change is its only suspect, by that suspect."""
@@ -183,7 +187,7 @@ class Inquiries:
         return found
 
     def _ask(self, change: Change, job: str) -> bool:
-        alone = None if change.after else self._surveys.stop((change,), ())
+        alone = None if change.after else self._surveys.candidate((change,), ())
         if alone is None or job not in alone.unstarted or alone.setback:
             return False
         if not self._surveys.budget.allows(change.author) and self._surveys.is_retry(alone.changes, alone.unstarted):

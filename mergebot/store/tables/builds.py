@@ -45,7 +45,7 @@ class BuildRow(SQLModel, table=True):
     annotated: dict[str, bool] = json_of(dict)  # by failed check, whether its annotations tell of a lost runner
     timed: dict[str, float] = json_of(dict)  # the seconds of each check that has been counted
     seconds: float = 0.0  # of runners, in all
-    hollow: bool = False  # it is of the base alone, so CI that goes by its diff may have tested nothing
+    base_only: bool = False  # it is of the base alone, so CI that goes by its diff may have tested nothing
     troubled: bool = False  # some job ended with anything but a pass, or cleared up such a result
     state: BuildState = word(BuildState.OPEN)
     created_at: float

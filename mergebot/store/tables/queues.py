@@ -51,7 +51,7 @@ class QueueRow(SQLModel, table=True):
     holder: str = ""
     lease_until: float = 0.0
     fence: int = big(default=0)
-    places: list[dict[str, Any]] = json_of(list)  # the last plan's order, estimates and reasons
+    places: list[dict[str, Any]] = json_of(list)  # the last schedule's order, estimates and reasons
     experience: dict[str, Any] = json_of(dict)
     pushes_paid_at: float = 0.0  # see `planning.pacing`; the latest of a repository's queues counts
     last_proven: str = ""  # where the base was, while a batch is part of the way through the merge API

@@ -28,7 +28,7 @@ _STANDINGS = {
     Standing.BASE_FAILS: ("Base fails", "warn"),
     Standing.MAY_BE_THE_FIX: ("May be the fix", "busy"),
     Standing.NO_RETRIES: ("Out of retries", "warn"),
-    Standing.CLASH: ("Conflicts", "warn"),
+    Standing.CONFLICTS: ("Conflicts", "warn"),
     Standing.HELD_UP: ("Dependency held up", "warn"),
     Standing.FAR_BACK: ("Far back", ""),
 }

@@ -27,6 +27,7 @@ _RENAMED = {"paused": "alarm", "held_by": "paused_by", "held_for": "paused_for",
 def upgrade() -> None:
     for old, new in _RENAMED.items():
         op.alter_column("queue", old, new_column_name=new)
+    op.alter_column("build", "hollow", new_column_name="base_only")
     op.add_column("entry", sa.Column("cause", sa.String(), nullable=False, server_default=""))
     op.add_column("entry", sa.Column("unreadable_since", sa.Float(), nullable=True))
     for table in ("queue", "queue_order"):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 GONE = (404, 410)
 
 
-class Reach:
+class RepoClient:
     def __init__(self, http: Http, repository_id: int, full_name: str, *, app_id: int, login: str) -> None:
         self._http, self.app_id, self.login = http, app_id, login
         self._id, self._path = repository_id, f"/repos/{full_name}"

@@ -9,7 +9,7 @@ from mergebot.github import wire
 from mergebot.github.errors import Refused, Unavailable
 from mergebot.github.http import Http
 from mergebot.github.protection import Classic, Rule, Ruleset, active_rules
-from mergebot.planning.facts import Restraint
+from mergebot.planning.facts import BranchRule
 from mergebot.planning.model import Method
 
 _LINEAR = frozenset(Method) - {Method.MERGE}
@@ -25,7 +25,7 @@ class _Checks(BaseModel):
     contexts: list[str] = wire.at("required_status_checks", "contexts", default=[])
 
 
-def read_restraints(http: Http, full_name: str, branch: str, app_id: int, *, classic: bool) -> list[Restraint]:
+def read_branch_rules(http: Http, full_name: str, branch: str, app_id: int, *, classic: bool) -> list[BranchRule]:
     root, quoted = f"/repos/{full_name}", quote(branch, safe="")
     rules = active_rules(http, root, quoted)
     sets = {key: wire.parse(Ruleset, http.get(f"{root}/rulesets/{key}")) for key in {one.ruleset_id for one in rules}}
@@ -36,14 +36,14 @@ def read_restraints(http: Http, full_name: str, branch: str, app_id: int, *, cla
     return found
 
 
-def _of_rule(rule: Rule, ruleset: Ruleset) -> Iterator[Restraint]:
+def _of_rule(rule: Rule, ruleset: Ruleset) -> Iterator[BranchRule]:
     given, bypass = rule.parameters, ruleset.current_user_can_bypass
     methods = frozenset(method for method in Method if method in given.allowed_merge_methods)
     names = [] if given.do_not_enforce_on_create else [rule.type]
     if given.strict_required_status_checks_policy and given.required_status_checks:
         names.append("strict")
     for name in names:
-        yield Restraint(
+        yield BranchRule(
             name,
             f'the ruleset "{ruleset.name or rule.ruleset_id}"',
             binds_pushes=bypass not in ("always", "exempt"),
@@ -52,7 +52,7 @@ def _of_rule(rule: Rule, ruleset: Ruleset) -> Iterator[Restraint]:
         )
 
 
-def _of_classic(answer: bytes, source: str, app_id: int, *, queued: bool) -> Iterator[Restraint]:
+def _of_classic(answer: bytes, source: str, app_id: int, *, queued: bool) -> Iterator[BranchRule]:
     classic, checks = wire.parse(Classic, answer), wire.parse(_Checks, answer)
     present = {
         "strict": checks.strict and bool(checks.contexts),
@@ -61,9 +61,9 @@ def _of_classic(answer: bytes, source: str, app_id: int, *, queued: bool) -> Ite
         "restrictions": classic.pushers is not None and all(app.id != app_id for app in classic.pushers),
         "merge_queue": queued,
     }
-    yield from (Restraint(rule, source) for rule, there in present.items() if there)
+    yield from (BranchRule(rule, source) for rule, there in present.items() if there)
     if classic.linear:
-        yield Restraint("required_linear_history", source, methods=_LINEAR)
+        yield BranchRule("required_linear_history", source, methods=_LINEAR)
 
 
 def _protection(http: Http, path: str) -> bytes | None:

@@ -28,7 +28,7 @@ Json = dict[str, Any]
 _PAUSES = (0.0, 0.5, 2.0)  # before each try
 
 
-class Desk(Protocol):
+class Backend(Protocol):
     def queues(self, repository: str | None) -> Json: ...
     def pull(self, repository: str, number: int) -> Json: ...
     def give(self, repository: str, order: Order) -> int: ...
@@ -36,7 +36,7 @@ class Desk(Protocol):
 
 
 @contextmanager
-def desk_at(url: str | None) -> Iterator[Desk]:
+def backend_at(url: str | None) -> Iterator[Backend]:
     if url:
         with reported(BadOrder), _client(url) as client:
             yield _Remote(client)
