@@ -38,7 +38,10 @@ def transcript(repository: str, number: int | None, base: str | None, as_json: b
 
 
 def _is_harmless(kind: str) -> bool:
-    from mergebot.engine.effects.effect import Effect, Repeat  # slow to import, and a sound history never asks
+    from mergebot.engine.effects.protocol import (
+        Effect,
+        Repeat,  # slow to import, and a sound history never asks
+    )
 
     return kind in Effect.kinds and Effect.kinds[kind].repeat is Repeat.SOON
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from mergebot.config.problems import quoted
 from mergebot.config.syntax import QUOTE_BRACES
-from mergebot.planning.messages import mistake
+from mergebot.planning.commit_messages import mistake
 from mergebot.planning.model import DAY, Method
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -17,7 +17,7 @@ from mergebot.git.workflows import read_workflows
 from mergebot.github import GitHubError, Unavailable
 from mergebot.planning import landing
 from mergebot.planning.ci.verdicts import NEVER_STARTED_ADVICE, Report
-from mergebot.planning.messages import heads_in
+from mergebot.planning.commit_messages import heads_in
 from mergebot.planning.model import Job, Method, Outcome, Result
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.text import code

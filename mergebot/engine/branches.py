@@ -4,8 +4,7 @@ from sqlmodel import col, select
 
 from mergebot.engine import effects
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import MOVED, Answer
-from mergebot.engine.effects.protocol import record_answers
+from mergebot.engine.effects.protocol import MOVED, Answer, record_answers
 from mergebot.planning.orders import Kind, Source
 from mergebot.store.queues import ensure_queue, hint
 from mergebot.store.tables import EffectRow, EffectState, HintRow, OrderRow, QueueRow, Topic

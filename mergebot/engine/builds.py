@@ -13,7 +13,7 @@ from mergebot.engine.attempts import as_builds, number_of, push_of
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
 from mergebot.planning import pacing
-from mergebot.planning.messages import build_message
+from mergebot.planning.commit_messages import build_message
 from mergebot.planning.model import Build, Conflict, Outcome, Result, Survey
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import StartBuild

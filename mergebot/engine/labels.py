@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mergebot.engine import effects
 from mergebot.engine.context import Context
 from mergebot.engine.effects import ended, perform
-from mergebot.engine.effects.effect import Request
-from mergebot.engine.report_pace import Pace
+from mergebot.engine.effects.protocol import Request
+from mergebot.engine.reports import Pace
 from mergebot.engine.stacks import footing_when_labelled
 from mergebot.planning import pacing
 from mergebot.planning.authorisation import last_label

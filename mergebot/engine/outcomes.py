@@ -8,7 +8,7 @@ from mergebot.engine import effects
 from mergebot.engine.advice import refused_landing
 from mergebot.engine.batches import PassedOver
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import MOVED
+from mergebot.engine.effects.protocol import MOVED
 from mergebot.engine.entries import Entries
 from mergebot.engine.landing_attempts import attempts
 from mergebot.planning.certificate import Certificate

@@ -12,7 +12,6 @@ from mergebot.engine import (
     holding,
     labels,
     learning,
-    report_pace,
     reports,
     reruns,
     results,
@@ -281,7 +280,7 @@ class QueuePass:
         for build in self._builds.open:
             self._builds.retire(build.id)
         self._builds.clear_away(self._hints.commits, everything=True)
-        for entry in report_pace.in_turn(self._context, self._entries.rows, {}):
+        for entry in reports.in_turn(self._context, self._entries.rows, {}):
             report(self._context, entry)
 
     def _tidy(self) -> None:
@@ -292,7 +291,7 @@ class QueuePass:
         uncertain = effects.flag_uncertain(self._context)
         places = {place.number: place for place in places_of(self._queue)}
         flaked = evidence.first_seen_with(self._context, self._entries.rows)
-        for entry in report_pace.in_turn(self._context, self._entries.rows, places):
+        for entry in reports.in_turn(self._context, self._entries.rows, places):
             with self._context.isolated(f"#{entry.number}"):
                 report(self._context, entry, uncertain, places.get(entry.number), flaked[entry.id])
         self._outcomes.publish()

@@ -7,7 +7,7 @@ from sqlmodel import Session, select
 
 from mergebot.engine.bot import Bot
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import Effect
+from mergebot.engine.effects.protocol import Effect
 from mergebot.store import lease
 from mergebot.store.tables import EffectRow, EffectState, HintRow
 

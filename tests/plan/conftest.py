@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from mergebot.cli.plan import plan
-from mergebot.planning.messages import build_message
+from mergebot.planning.commit_messages import build_message
 from mergebot.planning.model import Change, Job
 
 SCRIPT = Path(__file__).resolve().parents[2] / "actions/plan/plan.sh"

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mergebot.planning.messages import gate_message
+from mergebot.planning.commit_messages import gate_message
 
 SCRIPT = Path(__file__).resolve().parents[2] / "actions/verify/verify.sh"
 STEP = "it's $(touch pwned) [skip ci]"

@@ -1,9 +1,9 @@
 """Writes to GitHub. Each happens once, or is reported as uncertain."""
 
 from mergebot.engine.effects.ci import CancelRun, DeleteBuildRef, PushBuild, RerunFailedJobs
-from mergebot.engine.effects.effect import Effect
 from mergebot.engine.effects.landing import FenceLanding, LandByMerge, LandByPush, PublishCertificate
 from mergebot.engine.effects.protocol import (
+    Effect,
     ended,
     flag_uncertain,
     perform,

@@ -1,7 +1,7 @@
 """Effects that start and stop CI."""
 
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import Push, Repeat, Request
+from mergebot.engine.effects.protocol import Push, Repeat, Request
 from mergebot.git import RefUpdate
 
 

@@ -1,7 +1,7 @@
 """Effects that move the base, and those that publish its certificates."""
 
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import Answer, Push, Repeat, Request
+from mergebot.engine.effects.protocol import Answer, Push, Repeat, Request
 from mergebot.engine.effects.pull_request import ACCEPTED
 from mergebot.engine.holding import last_call
 from mergebot.git import RefUpdate, notes_ref

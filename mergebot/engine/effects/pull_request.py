@@ -3,8 +3,7 @@
 from abc import abstractmethod
 
 from mergebot.engine.context import Context
-from mergebot.engine.effects.effect import Answer, Repeat, Request
-from mergebot.engine.effects.protocol import perform, record_answers
+from mergebot.engine.effects.protocol import Answer, Repeat, Request, perform, record_answers
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.status import Status
 from mergebot.planning.text import clipped

@@ -19,9 +19,9 @@ from mergebot.engine.context import Context
 from mergebot.engine.gate import steps, twice
 from mergebot.engine.gate.steps import Verdict, check_name, check_run, could_not_tell
 from mergebot.engine.gate.tasks import Task, unverified_in, verifying_tree
+from mergebot.planning.commit_messages import gate_message
 from mergebot.planning.gate import RUN_TWICE, Sample, sample
 from mergebot.planning.lifecycles import VerificationState
-from mergebot.planning.messages import gate_message
 from mergebot.planning.model import Job
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.text import listed
