@@ -60,7 +60,7 @@ def test_a_webhook_that_contradicts_what_is_stored_has_the_next_sweep_find_out(w
 
 def test_a_huge_installation_is_swept_in_short_transactions(world):
     [shop] = world.bot.app.repositories(installation(world))
-    many = [replace(shop, id=10**6 + number, full_name=f"giant/{number}") for number in range(5 * sweeps.BATCH)]
+    many = [replace(shop, id=10**6 + number, full_name=f"acme/{number}") for number in range(5 * sweeps.BATCH)]
     statements = [0]
     event.listen(world.bot.database, "begin", lambda *_: statements.append(0))
     event.listen(world.bot.database, "after_execute", lambda *_: statements.append(statements.pop() + 1))
