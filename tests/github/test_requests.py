@@ -20,7 +20,7 @@ from mergebot.github.sign_in import WebFlow
 from mergebot.github.users import Users
 from mergebot.planning import status
 from mergebot.planning.commit_messages import Message
-from mergebot.planning.facts import Rules
+from mergebot.planning.facts import Rules, WorkflowRun
 from mergebot.planning.model import Method
 from mergebot.settings import Settings
 from tests.github import description
@@ -103,6 +103,7 @@ def test_every_request_that_the_client_can_make_is_as_github_describes_it(shop, 
     app, repository, checked = App(settings, clock), pull["base"]["repo"]["id"], watch.checked
     samples = {
         int: 1,
+        WorkflowRun: WorkflowRun(1, "ci.yml", "push", 1, None, attempt=2),
         str: "an odd/name?#",
         Method: Method.SQUASH,
         Message | None: Message("Title", "Body"),

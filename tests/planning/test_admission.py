@@ -131,6 +131,7 @@ SQUASH, REBASE = ({"method_labels": {method: "how"}} for method in (Method.SQUAS
         ({"control_plane": ["ci.yml"], "entry": BOTS}, Wait.BOT_AT_THE_GATE),
         ({"flaky_jobs": {"unit": Flakiness(2, 4)}, "entry": BOTS}, Wait.BOT_TOO_FLAKY),
         ({"flaky_jobs": {"unit": Flakiness(2, 4)}}, None),
+        (terms(rules=Rules(approvals=1)) | {"entry": BOTS}, Wait.TOO_FEW_APPROVALS),
         (pull(draft=True), Wait.DRAFT),
         ({"checks": {"unit": Outcome.PASSED}}, None),
         ({"checks": {"unit": Outcome.PENDING}}, Wait.CHECKS_PENDING),

@@ -30,7 +30,9 @@ def new_bot(request, shop):
 def add_due_queues(bot, installation, ids):
     with Session(bot.database) as session:
         for one in ids:
-            session.add(RepositoryRow(id=one, installation=installation, full_name=f"acme/{one}", default_branch="main"))
+            session.add(
+                RepositoryRow(id=one, installation=installation, full_name=f"acme/{one}", default_branch="main")
+            )
             session.add(QueueRow(id=one, repository=one, base="main", wake_at=0))
         session.commit()
 

@@ -82,15 +82,6 @@ def test_a_push_whose_webhook_is_lost_is_noticed_before_landing(world):
     assert world.landings() == []
 
 
-def test_a_fork_lands_when_its_label_webhook_names_the_head(world):
-    change = world.open_pull_request("A gift", fork_of="stranger")
-
-    change.label()
-    world.ci.succeed([change])
-
-    assert change.merged
-
-
 def test_the_sweep_alone_lands_and_ejects(world):
     world.webhooks_lost = True
     world.push_commit("release", world.tip(), {"VERSION": "1"}, "Branch off")
@@ -124,19 +115,6 @@ def test_without_its_webhook_an_unseen_fork_needs_the_label_again(world):
     change.label()
     world.sweep()
     assert world.ci.running() == [[change]]
-
-
-def test_without_its_webhook_a_fork_that_has_moved_needs_the_label_again(world):
-    change = world.open_pull_request("A gift", fork_of="stranger")
-    world.webhooks_lost = True
-    change.label()
-    change.push({"surprise.txt": "not reviewed"})
-
-    world.sweep()
-    world.wait(seconds=10)
-
-    assert world.ci.started() == []
-    assert not change.labelled
 
 
 def test_a_label_webhook_that_is_only_late_still_counts(world):

@@ -106,15 +106,6 @@ def test_a_flaky_job_holds_a_bots_change_until_its_rate_falls(world, bot):
     assert world.landed_on() == [unlucky, bump]
 
 
-def test_a_bots_change_needs_the_required_review(world, bot):
-    world.protect(reviews={"required_approving_review_count": 1})
-    bump = propose(world, bot)
-    assert (bump.status, world.ci.started()) == ("Waiting", [])
-
-    bump.approve()
-    assert world.ci.running() == [[bump]]
-
-
 def test_a_change_that_a_rename_carries_into_the_control_plane_needs_a_person_too(world, bot):
     owners = "".join(f"/team{number} @team{number}\n" for number in range(20))
     world.push({"draft": owners})

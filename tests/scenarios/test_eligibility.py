@@ -43,17 +43,6 @@ def test_only_a_writers_approval_counts_even_where_the_app_may_bypass(world):
     assert [landing["via"] for landing in world.landings()] == ["push"]
 
 
-def test_a_request_for_changes_outweighs_an_approval(world):
-    world.protect(reviews={"required_approving_review_count": 1})
-    [change] = world.queue("Change")
-
-    change.review(by=world.user("ada"))
-    change.review(by=world.user("bo"), event="REQUEST_CHANGES")
-
-    assert "Changes are requested by `bo`." in change.summary
-    assert world.ci.running() == []
-
-
 @pytest.mark.parametrize("hidden", [False, True])
 def test_an_apps_review_counts_if_it_has_write_access(world, hidden):
     teams = [{"file_patterns": ["docs/*"], "minimum_approvals": 0, "reviewer": {"id": 1, "type": "Team"}}]

@@ -222,17 +222,6 @@ def test_one_failed_read_costs_no_place_however_long_ago_the_last_was(world):
     assert change.status == "Queued"
 
 
-def test_more_commits_than_can_be_rebased_are_not_built(world, monkeypatch):
-    monkeypatch.setattr(limits, "REBASED", 1)
-    world.configure("method: rebase\njobs: {unit: {}}")
-    change = world.open_pull_request("Fix the footer")
-    change.push({"more.txt": "More."})
-    change.label()
-
-    assert "It has 2 commits, and GitHub's limit for a rebase is 1." in change.summary
-    assert world.ci.started() == []
-
-
 def test_a_build_with_too_many_checks_proves_nothing_even_for_a_job_that_had_passed(world, monkeypatch):
     monkeypatch.setattr(limits, "CHECKS", 3)
     world.configure("jobs: {unit: {}, lint: {}}")

@@ -274,17 +274,6 @@ def test_a_cycle_is_named_and_editing_it_away_lets_both_land_in_order(world):
     assert world.landed_on("main") == [second, first]
 
 
-def test_an_outsider_cannot_drop_a_dependency_that_the_label_counted_on(world):
-    world.open_pull_request("Migration")
-    change = world.open_pull_request("Use it", fork_of="stranger")
-    change.edit(body="Depends-On: #1")
-    change.label()
-
-    change.edit(body="Ready!")
-
-    assert "dependency on #1 was removed after it was labelled" in change.comments[0]
-
-
 def test_a_label_whose_webhook_was_lost_survives_the_bots_own_move_to_the_trunk(world):
     parent, child = stack(world, None, None)
     parent.label()

@@ -5,8 +5,13 @@ from alembic import command
 from sqlalchemy import MetaData, create_engine, select
 
 from mergebot.store.database import alembic_config
+from mergebot.store.tables import EntryRow
+from tests.scenarios.test_faults import Fault, spoil
+from tests.world.released import released_bot
 
 RELEASED = ["1", "6", "10"]
+LAST_RELEASE = "79b4e3d469733de0761ee12546650bf8e46a3aef"
+RENAMED = {"paused": "alarm", "held_by": "paused_by", "held_for": "paused_for", "clash": "blocking_branch"}
 
 
 def schema_of(revision):
@@ -21,6 +26,9 @@ def take_back(database, revision):
     """Leave only what that release would have stored."""
     released, present = schema_of(revision), MetaData()
     with database.begin() as connection:
+        for old, new in RENAMED.items():
+            connection.exec_driver_sql(f"ALTER TABLE queue RENAME COLUMN {new} TO {old}")
+        connection.exec_driver_sql("ALTER TABLE queue_order ADD COLUMN alarm VARCHAR NOT NULL DEFAULT ''")
         present.reflect(connection)
         for name, table in present.tables.items():
             if name not in released.tables:
@@ -35,9 +43,15 @@ def take_back(database, revision):
 
 
 def contents(database, revision):
-    tables = [table for table in schema_of(revision).sorted_tables if table.name != "alembic_version"]
+    """What that release stored, under its own names for the columns."""
+    present, stored = MetaData(), {}
     with database.connect() as connection:
-        return {table.name: sorted(map(repr, connection.execute(select(table)))) for table in tables}
+        present.reflect(connection)
+        for name, table in schema_of(revision).tables.items():
+            has = present.tables[name].columns
+            columns = [has[one] if one in has else has.get(RENAMED.get(one, "")) for one in map(str, table.c.keys())]
+            stored[name] = sorted(map(repr, connection.execute(select(*(one for one in columns if one is not None)))))
+    return stored | {"alembic_version": None}
 
 
 @pytest.mark.parametrize("revision", RELEASED)
@@ -60,3 +74,59 @@ def test_an_upgrade_in_mid_queue_loses_and_repeats_nothing(world, revision):
 
     assert world.landed_on() == [landed, first, second]
     assert (world.ci.started(), len(ejected.comments)) == (builds, 1)
+
+
+@pytest.mark.slow
+def test_a_queue_that_the_last_release_left_in_mid_flight_goes_on(world):
+    def labelled(title, *args, by=None, **how):
+        pull = world.open_pull_request(title, *args, by=by, **how)
+        if "Red" not in title:
+            world.api("POST", f"/statuses/{pull.head}", {"context": "lint", "state": "success"})
+        if "Unreviewed" not in title:
+            pull.review(by="ada")
+        pull.label(by=by)
+        return pull
+
+    bot, _ = world.app("dependabot"), world.user("ada")
+    with released_bot(world, LAST_RELEASE):
+        jobs = "jobs: {unit: {}, lint: {only: pull_request}}"
+        world.configure(f'{{method: squash, bots: {{allow: ["dependabot[bot]"]}}, {jobs}}}')
+        world.protect(reviews={"required_approving_review_count": 1})
+        bump = labelled("Bump", {"lock": "2"}, by=bot)
+        world.wait(seconds=15)
+        world.push({"lock": "1"})
+        draft, unreviewed, red = labelled("Draft", draft=True), labelled("Unreviewed"), labelled("Red")
+        gated = labelled("Unreviewed pipeline", {".github/actions/a/action.yml": "runs: {}"})
+        child = labelled("Child", base=unreviewed.branch)
+        merging, behind = labelled("Merging"), labelled("Behind")
+        spoil(world, "merge API", Fault.LATE, seconds=90)
+        world.ci.succeed([merging])
+        world.api("POST", f"/issues/{behind.number}/comments", {"body": "/mergebot pause Lunch"})
+        world.settle()
+    waiting = [bump, draft, unreviewed, red, gated, child]
+    before = [pull.summary for pull in waiting], world.ci.started()
+
+    world.start_bot()
+    with world.bot.database.connect() as connection:
+        causes = connection.scalars(select(EntryRow.cause).filter_by(state="waiting").order_by(EntryRow.id)).all()
+    assert causes == ["unread", "draft", "too_few_approvals", "checks_pending", "too_few_approvals", "unread"]
+    assert "LandByMerge" in world.command("uncertain").output
+    world.sweep()
+    assert ([pull.summary for pull in waiting], world.ci.started()) == before
+    world.wait(seconds=100)
+    world.ci.succeed([merging, behind])
+    assert (merging.status, behind.status) == ("Landed", "Paused")
+
+    behind.say("/mergebot resume")
+    world.ci.post(red.head, "lint", "success")
+    bump.push({"lock": "1 2"}, by=bot, onto=world.tip())
+    world.ci.post(bump.head, "lint", "success")
+    for pull in (unreviewed, gated, bump):
+        pull.review(by="ada")
+    for _ in range(8):
+        world.wait(seconds=15)
+        for pulls in world.ci.running()[:1]:
+            world.ci.succeed(pulls)
+
+    assert set(world.landed_on()) == {merging, behind, bump, unreviewed, red, gated, child}
+    assert (len(world.landings()), draft.status) == (7, "Waiting")

@@ -87,10 +87,14 @@ class World:
 
     # The bot
 
+    @property
+    def setting_values(self):
+        values = {name.removeprefix("MERGEBOT_").lower(): value for name, value in self.sandbox.env.items()}
+        return values | {"database_url": self._database_url, "pushes_per_minute": self.pushes_per_minute}
+
     def start_bot(self):
         self._bot_cleanup.close()
-        values = {name.removeprefix("MERGEBOT_").lower(): value for name, value in self.sandbox.env.items()}
-        self.settings = Settings(**values, database_url=self._database_url, pushes_per_minute=self.pushes_per_minute)
+        self.settings = Settings(**self.setting_values)
         self.bot = Bot(self.settings, open_database(self.settings.database), holder="bot", clock=lambda: self.now)
         self.bot.database.update_execution_options(compiled_cache=_STATEMENTS)
         self._bot_cleanup.callback(self.bot.database.dispose)
