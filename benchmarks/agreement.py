@@ -33,10 +33,8 @@ from sqlmodel import Session, func, select
 from mergebot.planning.scheduler import Policy
 from mergebot.replay import queue
 from mergebot.replay.ci import Ci, SimulatedBuild
-from mergebot.replay.figures import Figures, summarise
-from mergebot.replay.history import Departure, History
-from mergebot.replay.reading import read_workload
-from mergebot.replay.workload import Arrival, Workload
+from mergebot.replay.history import Departure, Figures, History, summarise
+from mergebot.replay.workload import Arrival, Workload, read_workload
 from mergebot.store.tables import HintRow, QueueRow
 from mergebot.testing.sandbox.hub import Write
 from tests.world import World

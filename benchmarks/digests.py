@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from mergebot.config import Config, read_config
 from mergebot.footprint import Surveyor
 from mergebot.git import Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 
 FILES_PER_PACKAGE = 100
 FOLDERS_PER_PACKAGE = 8

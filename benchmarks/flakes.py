@@ -9,12 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from mergebot.planning.scheduler import Policy
-from mergebot.replay.figures import average, summarise
-from mergebot.replay.history import History
+from mergebot.replay.history import History, average, summarise
 from mergebot.replay.queue import play
-from mergebot.replay.reading import read_workload
 from mergebot.replay.train import Retrying, play_train
-from mergebot.replay.workload import Workload
+from mergebot.replay.workload import Workload, read_workload
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "bench" / "workloads"
 DEPTH = 10

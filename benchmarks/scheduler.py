@@ -12,8 +12,8 @@ from statistics import geometric_mean, mean
 
 from mergebot.planning.scheduler import Policy
 from mergebot.replay.comparison import score
-from mergebot.replay.figures import Figures
-from mergebot.replay.reading import read_workload
+from mergebot.replay.history import Figures
+from mergebot.replay.workload import read_workload
 
 BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
 ROOM = {"busy": 1, "roomy": 3}

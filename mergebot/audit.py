@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from mergebot.config.policy import quarantine_of
 from mergebot.footprint import Surveyor
 from mergebot.git import BaseConfig, Commit, Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 from mergebot.planning.certificate import FORMAT, Certificate
 from mergebot.planning.model import Evidence, Method, Quarantine, Survey
 from mergebot.planning.rule import exemption, footprint, proof

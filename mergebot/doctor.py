@@ -17,8 +17,8 @@ from mergebot.diagnosis.concurrency import KEY
 from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.footprint import Surveyor, has_jobs, pull_request_jobs
 from mergebot.git import BaseConfig, Git, Mirror, Remote
-from mergebot.git.bulk import read_objects
-from mergebot.git.workflows import read_workflows
+from mergebot.git.repository import read_objects
+from mergebot.git.trees import read_workflows
 from mergebot.github import App, Repo
 from mergebot.onboarding.coverage import shortfalls
 from mergebot.planning.admission import choose_method

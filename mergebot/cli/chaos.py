@@ -39,8 +39,8 @@ def chaos(
     as_json: bool,
 ) -> None:
     """Run the engine through seeded faults and crashes, and judge it by the sandbox's ledger (exit 1 if it fails)."""
+    from mergebot.testing.chaos.campaign import RecordError
     from mergebot.testing.chaos.episode import Options
-    from mergebot.testing.chaos.record import RecordError
 
     if verbose:
         logging.basicConfig(format="%(message)s")
@@ -61,8 +61,7 @@ def chaos(
 
 
 def _rulings(seeds: range, options: "Options", processes: int, path: Path | None) -> Iterator["Ruling"]:
-    from mergebot.testing.chaos.campaign import play_all
-    from mergebot.testing.chaos.record import Record
+    from mergebot.testing.chaos.campaign import Record, play_all
 
     record = Record(path, options) if path else None
     known = record.resume() if record else {}

@@ -17,7 +17,7 @@ from mergebot.cli.errors import reported
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.footprint import Explanation, Reason, Surveyor, has_jobs
 from mergebot.git import Commit, Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Conflict
 from mergebot.planning.text import escaped

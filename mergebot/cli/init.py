@@ -72,7 +72,7 @@ def _share(git: "Git", config_text: str) -> float | None:
     """The mean share of the proposed jobs that a recent commit needs. None with no job, or no history to read."""
     from mergebot.config import read_config
     from mergebot.footprint import Surveyor
-    from mergebot.git.bulk import read_objects
+    from mergebot.git.repository import read_objects
 
     if git.find("HEAD^{commit}") is None:
         return None

@@ -8,8 +8,7 @@ import click
 
 from mergebot.cli.errors import BadInput
 from mergebot.git import GitError
-from mergebot.pipeline.checkout import commit_message, find_ref, full_ref
-from mergebot.pipeline.plan import NoPlan, Plan, read_plan
+from mergebot.pipeline.plan import NoPlan, Plan, commit_message, find_ref, full_ref, read_plan
 
 
 @click.command()

@@ -65,7 +65,7 @@ def replay(file: Path | None, repo: Path | None, html: Path | None, **options: A
     """Simulate the queue on a workload or on your history, beside a serial queue and a train."""
     from mergebot.cli.replay_subject import from_clone, from_file
     from mergebot.replay.modelling import Assumptions
-    from mergebot.replay.reading import WorkloadError
+    from mergebot.replay.workload import WorkloadError
 
     _check_mode(file, repo)
     _check_outputs([html, options["trace"], options["save_workload"]], inputs=[file, options["config_file"]])
@@ -88,7 +88,7 @@ def _simulate(subject: "Subject", seeds: int, *, trace: Path | None, html: Path 
     from concurrent.futures import BrokenExecutor
 
     from mergebot.replay.comparison import SimulationFault, compare
-    from mergebot.replay.trace import trace_lines
+    from mergebot.replay.history import trace_lines
     from mergebot.replay.wording import as_data, as_text
 
     try:

@@ -12,14 +12,12 @@ from mergebot.config import CONFIG_PATH, Config, ConfigError, JobConfig, read_co
 from mergebot.config.policy import policy_of
 from mergebot.footprint import Surveyor, has_jobs
 from mergebot.git import Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 from mergebot.onboarding import OnboardingError, propose, read_project, work_tree
 from mergebot.planning.model import Method
 from mergebot.planning.scheduler import Policy
-from mergebot.replay.commits import last_commits, read_changes
-from mergebot.replay.modelling import Assumptions, Ingredient, ingredients, model_workload
-from mergebot.replay.reading import WorkloadError, read_workload
-from mergebot.replay.workload import MOST_RUNNERS, Workload
+from mergebot.replay.modelling import Assumptions, Ingredient, ingredients, last_commits, model_workload, read_changes
+from mergebot.replay.workload import MOST_RUNNERS, Workload, WorkloadError, read_workload
 
 _USUAL_COMMITS = 200
 

@@ -60,9 +60,9 @@ def verify(as_json: bool, folder: Path | None, **asked: Any) -> None:
     """
     if bool(asked["step"]) == bool(asked["command"]):
         raise click.UsageError("give either a step's name, or a command after --")
-    from mergebot.pipeline.verifying import session
-    from mergebot.pipeline.verifying.subject import Request
     from mergebot.verification.render import as_text
+    from mergebot.verification.trials import session
+    from mergebot.verification.trials.subject import Request
 
     with reported(Exception):  # uncaught, one would exit with 1, which says "not idempotent"
         report = session.verify(Request(**asked), Path.cwd())

@@ -13,7 +13,7 @@ from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.diagnosis.producers import Producer
 from mergebot.engine.context import Context
 from mergebot.git import GitError
-from mergebot.git.workflows import read_workflows
+from mergebot.git.trees import read_workflows
 from mergebot.github import GitHubError, Unavailable
 from mergebot.planning import landing
 from mergebot.planning.ci.verdicts import NEVER_STARTED_ADVICE, Report

@@ -14,7 +14,7 @@ from mergebot.footprint import Surveyor, has_jobs
 from mergebot.footprint.control_plane import ControlPlane
 from mergebot.footprint.objects import Entry
 from mergebot.git import BaseConfig, Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 from mergebot.planning.admission import (
     FLAKES_COUNT_FOR,
     Flakiness,

@@ -122,9 +122,7 @@ class Mirror(Git):
             lock.unlink(missing_ok=True)
         before = self.find(f"{local}/head")
         # A pattern is the only refspec that may match nothing.
-        done = self._fetch("--prune", f"+refs/heads/{base}:{local}/head", f"+{notes_ref(base)}*:{local}/notes*")
-        if done.returncode:
-            raise _failure(done)
+        _required(self._fetch("--prune", f"+refs/heads/{base}:{local}/head", f"+{notes_ref(base)}*:{local}/notes*"))
         # Notes first: if the head is still there afterwards, missing notes are not those of a vanished mirror.
         notes, head = self.find(f"{local}/notes"), self.find(f"{local}/head")
         if head is None:
@@ -137,9 +135,7 @@ class Mirror(Git):
         """Certificates outlive their base."""
         local = f"{self._namespace(base)}/notes"
         (self.git_dir / f"{local}.lock").unlink(missing_ok=True)
-        done = self._fetch("--prune", f"+{notes_ref(base)}*:{local}*")
-        if done.returncode:
-            raise _failure(done)
+        _required(self._fetch("--prune", f"+{notes_ref(base)}*:{local}*"))
         notes = self.find(local)
         if notes is None and not (self.git_dir / "generation").exists():
             raise GitError("the mirror vanished during a fetch")
@@ -147,9 +143,7 @@ class Mirror(Git):
 
     def fetch_tip(self, branch: str) -> str:
         """With no history, and so only for a mirror that is thrown away afterwards."""
-        done = self._fetch("--depth=1", f"+refs/heads/{branch}:refs/tip")
-        if done.returncode:
-            raise _failure(done)
+        _required(self._fetch("--depth=1", f"+refs/heads/{branch}:refs/tip"))
         return self.commit("refs/tip").sha
 
     def fetch_commits(self, commits: Iterable[str]) -> set[str]:
@@ -158,10 +152,9 @@ class Mirror(Git):
         if not absent:
             return set()
         done = self._fetch("--stdin", stdin="\n".join(sorted(absent)).encode())
-        if done.returncode == 0:
+        if done.returncode == 0 or not _NO_SUCH_COMMIT.search(done.stderr):
+            _required(done)
             return set()
-        if not _NO_SUCH_COMMIT.search(done.stderr):
-            raise _failure(done)
         return absent if len(absent) == 1 else {lost for commit in absent for lost in self.fetch_commits([commit])}
 
     def _absent(self, commits: Sequence[str]) -> set[str]:
@@ -173,9 +166,7 @@ class Mirror(Git):
         return {commit for commit, kind in zip(commits, kinds, strict=True) if kind != "tree"}
 
     def remote_ref(self, ref: str) -> str | None:
-        done = self._reach("ls-remote", "--heads", self._remote.url, ref)
-        if done.returncode:
-            raise _failure(done)
+        done = _required(self._reach("ls-remote", "--heads", self._remote.url, ref))
         return next((sha for sha, name in _rows(done.stdout) if name == ref), None)
 
     def push(self, updates: Sequence[RefUpdate], *, atomic: bool = False) -> list[PushResult]:
@@ -251,8 +242,10 @@ class Mirror(Git):
         return f"refs/bases/{hashlib.sha256(base.encode()).hexdigest()[:16]}"
 
 
-def _failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
-    return Unreachable(str(failure(done))) if _REMOTE_FAULT.search(done.stderr) else failure(done)
+def _required(done: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
+    if done.returncode:
+        raise Unreachable(str(failure(done))) if _REMOTE_FAULT.search(done.stderr) else failure(done)
+    return done
 
 
 def _rows(output: bytes) -> list[list[str]]:

@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -272,3 +272,16 @@ def _ask(reader: subprocess.Popen[bytes], name: str) -> tuple[str, str, bytes] |
     if ended or (size is None and _COMPLAINT.search(said)):
         raise GitError(f"git cannot read {name}: {said.decode(errors='replace').strip()[-1000:] or 'cat-file ended'}")
     return None if size is None else (header[0], header[1], verified(header[0], header[1], content))
+
+
+def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    """The id and content of each object, all of which must exist. One request is far quicker than one for each."""
+    done = checked(git.attempt("cat-file", "--batch", "--buffer", stdin="\n".join(oids).encode()))
+    output, position = done.stdout, 0
+    while position < len(output):
+        start = output.index(b"\n", position) + 1
+        oid, kind, *size = output[position:start].decode().split()
+        if not size:
+            raise GitError(f"object {oid} is missing")
+        position = start + int(size[0]) + 1
+        yield oid, verified(oid, kind, output[start : position - 1])

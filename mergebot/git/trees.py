@@ -1,5 +1,6 @@
-"""Editing a tree with no index."""
+"""The files of a commit: editing its tree with no index, and reading its workflows."""
 
+from mergebot.footprint.workflows import FOLDER
 from mergebot.git.repository import Git, checked
 
 _FOLDER = b"040000"
@@ -31,3 +32,13 @@ def _rows(git: Git, tree: str | None) -> dict[bytes, bytes]:
         return {}
     done = checked(git.attempt("ls-tree", "-z", tree))
     return {name: row for row, _, name in (line.partition(b"\t") for line in done.stdout.split(b"\0") if line)}
+
+
+def read_workflows(git: Git, commit: str) -> dict[str, bytes]:
+    """By path. GitHub runs only plain files that lie directly in the folder."""
+    rows = (row.partition("\t") for row in git.run("ls-tree", "-z", commit, f"{FOLDER}/").split("\0"))
+    return {
+        path: git.read_object(entry.split()[2])
+        for entry, _, path in rows
+        if entry.startswith("100") and path.endswith((".yml", ".yaml"))
+    }

@@ -7,9 +7,8 @@ from pathlib import Path
 from mergebot.actions.workflows import FOLDER, Scripts
 from mergebot.config import Config
 from mergebot.footprint import Surveyor
-from mergebot.git.bulk import read_objects
 from mergebot.git.clones import git_in
-from mergebot.git.repository import Git
+from mergebot.git.repository import Git, read_objects
 from mergebot.onboarding.proposal import Project
 
 _RECENT_COMMITS = 300

@@ -1,8 +1,8 @@
 """What runs inside a user's CI. It needs a checkout, and neither GitHub nor the bot.
 
-    plan, checkout     `mergebot plan`
+    plan               `mergebot plan`
     running, stores    `mergebot run`
-    verifying          `mergebot verify`, whose report is `mergebot.verification`
 
-The last two both begin with a step from `steps`, and find its files through `worktree`.
+A run begins with a step from `steps`, and finds its files through `worktree`. So does `mergebot verify`, which is in
+`mergebot.verification`.
 """

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from mergebot.planning.scheduler import Policy
 from mergebot.pools import process_pool
-from mergebot.replay.figures import Figures, alone, average, summarise
-from mergebot.replay.history import History
+from mergebot.replay.history import Figures, History, alone, average, summarise
 from mergebot.replay.queue import play
 from mergebot.replay.train import play_train
 from mergebot.replay.workload import Workload

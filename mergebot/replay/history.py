@@ -1,6 +1,11 @@
-"""What happened in one simulation. Times are minutes."""
+"""What happened in one simulation: in full, in a few numbers, and as JSON lines. Times are minutes."""
 
-from dataclasses import dataclass, field
+import json
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from mergebot.replay.workload import Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,3 +29,62 @@ class History:
     events: list[Run | Departure] = field(default_factory=list)  # in the order in which they ended
     builds: int = 0
     pushes: int = 0
+
+
+Figures = Mapping[str, float | None]
+"""Times are minutes. Where nothing landed, the waits are None."""
+
+
+def summarise(workload: Workload, history: History) -> Figures:
+    changes = {change.number: change for change in workload.changes}
+    departures = [event for event in history.events if isinstance(event, Departure)]
+    landed = {number: one.at for one in departures if one.landed for number in one.changes}
+    ejected = [number for one in departures if not one.landed for number in one.changes]
+    span = departures[-1].at - min(change.queued_at for change in workload.changes) if departures else 0.0
+    return {
+        **_waits([at - changes[number].queued_at for number, at in landed.items()]),
+        "ci_minutes": round(sum((run.end - run.start for run in history.events if isinstance(run, Run)), 0.0), 1),
+        "ejected": len(ejected),
+        "sound_ejected": sum(changes[number].breaks is None for number in ejected),
+        "broken_landed": sum(changes[number].breaks is not None for number in landed),
+        "builds": history.builds,
+        "pushes_per_minute": history.pushes / max(span, 1.0),
+    }
+
+
+def alone(workload: Workload) -> Figures:
+    """Each sound change's own CI, with no queue, no flakes and no want of runners."""
+    times = [[workload.job_minutes[job] for job in one.affects] for one in workload.changes if one.breaks is None]
+    return {**_waits([max(own, default=0.0) for own in times]), "ci_minutes": round(sum(map(sum, times), 0.0), 1)}
+
+
+def average(seeds: Sequence[Figures]) -> Figures:
+    def mean(name: str) -> float | None:
+        values = [value for figures in seeds if (value := figures[name]) is not None]
+        return round(statistics.mean(values), 2 if name == "pushes_per_minute" else 1) if values else None
+
+    return {name: mean(name) for name in seeds[0]}
+
+
+def _waits(waits: Sequence[float]) -> Figures:
+    if not waits:
+        return {"landed": 0, "mean_wait": None, "p50_wait": None, "p95_wait": None, "max_wait": None}
+    twentieths = statistics.quantiles(waits, n=20) if len(waits) > 1 else [waits[0]] * 19
+    return {
+        "landed": len(waits),
+        "mean_wait": round(statistics.mean(waits), 1),
+        "p50_wait": round(twentieths[9], 1),
+        "p95_wait": round(twentieths[18], 1),
+        "max_wait": round(max(waits), 1),
+    }
+
+
+# A history as JSON lines, for checking from outside. Nothing is rounded.
+
+
+def trace_lines(history: History) -> Iterator[str]:
+    for event in history.events:
+        if isinstance(event, Run):
+            yield json.dumps(asdict(event)) + "\n"
+        else:
+            yield json.dumps({"landed" if event.landed else "ejected": event.changes, "at": event.at}) + "\n"

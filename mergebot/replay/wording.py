@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from mergebot.planning.text import counted
 from mergebot.replay.comparison import Comparison
-from mergebot.replay.figures import Figures
+from mergebot.replay.history import Figures
 from mergebot.replay.modelling import Ingredient
 
 COLUMNS = {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mergebot.config import read_config
 from mergebot.footprint import Surveyor
 from mergebot.git import Git
-from mergebot.git.bulk import read_objects
+from mergebot.git.repository import read_objects
 from mergebot.planning.rule import footprint
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from mergebot.github import App, Refused, Unavailable
 from mergebot.settings import Settings
-from mergebot.testing.sandbox import Sandbox, artifacts
+from mergebot.testing.sandbox import Sandbox, actions
 from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.sandbox.support import Clock, Shop, eventually
 
@@ -88,11 +88,11 @@ def test_an_endless_download_is_given_up_and_a_failed_one_does_not_name_its_link
 
     artifact = shop.actions.upload_artifact(shop.run, "report", {"a": b"1"})
     with HTTPServer(("127.0.0.1", 0), Endless) as storage:
-        monkeypatch.setattr(artifacts, "link", lambda *_: f"http://127.0.0.1:{storage.server_port}/?sig=hush")
+        monkeypatch.setattr(actions, "artifact_link", lambda *_: f"http://127.0.0.1:{storage.server_port}/?sig=hush")
         threading.Thread(target=storage.handle_request, daemon=True).start()
         assert shop.repo.download(artifact, 100_000) is None
 
-    monkeypatch.setattr(artifacts, "link", lambda *_: f"{shop.sandbox.api_url}/_sandbox/artifacts/1?sig=hush")
+    monkeypatch.setattr(actions, "artifact_link", lambda *_: f"{shop.sandbox.api_url}/_sandbox/artifacts/1?sig=hush")
     with pytest.raises(Unavailable, match=r"^download from 127\.0\.0\.1: 403$"):
         shop.repo.download(artifact, 100_000)
 

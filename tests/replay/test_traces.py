@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from mergebot.replay.comparison import score
-from mergebot.replay.reading import read_workload
-from mergebot.replay.trace import trace_lines
+from mergebot.replay.history import trace_lines
 from mergebot.replay.train import play_train
-from mergebot.replay.workload import Workload
+from mergebot.replay.workload import Workload, read_workload
 from tests.replay.support import change, check_trace, monorepo, shop
 
 

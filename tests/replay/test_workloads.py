@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mergebot.replay.reading import MOST_BYTES
+from mergebot.replay.workload import MOST_BYTES
 from tests.replay.support import change, shop
 
 SOUND = shop(change(1, 0, "api"), change(2, 1, "web"))

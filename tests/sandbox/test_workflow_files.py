@@ -3,7 +3,7 @@
 import pytest
 
 from mergebot.testing.sandbox import SandboxError
-from mergebot.testing.sandbox.act import expressions, triggers, workflows
+from mergebot.testing.sandbox.act import expressions, runs, workflows
 
 CONTEXTS = {"needs": {"a": {"result": "success", "outputs": {"n": "2"}}, "b-c": {"result": "skipped"}}}
 
@@ -67,7 +67,7 @@ def test_the_names_of_a_matrixs_legs(matrix, names):
 )
 def test_filters(on, action, ref, starts):
     event, changed = on.partition(":")[0], ("README.md", "docs/a/b.md")
-    assert triggers.starts(workflows.parse(on.encode()), event, action, f"refs/{ref}", changed) is starts
+    assert runs.starts(workflows.parse(on.encode()), event, action, f"refs/{ref}", changed) is starts
 
 
 def test_a_missing_act_is_named(shop, monkeypatch, tmp_path):

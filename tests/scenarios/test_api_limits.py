@@ -107,7 +107,9 @@ def test_a_limit_on_graphql_is_waited_out_too(world):
     with pytest.MonkeyPatch.context() as patch:
         errors = [{"type": "RATE_LIMIT", "message": "API rate limit already exceeded"}]
         limit = ApiError(200, "", errors=errors, headers={"retry-after": "1200"})
-        patch.setattr("mergebot.testing.sandbox.quota.refusal", lambda _, resource, __: resource == "graphql" and limit)
+        patch.setattr(
+            "mergebot.testing.sandbox.gateway.rate_limit", lambda _, resource, __: resource == "graphql" and limit
+        )
         world.ci.succeed([change])
         world.wait(minutes=11)
         assert change.status == "Queued"

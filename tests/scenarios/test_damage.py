@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 from mergebot.cli import main
 from mergebot.git import BaseConfig, Git, GitError
-from mergebot.git.bulk import read_objects
-from mergebot.git.workflows import read_workflows
+from mergebot.git.repository import read_objects
+from mergebot.git.trees import read_workflows
 from mergebot.github import Unavailable
 from mergebot.planning.model import Conflict
 from tests.world.git import commit, git

@@ -310,7 +310,7 @@ def test_a_native_stack_lands_member_by_member_and_stops_below_one_without_a_lab
 
 
 def test_a_slow_native_merge_whose_answer_was_lost_is_followed_by_the_id_in_the_refusal(world, monkeypatch):
-    monkeypatch.setattr("mergebot.testing.sandbox.stacks._TAKES", 15 * 60)
+    monkeypatch.setattr("mergebot.testing.sandbox.merging._TAKES", 15 * 60)
     bottom, top = stack(world, None, None)
     make_native(world, bottom, top)
     bottom.label()

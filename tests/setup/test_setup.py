@@ -13,7 +13,7 @@ from mergebot.cli import main, service
 from mergebot.settings import Settings, SettingsError, SiteSettings, api_address, web_address
 from mergebot.testing.sandbox import Sandbox
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
-from mergebot.web.setup import Setup, saving
+from mergebot.web.setup import Setup
 from tests.acceptance.shell import MERGEBOT
 from tests.setup.browser import Browser, Page
 from tests.setup.first_start import set_up_from_nothing
@@ -100,7 +100,7 @@ def test_a_full_disk_does_not_lose_the_credentials_that_github_gives_once(new, m
 
     callback = new.browser.create_app(new.link, server=new.server, organization="")
     with monkeypatch.context() as disk:
-        disk.setattr(saving.os, "fsync", full)
+        disk.setattr("os.fsync", full)
         assert "No space left" in new.browser.get(callback).text
     assert not list(new.data.iterdir())
 

@@ -18,7 +18,7 @@ from contextlib import closing
 
 import pytest
 
-from mergebot.verification.explain import Hints, RunHints, compare_text, compare_trees, limits
+from mergebot.verification.explain import Hints, RunHints, compare_text, compare_trees, members
 from mergebot.verification.masking import Masker
 from mergebot.verification.model import Question
 
@@ -255,8 +255,8 @@ def test_the_blobs_of_an_image_are_paired_by_their_place(runs):
 
 
 def test_bombs_are_refused_and_the_report_says_so(runs, monkeypatch):
-    monkeypatch.setattr(limits, "ALLOWANCE", 1000)
-    monkeypatch.setattr(limits, "MAX_MEMBERS", 20)
+    monkeypatch.setattr(members, "ALLOWANCE", 1000)
+    monkeypatch.setattr(members, "MAX_MEMBERS", 20)
     nested = [b"1", b"2"]
     for _ in range(20):
         nested = [gzip.compress(each, mtime=0) for each in nested]

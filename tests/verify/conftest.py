@@ -12,7 +12,7 @@ def user(tmp_path):
 @pytest.fixture
 def hasty(monkeypatch):
     """For steps that do not read the clock."""
-    monkeypatch.setattr("mergebot.pipeline.verifying.trial.APART_SECONDS", 0)
+    monkeypatch.setattr("mergebot.verification.trials.trial.APART_SECONDS", 0)
 
 
 @pytest.fixture

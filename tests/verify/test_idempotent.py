@@ -78,7 +78,7 @@ def test_it_says_why_it_could_not_tell_and_still_writes_its_reports(user, argume
 
 
 def test_a_fault_of_its_own_is_not_taken_for_a_verdict(user, monkeypatch):
-    monkeypatch.setattr("mergebot.pipeline.verifying.differences.compare_trees", lambda *_: 1 / 0)
+    monkeypatch.setattr("mergebot.verification.trials.differences.compare_trees", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in user.verify(sh="echo a >> log").reasons["idempotent"]
 
 

@@ -3,8 +3,8 @@ import subprocess
 import httpx
 import pytest
 
-from mergebot.pipeline.verifying.creates import Exchange, repeats
-from mergebot.pipeline.verifying.proxy import proxying
+from mergebot.verification.trials.exchanges import Exchange, repeats
+from mergebot.verification.trials.proxy import proxying
 from tests.verify.cloud import CREATE, KEYED, LIST, LOOK_FIRST, RESET, serving
 from tests.verify.user import causes, places
 

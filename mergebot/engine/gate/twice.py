@@ -17,8 +17,7 @@ from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.text import code, listed
 from mergebot.store.tables import BuildRow, VerificationRow
 from mergebot.verification.explain import Hints, RunHints, compare_trees
-from mergebot.verification.model import Cause, Finding, Output, Question, Report, Run
-from mergebot.verification.remedies import finding
+from mergebot.verification.model import Cause, Finding, Output, Question, Report, Run, finding
 
 _MOST_ARTIFACTS = 20
 _LARGEST = 32 * 2**20  # one artifact, packed or unpacked

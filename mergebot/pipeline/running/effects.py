@@ -5,11 +5,13 @@ A record with a `key` tells of a run under that other key, which changed its inp
 """
 
 import hashlib
+import json
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from mergebot.pipeline.console import say, warn
@@ -139,3 +141,33 @@ class Intent:
     def _may_be_going(self, record: Record | None, lock: str) -> bool:
         unfinished = record is not None and record.get("state") == "started" and record.get("lock") != lock
         return unfinished and not self._store.locks_everywhere
+
+
+# A note of the deploy that is running in a working tree, which only a run that died leaves behind.
+#
+# The store knows a run by its digest. One that wrote among its own inputs and died leaves a tree with another digest,
+# of which the store knows nothing.
+
+
+class LastRun:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> Record | None:
+        """As a record of outside effects, with the `key` that the run was given."""
+        try:
+            return dict(json.loads(self._path.read_bytes())) | {"state": "ended"}
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError):
+            return {"state": "ended"}
+
+    def begin(self, key: str, before: Sighting | None) -> None:
+        with self._path.open("w") as file:
+            json.dump({"key": key, "before": before and before.digest}, file)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def forget(self) -> None:
+        with suppress(OSError):  # a note too many costs a question
+            self._path.unlink()

@@ -10,7 +10,7 @@ from typing import IO
 from mergebot.pipeline.console import Progress, say, some, warn
 from mergebot.pipeline.steps import Step
 from mergebot.pipeline.stores.base import CHUNK, Blob, Corrupt, Entry, Store, StoreError, Unreachable, result_key
-from mergebot.pipeline.worktree.archive import pack, unpack
+from mergebot.pipeline.worktree.outputs import pack, unpack
 from mergebot.pipeline.worktree.selection import signature, unmatched
 from mergebot.pipeline.worktree.workspace import Workspace
 

@@ -1,22 +1,29 @@
 """One run of one step: restore it, or else build it and publish."""
 
+import os
 import shlex
+import signal
 import stat
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 
 from mergebot.pipeline.console import say, some, warn
 from mergebot.pipeline.errors import Failed, StepError, Stopped
-from mergebot.pipeline.running import locks, shell
-from mergebot.pipeline.running.deaths import LastRun
-from mergebot.pipeline.running.effects import Intent, Sighting, doubt, is_done, sighting
+from mergebot.pipeline.running import locks
+from mergebot.pipeline.running.effects import Intent, LastRun, Sighting, doubt, is_done, sighting
 from mergebot.pipeline.running.results import Results
 from mergebot.pipeline.steps import Step, idempotency_key
 from mergebot.pipeline.stores.base import Access, Entry, Record, Store, StoreError, result_key
 from mergebot.pipeline.worktree.outputs import obstacle
 from mergebot.pipeline.worktree.selection import unmatched
 from mergebot.pipeline.worktree.workspace import Workspace
+
+_PROBE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -168,7 +175,7 @@ class Runner:
         if not self._step.config.probe:
             return None
         environment = self._environment | {"MERGEBOT_IDEMPOTENCY_KEY": key}
-        with shell.probed(self._step.config.probe, self._step.root, environment) as output:
+        with probed(self._step.config.probe, self._step.root, environment) as output:
             return sighting(output, key) if output else None
 
     def _build_with_effects(self) -> None:
@@ -191,7 +198,7 @@ class Runner:
     def _build(self, succeeded: Callable[[], None] = lambda: None) -> None:
         say(f"{self._name}: running")
         with self._workspace.cleared():
-            status = shell.execute(self._step.config.run, self._step.root, self._environment, self._locks)
+            status = execute(self._step.config.run, self._step.root, self._environment, self._locks)
             changed = self._workspace.changed_inputs()
             if self.image and not self._options.read_only and (changed or (status and self.image.exists())):
                 self._results.spoil()
@@ -219,3 +226,56 @@ class Runner:
         if self.image:
             raise Failed(f"{self.image.reference} may not match its digest, as {cause}. {advice}")
         warn(f"the result was not stored, as {cause}. {advice}")
+
+
+def execute(command: str, root: Path, environment: Mapping[str, str], locks: Sequence[int]) -> int:
+    """The exit status, as a shell gives it. A step that was told to stop has failed, whatever it answers."""
+    received: list[int] = []
+    started: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        for pid in started:
+            _signal_all(pid, number)
+
+    previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        process = subprocess.Popen(command, shell=True, cwd=root, env=environment, pass_fds=locks)
+        started.append(process.pid)
+        for number in received[:1]:
+            _signal_all(process.pid, number)
+        status = process.wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    return 128 + received[0] if received else 128 - status if status < 0 else status
+
+
+@contextmanager
+def probed(command: str, root: Path, environment: Mapping[str, str]) -> Iterator[IO[bytes] | None]:
+    """What it printed, or None if it failed."""
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command, shell=True, cwd=root, env=environment, stdin=subprocess.DEVNULL, stdout=output
+        )
+        try:
+            if status := process.wait(_PROBE_SECONDS):
+                warn(f"the probe failed with status {status}")
+        except subprocess.TimeoutExpired:
+            _signal_all(process.pid, signal.SIGKILL)
+            status = process.wait() or 1
+            warn(f"the probe did not end within {_PROBE_SECONDS}s")
+        output.seek(0)
+        yield None if status else output
+
+
+def _signal_all(pid: int, number: int) -> None:
+    """Descendants too, where Linux lists them. A process group of their own would hide them from a CI's kill."""
+    children: list[str] = []
+    with suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += listing.read_text().split()
+    with suppress(OSError):
+        os.kill(pid, number)
+    for child in children:
+        _signal_all(int(child), number)

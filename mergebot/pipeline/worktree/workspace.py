@@ -11,10 +11,8 @@ from pathlib import Path
 from mergebot.pipeline.errors import StepError
 from mergebot.pipeline.steps import Step, load_config
 from mergebot.pipeline.worktree import outputs
-from mergebot.pipeline.worktree.archive import Unpacked
-from mergebot.pipeline.worktree.index import Index
-from mergebot.pipeline.worktree.inputs import Input, read_inputs
-from mergebot.pipeline.worktree.outputs import parents
+from mergebot.pipeline.worktree.inputs import Index, Input, read_inputs
+from mergebot.pipeline.worktree.outputs import Unpacked, parents
 from mergebot.pipeline.worktree.selection import Selection, excluding, signature
 
 

@@ -1,4 +1,4 @@
-"""Many episodes, side by side, and the table of what came of them."""
+"""Many episodes, side by side: the file that lets a long campaign be resumed, and the table of what came of them."""
 
 import gc
 import logging
@@ -6,7 +6,11 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
 
 from mergebot.pools import process_pool
 from mergebot.testing.chaos.episode import Options, play
@@ -67,3 +71,54 @@ def table(rulings: Sequence[Ruling]) -> list[dict[str, str | int]]:
 
 def _row(effect: str, way: Way | None) -> str:
     return way if way and way is not Way.PUSH and effect == "merge API" else effect
+
+
+_OPENING = b'{"options":{"fault_rate":'
+
+
+class RecordError(Exception):
+    """The file cannot be read or written, or is something else."""
+
+
+class _Line(BaseModel):
+    options: Options
+    ruling: Ruling
+
+
+class Record:
+    """A file may mix options. This sees the episodes that were played with one set of them."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self._path, self._options = path, options
+
+    def resume(self) -> dict[int, Ruling]:
+        """The rulings so far, by seed. A torn last line is cut off, once all before it has proved to be a record."""
+        rulings = {}
+        with self._explained(), self._path.open("a+b") as file:
+            file.seek(0)
+            for number, text in enumerate(file, 1):
+                if not text.endswith(b"\n") and _OPENING.startswith(text[: len(_OPENING)]):
+                    file.truncate(file.tell() - len(text))
+                elif (line := self._parse(number, text)).options == self._options:
+                    rulings[line.ruling.seed] = line.ruling
+        return rulings
+
+    def append(self, ruling: Ruling) -> None:
+        with self._explained(), self._path.open("ab") as file:
+            file.write(_Line(options=self._options, ruling=ruling).model_dump_json().encode() + b"\n")
+
+    def _parse(self, number: int, text: bytes) -> _Line:
+        foreign = RecordError(f"{self._path} is not a record of `mergebot chaos`: line {number} is no episode's ruling")
+        if not text.endswith(b"\n"):
+            raise foreign
+        try:
+            return _Line.model_validate_json(text)
+        except ValidationError:
+            raise foreign from None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RecordError(f"cannot use {self._path}: {error.strerror or error}") from error

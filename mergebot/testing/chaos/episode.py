@@ -5,29 +5,28 @@ Webhooks are stored directly, without the ingress, which has tests of its own.
 
 import json
 import random
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx
-from sqlalchemy import Row
+from sqlalchemy import Engine, Row, event
 from sqlmodel import Session, func, select
 
 from mergebot.engine import Bot
 from mergebot.engine.effects.protocol import WATCH_SECONDS
 from mergebot.github import GitHubError
 from mergebot.settings import Settings
-from mergebot.store import operations
+from mergebot.store import open_database, operations
 from mergebot.store.queues import upsert
 from mergebot.store.tables import EntryRow, HintRow, QueueRow
-from mergebot.testing.chaos.database import empty_database
 from mergebot.testing.chaos.judge import Judge, Ruling
 from mergebot.testing.chaos.mischief import Crashes, Killed, Mischief, blind_retries, kind_of
-from mergebot.testing.chaos.people import REPOSITORY, People, Way
-from mergebot.testing.chaos.regulars import Regulars, are_regulars
-from mergebot.testing.chaos.timeline import Timeline
+from mergebot.testing.chaos.people import REPOSITORY, People, Regulars, Timeline, Way, are_regulars
 from mergebot.testing.sandbox import Attempted, Fault, Injection, Sandbox
 from webhooks import Delivery
 
@@ -204,3 +203,29 @@ class _Episode:
     def _is_idle(self) -> bool:
         with Session(self._database) as session:
             return all(session.exec(select(QueueRow.idle)))
+
+
+@contextmanager
+def empty_database(path: Path) -> Iterator[Engine]:
+    """One at a time: a process's episodes share an engine, since SQLAlchemy compiles every statement anew for each."""
+    engine, content = _migrated()
+    path.write_bytes(content)
+
+    def redirect(_dialect: object, _record: object, arguments: list[str], _options: object) -> None:
+        arguments[0] = str(path)
+
+    event.listen(engine, "do_connect", redirect)
+    try:
+        yield engine
+    finally:
+        engine.dispose()
+        event.remove(engine, "do_connect", redirect)
+
+
+@cache
+def _migrated() -> tuple[Engine, bytes]:
+    with TemporaryDirectory(prefix="mergebot-chaos-") as directory:
+        path = Path(directory, "empty.db")
+        engine = open_database(f"sqlite:///{path}")
+        engine.dispose()  # closing the last connection folds the write-ahead log into the file
+        return engine, path.read_bytes()

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mergebot.testing.demo.errors import DemoFailed, UnusableProject, require, tail
-from mergebot.testing.demo.git import GitFailed, git
-from mergebot.testing.demo.maintainer import PullRequest
+from mergebot.testing.demo.maintainer import GitFailed, PullRequest, git
 from mergebot.testing.demo.stage import CiJob, Stage, set_stage
 
 JOB = "test"

@@ -1,15 +1,49 @@
 """What a maintainer can do and see, through git and GitHub's REST API alone."""
 
+import os
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from mergebot.testing.demo.errors import require
-from mergebot.testing.demo.git import git
+from mergebot.testing.demo.errors import DemoFailed, require
 
+_SETTINGS = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_AUTHOR_NAME": "Demo",
+    "GIT_AUTHOR_EMAIL": "demo@example.com",
+    "GIT_COMMITTER_NAME": "Demo",
+    "GIT_COMMITTER_EMAIL": "demo@example.com",
+    "no_proxy": "127.0.0.1",
+}
 LABEL = "merge-queue"
+
+
+class GitFailed(DemoFailed):
+    """Holds what git said."""
+
+
+def git(directory: Path, *arguments: str) -> str:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | _SETTINGS
+    result = subprocess.run(
+        ["git", "-C", directory, *arguments],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if result.returncode:
+        raise GitFailed(f"git {arguments[0]}: {result.stderr.strip()}")
+    return result.stdout.strip()
+
+
+def tree_of(directory: Path, revision: str) -> str:
+    return git(directory, "rev-parse", f"{revision}^{{tree}}")
 
 
 @dataclass

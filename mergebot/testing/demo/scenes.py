@@ -1,13 +1,154 @@
 """The story of `mergebot demo`. Each scene starts and ends with an empty queue."""
 
+import os
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mergebot.testing.demo import shop
-from mergebot.testing.demo.artifact import an_artifact_is_restored
 from mergebot.testing.demo.errors import require
-from mergebot.testing.demo.flake import a_flake_is_retried_alone
-from mergebot.testing.demo.gate import a_step_is_stopped_at_the_gate
-from mergebot.testing.demo.stage import Stage, set_stage
+from mergebot.testing.demo.maintainer import PullRequest, git
+from mergebot.testing.demo.stage import BOT, REPOSITORY, Stage, set_stage
+
+_ARTIFACT = "dist/money.zip"
+_FILES = {
+    **shop.FILES,
+    ".github/mergebot.yml": f"""\
+steps:
+  bundle:
+    run: |
+      echo built >> ../builds
+      mkdir -p dist && {shlex.quote(sys.executable)} -m zipfile --create {_ARTIFACT} libs/money
+    inputs: libs/money/
+    outputs: dist/*
+""",
+}
+
+
+def an_artifact_is_restored(stage: Stage) -> None:
+    with TemporaryDirectory(prefix="mergebot-demo-") as temporary:
+        folder = Path(temporary)
+        built, restored = (_bundle(stage, folder / machine) for machine in ("laptop", "runner"))
+        require((folder / "builds").read_text() == "built\n", "The step should have run just once.")
+        require(built == restored, f"{_ARTIFACT} should be the same in both checkouts.")
+    stage.say(f"Both checkouts have the same {_ARTIFACT}, of {len(built):,} bytes, from one build.")
+
+
+def _bundle(stage: Stage, checkout: Path) -> bytes:
+    for name, text in _FILES.items():
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        (checkout / name).write_text(text)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MERGEBOT_")}
+    done = subprocess.run(
+        [sys.executable, "-m", "mergebot", "run", "bundle"],
+        cwd=checkout,
+        env=environment | {"XDG_CACHE_HOME": str(checkout.parent / "cache")},
+        capture_output=True,
+        text=True,
+    )
+    require(done.returncode == 0, f"`mergebot run bundle` failed: {done.stderr}")
+    for line in done.stderr.splitlines():
+        stage.say(f"On the {checkout.name}, {line}")
+    return (checkout / _ARTIFACT).read_bytes()
+
+
+_BRANCH_OF_A_BUILD = "mergebot/"
+
+
+def _files(stage: Stage) -> dict[str, str]:
+    """A change to both services, with a test that fails the first time that a build runs it."""
+    test = f"""\
+import os
+import unittest
+from pathlib import Path
+
+
+class Test(unittest.TestCase):
+    def test(self):
+        warm = Path({str(stage.maintainer.checkout.parent / "warm-cache")!r})
+        if os.environ["GITHUB_REF_NAME"].startswith({_BRANCH_OF_A_BUILD!r}) and not warm.exists():
+            warm.touch()
+            self.fail("The image cache was cold.")
+"""
+    count = shop.module(
+        "services/cart/count.py", "def count(items):\n    return len(items)\n", expect="count([1, 2])", equals=2
+    )
+    return count | {"services/catalogue/test_pictures.py": test}
+
+
+def a_flake_is_retried_alone(stage: Stage) -> None:
+    builds_before, writes_before = len(stage.builds()), len(stage.sandbox.ledger)
+    cart, catalogue = shop.CART.name, shop.CATALOGUE.name
+    pictures = stage.maintainer.propose("Show pictures, and count the cart", _files(stage))
+    stage.enqueue(pictures)
+    stage.expect_landed(pictures)
+
+    plans = [stage.plan(build) for build in stage.builds()[builds_before:]]
+    reruns = [write for write in stage.sandbox.ledger[writes_before:] if (write.kind, write.actor) == ("rerun", BOT)]
+    require(sum(cart in plan for plan in plans) == 1, f"{cart} should have run once.")
+    require(all(write.detail["failed_only"] for write in reruns), f"{cart} should not have been re-run.")
+    way = "GitHub's re-run of failed jobs" if reruns else "a build of that job alone"
+    stage.say(f"{catalogue} failed once, and was retried by {way}. {cart} ran once.")
+    stage.wait_for(f"{pictures} to hear of its flake", lambda: stage.maintainer.comments(pictures))
+    stage.say(f"{pictures} has a comment, since {catalogue} had never flaked before.")
+
+
+_CONFIG = ".github/mergebot.yml"
+_REPORT = "mergebot report: step staging"
+_WORKFLOW = {".github/workflows/verify.yml": 'on: {push: {branches: ["mergebot/**/verify-*"]}}\n'}
+_STEP = {
+    _CONFIG: shop.FILES[_CONFIG] + "steps:\n  staging: {run: sh provision.sh, probe: 'ls \"$CLOUD\"'}\n",
+    "provision.sh": 'touch "$CLOUD/database-$(ls "$CLOUD" | grep -c .)"\n',
+}
+_FIX = {"provision.sh": 'touch "$CLOUD/database"\n'}
+
+
+def a_step_is_stopped_at_the_gate(stage: Stage) -> None:
+    maintainer, reviewer = stage.maintainer, stage.sandbox.add_user("reviewer", "write")
+    maintainer.push(maintainer.commit_on_main("Verify steps", _WORKFLOW), "main")
+    staging = maintainer.propose("Provision a staging database", _STEP)
+    maintainer.approve(staging, token=reviewer)
+    _verify(stage, staging)
+    stage.wait_for("the gate to say why", lambda: "is not idempotent" in _summary(stage, staging, "mergebot"))
+    require(not staging.merged and staging.status == "Waiting", f"{staging} should be waiting at the gate.")
+    stage.say(f"{staging} is approved, but blocked. {_summary(stage, staging, _REPORT).partition(' [')[0]}", "red")
+
+    maintainer.amend(staging, "Give the database a fixed name", _FIX)
+    stage.wait_for("the new head to cost it the label", lambda: not maintainer.is_labelled(staging))
+    maintainer.approve(staging, token=reviewer)
+    _verify(stage, staging)
+    stage.expect_landed(staging)
+    require(maintainer.check_runs(staging.head)[_REPORT]["conclusion"] == "success", "Its step should be verified.")
+    stage.say("With a fixed name, a second run changes nothing. The step may now be retried automatically.")
+
+
+def _summary(stage: Stage, pull: PullRequest, check: str) -> str:
+    found = stage.maintainer.check_runs(pull.head).get(check)
+    return str(found["output"]["summary"]) if found else ""
+
+
+def _verify(stage: Stage, pull: PullRequest) -> None:
+    """Queue it, and do for the gate's build what the ready workflow does on a runner."""
+    before, actions = len(stage.builds()), stage.sandbox.actions
+    stage.enqueue(pull)
+    stage.wait_for("the build that verifies its step", lambda: len(stage.builds()) > before)
+    commit = stage.builds()[before]
+    run = actions.start_run(REPOSITORY, commit, "verify.yml")
+    with TemporaryDirectory(prefix="mergebot-demo-") as temporary:
+        checkout, cloud, report = (Path(temporary, name) for name in ("checkout", "cloud", "report"))
+        cloud.mkdir()
+        git(Path(temporary), "clone", "--quiet", "--shared", str(stage.sandbox.repo_path(REPOSITORY)), checkout.name)
+        git(checkout, "checkout", "--quiet", "--detach", commit)
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(("MERGEBOT_", "GIT"))}
+        command = [sys.executable, "-m", "mergebot", "verify", "staging", "--report", str(report)]
+        done = subprocess.run(command, cwd=checkout, env=kept | {"CLOUD": str(cloud)}, capture_output=True, text=True)
+        require(report.is_dir(), f"`mergebot verify staging` left no report: {done.stderr}")
+        actions.upload_artifact(run, "mergebot-verify", {one.name: one.read_bytes() for one in report.iterdir()})
+    actions.finish_run(run, "failure" if done.returncode else "success")
+    stage.wait_for("its report", lambda: _summary(stage, pull, _REPORT))
 
 
 def a_broken_change(stage: Stage) -> None:

@@ -1,25 +1,135 @@
 """The sandbox, the bot and a maintainer, wired together for scenes to play on."""
 
+import os
 import shlex
+import socket
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
 
-from mergebot.testing.demo.bot import Bot
-from mergebot.testing.demo.display import Display
+from mergebot.planning.text import printable
 from mergebot.testing.demo.errors import DemoFailed, require, tail
-from mergebot.testing.demo.git import git, tree_of
-from mergebot.testing.demo.maintainer import Maintainer, PullRequest
+from mergebot.testing.demo.maintainer import Maintainer, PullRequest, git, tree_of
 from mergebot.testing.sandbox import Sandbox
 
+_START_SECONDS = 60
+# The real defaults would leave an audience waiting for minutes after the bot is killed.
+_IMPATIENT = {
+    "MERGEBOT_SWEEP_SECONDS": "2",
+    "MERGEBOT_IN_FLIGHT_SECONDS": "3",
+    "MERGEBOT_PUSHES_PER_MINUTE": "600",
+    "no_proxy": "127.0.0.1",
+}
+_OWN_CI = {None: ("…", "dim"), "success": ("passed", "green"), "failure": ("failed", "red")}
 REPOSITORY = "acme/shop"
 BOT = "mergebot[bot]"
 _PATIENCE_SECONDS = 45  # with nothing written to the sandbox and no CI running
+
+
+class Bot:
+    def __init__(self, settings: dict[str, str], log: Path) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port: int = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self._port}"
+        self.log = log
+        # Inherited settings could point the demo at a real deployment's database.
+        inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("MERGEBOT_")}
+        self._environment = inherited | settings | _IMPATIENT
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "mergebot", "serve", "--port", str(self._port)],
+                cwd=self.log.parent,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        with httpx.Client(base_url=self.url, trust_env=False) as client:
+            while not _is_healthy(client):
+                self.require_alive()
+                require(time.monotonic() < deadline, f"The bot did not become healthy:\n{tail(self.log)}")
+                time.sleep(0.1)
+
+    def kill(self) -> None:
+        """SIGKILL, so that it has no chance to tidy up."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def require_alive(self) -> None:
+        if self._process and self._process.poll() is not None:
+            raise DemoFailed(f"The bot exited by itself with status {self._process.returncode}:\n{tail(self.log)}")
+
+
+def _is_healthy(client: httpx.Client) -> bool:
+    try:
+        return client.get("/healthz").is_success
+    except httpx.TransportError:
+        return False
+
+
+# The story as it is told, above a live table of the queue. Without a terminal, just the story.
+
+
+class Display:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        self._started = time.monotonic()
+        self.live = Live(console=self._console, refresh_per_second=8)
+        self.is_live = self._console.is_terminal
+
+    def heading(self, title: str) -> None:
+        self._console.print(Text(f"\n{title}", "bold"))
+
+    def say(self, sentence: str, style: str = "") -> None:
+        clock = f"{time.monotonic() - self._started:6.1f}s  "
+        self._console.print(Text.assemble((clock, "dim"), (printable(sentence), style)), soft_wrap=True)
+
+    def show(self, pull_requests: Sequence[PullRequest], footer: str) -> None:
+        if not self.is_live:
+            return
+        table = Table(
+            Column("", justify="right", min_width=3),
+            Column("Pull request", no_wrap=True, ratio=1),
+            Column("Own CI", min_width=6),
+            Column("mergebot", no_wrap=True, ratio=1),
+            box=SIMPLE_HEAD,
+            caption=footer,
+            width=min(self._console.width, 120),
+        )
+        for pull in pull_requests:
+            own_ci = Text(*_OWN_CI.get(pull.own_ci, (str(pull.own_ci), "yellow")))
+            table.add_row(str(pull), Text(printable(pull.title)), own_ci, _status(pull))
+        self.live.update(table)
+
+
+def _status(pull: PullRequest) -> Text:
+    if pull.merged:
+        return Text(f"✓ {pull.status or 'Merged'}", "green")
+    if pull.ejected:
+        return Text(f"✗ {pull.status}", "red")
+    return Text(f"• {pull.status}", "yellow") if pull.status else Text("not queued", "dim")
 
 
 @dataclass(frozen=True)

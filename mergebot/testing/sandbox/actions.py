@@ -1,18 +1,32 @@
 """GitHub Actions without the runners: workflow runs whose jobs a test, or `ci`, moves along."""
 
+import hmac
+import io
+import zipfile
 import zlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from mergebot.testing.sandbox import artifacts, checks, events
+from mergebot.testing.sandbox import checks, events
 from mergebot.testing.sandbox.accounts import Actor
-from mergebot.testing.sandbox.errors import ApiError, SandboxError
+from mergebot.testing.sandbox.errors import ApiError, SandboxError, not_found
 from mergebot.testing.sandbox.hub import Hub, NewHead
-from mergebot.testing.sandbox.model import FAILING, PASSING, CheckRun, JobKey, Json, WorkflowRun, worst_conclusion
+from mergebot.testing.sandbox.model import (
+    FAILING,
+    PASSING,
+    Artifact,
+    CheckRun,
+    JobKey,
+    Json,
+    WorkflowRun,
+    worst_conclusion,
+)
 from mergebot.testing.sandbox.shapes import checks as shapes
 
 _MAX_RERUNS = 50  # [docs]
 _RERUN_WITHIN = 30 * 86400  # [docs]
+RETENTION_DAYS = 90  # [docs]
+_LINK_SECONDS = 60  # [spec]
 
 
 class Actions:
@@ -102,10 +116,10 @@ class Actions:
             self._announce(run, "requested")
 
     def upload_artifact(
-        self, run_id: int, name: str, files: Mapping[str, bytes], *, retention_days: float = artifacts.RETENTION_DAYS
+        self, run_id: int, name: str, files: Mapping[str, bytes], *, retention_days: float = RETENTION_DAYS
     ) -> int:
         """Zip the files as an artifact of the run's current attempt. Returns its id."""
-        archive = artifacts.pack(files)
+        archive = pack_artifact(files)
         with self._hub.lock:
             return self.add_artifact(self._run(run_id), name, archive, retention_days)
 
@@ -114,14 +128,14 @@ class Actions:
         run: WorkflowRun,
         name: str,
         archive: bytes,
-        days: float = artifacts.RETENTION_DAYS,
+        days: float = RETENTION_DAYS,
         *,
         overwrite: bool = False,
     ) -> int:
-        for old in artifacts.of_run(self._hub, run):
+        for old in artifacts_of(self._hub, run):
             if overwrite and old.name == name:
                 del self._hub.artifacts[old.id]
-        artifact = artifacts.add(self._hub, run, name, archive, days)
+        artifact = add_artifact(self._hub, run, name, archive, days)
         self._hub.record(self._bot, run.repo, "artifact", run_id=run.id, id=artifact.id, name=name)
         return artifact.id
 
@@ -189,3 +203,44 @@ class Actions:
         events.emit(self._hub, self._bot, run.repo, "workflow_run", action=action, workflow_run=shape, workflow=None)
         for listener in self._hub.run_listeners:
             listener(run)
+
+
+def pack_artifact(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, content in files.items():
+            archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def artifacts_of(hub: Hub, run: WorkflowRun) -> list[Artifact]:
+    """Newest first, those of earlier attempts included [unconfirmed]."""
+    first = 1 if hub.switches.rerun_keeps_artifacts else run.attempt
+    return [each for each in reversed(hub.artifacts.values()) if each.run is run and each.attempt >= first]
+
+
+def add_artifact(hub: Hub, run: WorkflowRun, name: str, archive: bytes, retention_days: float) -> Artifact:
+    if any((each.name, each.attempt) == (name, run.attempt) for each in artifacts_of(hub, run)):
+        raise SandboxError(f"This attempt of workflow run {run.id} already has an artifact named {name!r}.")
+    now = hub.clock()
+    artifact = Artifact(hub.next_id(), run, run.attempt, name, archive, now, now + retention_days * 86400)
+    hub.artifacts[artifact.id] = artifact
+    return artifact
+
+
+def artifact_link(hub: Hub, artifact: Artifact) -> str:
+    until = int(hub.clock()) + _LINK_SECONDS
+    return f"{hub.web_url}/_sandbox/artifacts/{artifact.id}?until={until}&sig={_signature(hub, artifact.id, until)}"
+
+
+def redeem_link(hub: Hub, artifact_id: int, until: int, signature: str) -> bytes:
+    genuine = hmac.compare_digest(signature.encode(), _signature(hub, artifact_id, until).encode())
+    if not genuine or hub.clock() > until:
+        raise ApiError(403, "The link is not valid, or has expired.")
+    if artifact_id not in hub.artifacts:  # it was overwritten
+        raise not_found()
+    return hub.artifacts[artifact_id].archive
+
+
+def _signature(hub: Hub, artifact_id: int, until: int) -> str:
+    return hmac.new(hub.signing_key, f"{artifact_id} {until}".encode(), "sha256").hexdigest()

@@ -28,7 +28,7 @@ from mergebot.testing.sandbox.errors import SandboxError
 from mergebot.testing.sandbox.faults import Faults
 from mergebot.testing.sandbox.gateway import Gateway
 from mergebot.testing.sandbox.hub import Hub, Request, Write, checked_permissions
-from mergebot.testing.sandbox.installations import Installations
+from mergebot.testing.sandbox.owners import Installations
 from mergebot.testing.sandbox.registration import Stage, key_pair
 from mergebot.testing.sandbox.server import Server, listen
 

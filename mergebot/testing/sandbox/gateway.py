@@ -1,12 +1,14 @@
 """Turns a request into a reply, without touching the network. Every write passes through `execute_write`."""
 
 import hashlib
+import math
 import re
 from contextlib import nullcontext
+from dataclasses import dataclass
 from email.utils import formatdate
 from urllib.parse import quote, urlencode
 
-from mergebot.testing.sandbox import auth, quota
+from mergebot.testing.sandbox import auth
 from mergebot.testing.sandbox.accounts import Actor
 from mergebot.testing.sandbox.errors import ApiError, not_found
 from mergebot.testing.sandbox.faults import Faults
@@ -15,12 +17,13 @@ from mergebot.testing.sandbox.routes import ROUTES
 from mergebot.testing.sandbox.routing import Call, Incoming, Reply, Route, failure, moved, text
 
 _API_VERSION = "2022-11-28"
+_HOURLY_LIMIT = 5000  # [docs]
 
 
 class Gateway:
     def __init__(self, hub: Hub, faults: Faults) -> None:
         self._hub, self._faults = hub, faults
-        self._quotas: dict[tuple[str, str], quota.Quota] = {}
+        self._quotas: dict[tuple[str, str], Quota] = {}
 
     def handle(self, request: Incoming) -> Reply:
         route, actor, limited = None, None, None
@@ -31,7 +34,7 @@ class Gateway:
                 route, params = self._match(request)
                 actor = auth.authenticate(self._hub, request.headers.get("authorization", ""))
                 call = Call(self._hub, request, params, actor)
-                if route.surface == "api" and (limited := quota.refusal(actor, _resource(request), self._hub.clock())):
+                if route.surface == "api" and (limited := rate_limit(actor, _resource(request), self._hub.clock())):
                     raise limited
                 auth.authorize(call, route)
                 redirect = self._redirect(route, call)
@@ -93,7 +96,7 @@ class Gateway:
         login, resource = actor.login if actor else None, _resource(request)
         with self._hub.lock:
             now = self._hub.clock()
-            budget = self._quotas.setdefault((login or "", resource), quota.Quota(resource))
+            budget = self._quotas.setdefault((login or "", resource), Quota(resource))
             cost = int(counted and actor is not None and not actor.is_jwt)
             standard = {"date": formatdate(now, usegmt=True), "x-github-api-version-selected": _API_VERSION}
             answer.headers = standard | budget.spend(now, cost) | answer.headers
@@ -115,3 +118,38 @@ def _git_failure(error: ApiError) -> Reply:
     if error.status == 401:
         answer.headers["www-authenticate"] = 'Basic realm="GitHub"'
     return answer
+
+
+@dataclass
+class Quota:
+    """One caller's hour of one resource, "core" or "graphql"."""
+
+    resource: str
+    resets_at: float = 0
+    used: int = 0
+
+    def spend(self, now: float, cost: int) -> dict[str, str]:
+        if now >= self.resets_at:
+            self.resets_at, self.used = now + 3600, 0
+        self.used += cost
+        return _quota_headers(self.resource, min(self.used, _HOURLY_LIMIT - 1), self.resets_at)
+
+
+def rate_limit(actor: Actor | None, resource: str, now: float) -> ApiError | None:
+    app = actor.app if actor and not actor.is_jwt else None
+    if app is None or now >= app.refused_until:
+        return None
+    if app.refused_as_secondary:
+        message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
+        wait = {"retry-after": str(math.ceil(app.refused_until - now))}
+        return ApiError(403, message, headers=wait if app.refusal_says_how_long else {})
+    message = f"API rate limit exceeded for installation ID {app.installation_id}."
+    headers = _quota_headers(resource, _HOURLY_LIMIT, app.refused_until)
+    if resource == "graphql":  # which signals the limit inside a 200 [docs]
+        return ApiError(200, message, errors=[{"type": "RATE_LIMITED", "message": message}], headers=headers)
+    return ApiError(403, message, headers=headers)
+
+
+def _quota_headers(resource: str, used: int, resets_at: float) -> dict[str, str]:
+    values = {"limit": _HOURLY_LIMIT, "remaining": _HOURLY_LIMIT - used, "used": used, "reset": math.ceil(resets_at)}
+    return {f"x-ratelimit-{name}": str(value) for name, value in values.items()} | {"x-ratelimit-resource": resource}

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mergebot.testing.sandbox.accounts import LEVELS, ROLES, Account, Actor, App, Installation
+from mergebot.testing.sandbox.accounts import LEVELS, ROLES, Account, Actor, App, Installation, SignIn
 from mergebot.testing.sandbox.bare import BareRepository
 from mergebot.testing.sandbox.errors import SandboxError
 from mergebot.testing.sandbox.model import Artifact, Repo, WorkflowRun
 from mergebot.testing.sandbox.registration import Registration
 from mergebot.testing.sandbox.settings import Switches
-from mergebot.testing.sandbox.sign_in import SignIn
 from mergebot.testing.sandbox.webhooks import Webhooks
 
 ACTIONS_APP_ID = 15368

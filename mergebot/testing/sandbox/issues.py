@@ -1,13 +1,17 @@
 """What issues and pull requests share: labels, comments, events, closing and reopening."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from mergebot.testing.sandbox import events
 from mergebot.testing.sandbox.accounts import Actor
+from mergebot.testing.sandbox.bare import ZERO
 from mergebot.testing.sandbox.errors import invalid
 from mergebot.testing.sandbox.hub import Hub
 from mergebot.testing.sandbox.model import Comment, Issue, IssueEvent, Json, Label, Pull, Repo
 from mergebot.testing.sandbox.shapes import issues as shapes
+from mergebot.testing.sandbox.shapes.repos import web_url
 
 _MAX_BODY = 65_536  # [seen by several]
 _MAX_LABEL = 50
@@ -142,3 +146,28 @@ def _announce_comment(
 ) -> None:
     payload = {"issue": shapes.issue(hub, repo, issue), "comment": shapes.comment(hub, repo, issue, comment)}
     events.emit(hub, actor, repo, "issue_comment", action=action, **payload, **extra)
+
+
+# Closing keywords. They act on the default branch only [docs], and silently need Issues write [seen by Mergify].
+
+
+def close_by_description(hub: Hub, actor: Actor, repo: Repo, pull: Pull, method: str) -> None:
+    if method != "indirect" or hub.switches.indirect_merge_closes_issues:
+        _close_named(hub, actor, repo, pull.base_ref, [pull.body or ""])
+
+
+def close_by_commits(hub: Hub, actor: Actor, repo: Repo, branch: str, old: str, new: str) -> None:
+    """However they reach the branch [docs]."""
+    if ZERO not in (old, new) and any(not isinstance(issue, Pull) for issue in repo.issues.values()):
+        _close_named(hub, actor, repo, branch, (commit.message for commit in repo.objects.between(old, new)))
+
+
+def _close_named(hub: Hub, actor: Actor, repo: Repo, branch: str, texts: Iterable[str]) -> None:
+    if branch != repo.settings.default_branch or (actor.app and not actor.app_may("issues", "write")):
+        return
+    here = "|".join(map(re.escape, ("#", f"{repo.full_name}#", f"{web_url(hub, repo)}/issues/")))
+    keyword = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(?:{here})(\d{{1,9}})\b", re.IGNORECASE)
+    for number in (number for text in texts for number in keyword.findall(text)):
+        linked = repo.issues.get(int(number))
+        if linked and linked.state == "open" and not isinstance(linked, Pull):
+            close(hub, actor, repo, linked)

@@ -1,6 +1,6 @@
 """The life of a pull request: opening, following its branches, reviews, and turning merged."""
 
-from mergebot.testing.sandbox import closing, events, issues, protection
+from mergebot.testing.sandbox import events, issues, protection
 from mergebot.testing.sandbox.accounts import Actor
 from mergebot.testing.sandbox.bare import ZERO, Person
 from mergebot.testing.sandbox.errors import ApiError, invalid
@@ -139,7 +139,7 @@ def mark_merged(hub: Hub, actor: Actor, repo: Repo, pull: Pull, sha: str, method
     issues.note(hub, actor, pull, "closed")
     hub.record(actor, repo, "merge", number=pull.number, method=method, head=pull.head_sha, base=pull.base_ref, sha=sha)
     events.pull_request(hub, actor, repo, pull, "closed")
-    closing.by_description(hub, actor, repo, pull, method)
+    issues.close_by_description(hub, actor, repo, pull, method)
 
 
 def refresh_trial(hub: Hub, repo: Repo, pull: Pull) -> None:

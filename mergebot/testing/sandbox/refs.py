@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from mergebot.testing.sandbox import closing, events, protection, pulls, rules
+from mergebot.testing.sandbox import events, issues, protection, pulls, rules
 from mergebot.testing.sandbox.accounts import Actor
 from mergebot.testing.sandbox.bare import ZERO, GitFailed, is_valid_ref
 from mergebot.testing.sandbox.errors import ApiError
@@ -131,7 +131,7 @@ def move(hub: Hub, actor: Actor, repo: Repo, updates: Sequence[Update], via: str
             for pull in [] if hub.switches.indirect_merge_keeps_head else based_here:
                 if pull.merged_by:
                     delete_merged_head(hub, actor, repo, pull)
-            closing.by_commits(hub, actor, repo, branch, update.old, update.new)
+            issues.close_by_commits(hub, actor, repo, branch, update.old, update.new)
             if update.new != ZERO and repo.has_apps:
                 hub.announce(NewHead(repo, repo, branch, update.new, "push", actor.account))
 

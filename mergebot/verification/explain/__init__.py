@@ -8,8 +8,7 @@ from pathlib import Path
 
 from mergebot.verification.explain import oci, text
 from mergebot.verification.explain.content import Comparison
-from mergebot.verification.explain.differences import Difference, gather
-from mergebot.verification.explain.hints import Hints, RunHints
+from mergebot.verification.explain.differences import Difference, Hints, RunHints, gather
 from mergebot.verification.explain.members import Members, in_folder, same_content
 from mergebot.verification.model import Cause, Finding, Question
 

@@ -15,8 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from mergebot.verification.explain.binary import moment
-from mergebot.verification.explain.limits import Budget, NotOpened
-from mergebot.verification.explain.members import Member, Members
+from mergebot.verification.explain.members import Budget, Member, Members, NotOpened
 
 _Listing = Iterator[tuple[str, Member]]
 _MAGIC = {

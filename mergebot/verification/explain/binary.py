@@ -9,10 +9,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from mergebot.verification.explain import text, values
-from mergebot.verification.explain.differences import Difference, changed
-from mergebot.verification.explain.hints import Hints
-from mergebot.verification.explain.limits import MAX_SEARCHED, MIB, NotOpened
+from mergebot.verification.explain import text
+from mergebot.verification.explain.differences import Difference, Hints, changed
+from mergebot.verification.explain.members import MAX_SEARCHED, MIB, NotOpened
 from mergebot.verification.model import Cause
 
 BLOCK = 2**16  # also the margin kept around a difference, so that a secret next to it stays whole
@@ -101,16 +100,16 @@ def _in_strings(where: str, first: bytes, second: bytes, hints: Hints) -> list[D
     one, other = _strings(first, hints), _strings(second, hints)
     removed, added = text.split(one, other)[1], text.split(other, one)[1]
     samples: dict[Cause, str] = {}
-    paths = values.own_paths(hints)
+    paths = text.own_paths(hints)
     holding = [next((line for line in lines if any(p in line for p in paths)), "") for lines in (removed, added)]
-    if all(holding) and Cause.EMBEDDED_PATH in values.causes(holding[0], holding[1], hints):
+    if all(holding) and Cause.EMBEDDED_PATH in text.causes(holding[0], holding[1], hints):
         samples[Cause.EMBEDDED_PATH] = changed(holding[0], holding[1])
     spent = 0
     for a, b in text.pair(removed, added, hints)[0]:
         if spent > text.MAX_PAIRED_CHARACTERS:
             break
         spent += len(a) + len(b)
-        found = values.causes(a, b, hints)
+        found = text.causes(a, b, hints)
         # Machine code and compressed data are full of short strings that look like ids.
         noise = {Cause.FILE_ORDER} | ({Cause.RANDOM_ID} if min(len(a), len(b)) < 12 else set())
         for cause in found - noise if Cause.UNKNOWN not in found else ():
@@ -124,7 +123,7 @@ def _epochs(where: str, first: bytes, second: bytes, hints: Hints) -> list[Diffe
         for at in range(max(0, offset - 3), offset + 1):
             for order in _ORDERS:
                 one, other = (int.from_bytes(data[at : at + 4], order) for data in (first, second))
-                if one != other and values.during(hints.first, one) and values.during(hints.second, other):
+                if one != other and text.during(hints.first, one) and text.during(hints.second, other):
                     diff = f"@@ byte {at:,}\n{changed(moment(one), moment(other))}"
                     return [Difference(Cause.TIMESTAMP, where, text.SUMMARIES[Cause.TIMESTAMP], diff)]
     return []

@@ -1,12 +1,26 @@
 """Compares two members, opening whatever they hold."""
 
+import base64
+import hashlib
+import re
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
 
-from mergebot.verification.explain import archives, binary, checksums, databases, oci, text, values
-from mergebot.verification.explain.differences import Difference, causes_only, changed, marked
-from mergebot.verification.explain.hints import Hints
-from mergebot.verification.explain.limits import MAX_DEPTH, Budget, NotOpened
-from mergebot.verification.explain.members import Member, Members, same_content
+from mergebot.verification.explain import archives, binary, oci, text
+from mergebot.verification.explain.differences import Difference, Hints, causes_only, changed, marked
+from mergebot.verification.explain.members import (
+    MAX_DEPTH,
+    MAX_SEARCHED,
+    MIB,
+    Budget,
+    Member,
+    Members,
+    NotOpened,
+    same_content,
+)
 from mergebot.verification.model import Cause
 
 _ARCHIVE_TIMES = (
@@ -23,6 +37,10 @@ _FACTS = {
     "owner": (Cause.OWNERSHIP, "The owner differs.", ""),
 }
 _RESTATES_HASHES = {Cause.RANDOM_ID, Cause.UNKNOWN}
+MAX_LIST = 4 * MIB
+_HASH = re.compile(rb"(?:sha\d{1,3}[-=])?([A-Za-z0-9+/_-]{32,})")
+MAGIC = b"SQLite format 3\0"
+_SECONDS = 10  # a generated column can compute for ever
 
 
 class Comparison:
@@ -108,8 +126,8 @@ class Comparison:
         return causes_only(found)
 
     def _flat(self, where: str, first: bytes, second: bytes) -> list[Difference]:
-        if first.startswith(databases.MAGIC) and second.startswith(databases.MAGIC):
-            rows = text.compare(where, databases.dump(first), databases.dump(second), self.hints, listing=True)
+        if first.startswith(MAGIC) and second.startswith(MAGIC):
+            rows = text.compare(where, dump(first), dump(second), self.hints, listing=True)
             summary = "The database has the same rows, but its file was written to."
             remedy = "Compare the rows with a probe (`sqlite3 FILE .dump`), and leave the file out of the outputs."
             return rows or [Difference(Cause.UNKNOWN, where, summary, _sizes(len(first), len(second)), remedy)]
@@ -124,7 +142,7 @@ class Comparison:
             if first.get(fact) != second.get(fact):
                 one, other = (self.hints.masker.mask(facts.get(fact, "none")) for facts in (first, second))
                 cause, summary, remedy = _FACTS.get(fact) or (
-                    min(values.causes(one, other, self.hints)),
+                    min(text.causes(one, other, self.hints)),
                     f"The {fact} differs.",
                     _GZIP if fact == "gzip name" else "",
                 )
@@ -154,7 +172,7 @@ class Comparison:
 
     def _name_causes(self, first: str, second: str) -> set[Cause]:
         # Archivers drop the leading slash of an absolute path.
-        return values.causes(f"/{first}", f"/{second}", self.hints)
+        return text.causes(f"/{first}", f"/{second}", self.hints)
 
     def _names(self, prefix: str, first: str, second: str) -> list[Difference]:
         diff = changed(self.hints.masker.mask(first), self.hints.masker.mask(second))
@@ -172,15 +190,15 @@ class Comparison:
         for name, (one, other) in both.items():
             own = [each for each in found[name] if each.where == prefix + name and not each.metadata]
             suspect = any(each.cause in _RESTATES_HASHES and not each.follows for each in own)
-            if len(both) < 2 or not suspect or max(one.size, other.size) > checksums.MAX_LIST:
+            if len(both) < 2 or not suspect or max(one.size, other.size) > MAX_LIST:
                 continue
             try:
                 data, other_data = one.read(), other.read()
             except (NotOpened, OSError):
                 continue
-            if _is_text(data) and checksums.has_hash(data):
-                known = known or checksums.digests(member for pair in both.values() for member in pair)
-                bare, other_bare = checksums.without(data, known), checksums.without(other_data, known)
+            if _is_text(data) and has_hash(data):
+                known = known or digests(member for pair in both.values() for member in pair)
+                bare, other_bare = without(data, known), without(other_data, known)
                 if bare != data:
                     rest = self.contents(prefix + name, bare, other_bare)
                     found[name] = [each for each in found[name] if each not in own] + rest
@@ -193,3 +211,55 @@ def _is_text(data: bytes) -> bool:
 
 def _sizes(first: int, second: int) -> str:
     return changed(f"{first:,} bytes", f"{second:,} bytes")
+
+
+def has_hash(data: bytes) -> bool:
+    return bool(_HASH.search(data))
+
+
+def digests(members: Iterable[Member]) -> dict[bytes, int]:
+    """The members' hashes as they are usually written, each with its member's size."""
+    known = {}
+    for member in members:
+        try:
+            data = member.read()
+        except (NotOpened, OSError):
+            continue
+        for algorithm in ("md5", "sha1", "sha256", "sha384", "sha512"):
+            raw = hashlib.new(algorithm, data, usedforsecurity=False).digest()
+            for form in (raw.hex().encode(), base64.b64encode(raw), base64.urlsafe_b64encode(raw)):
+                known[form.rstrip(b"=")] = member.size
+    return known
+
+
+def without(data: bytes, known: dict[bytes, int]) -> bytes:
+    """A text without those hashes, and without the sizes of the files whose hashes it has."""
+    sizes = set()
+
+    def drop(match: re.Match[bytes]) -> bytes:
+        if match[1] not in known:
+            return match[0]
+        sizes.add(str(known[match[1]]).encode())
+        return b"(hash)"
+
+    data = _HASH.sub(drop, data)
+    return re.sub(rb"\b\d+\b", lambda number: b"(size)" if number[0] in sizes else number[0], data) if sizes else data
+
+
+def dump(data: bytes) -> str:
+    if len(data) > MAX_SEARCHED:
+        raise NotOpened(f"it is a database of more than {MAX_SEARCHED // MIB} MiB")
+    deadline, lines, size = time.monotonic() + _SECONDS, [], 0
+    try:
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(data[:18] + b"\1\1" + data[20:])  # a copy in memory cannot be in WAL mode
+            database.execute("PRAGMA trusted_schema = OFF")
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_SEARCHED)
+            database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            for line in database.iterdump():
+                if (size := size + len(line)) > 2 * MAX_SEARCHED:
+                    raise NotOpened(f"its rows make more than {2 * MAX_SEARCHED // MIB} MiB of text")
+                lines.append(line)
+    except (sqlite3.Error, ValueError, AttributeError):
+        raise NotOpened("SQLite could not list its rows") from None
+    return "\n".join(lines)

@@ -5,8 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from mergebot.verification.explain.limits import MIB, NotOpened
-from mergebot.verification.explain.members import Member, Members
+from mergebot.verification.explain.members import MIB, Member, Members, NotOpened
 
 _ROLES = {"manifests": "manifest", "config": "config", "layers": "layer"}
 _BLOB = re.compile(r"blobs/sha\d+/[0-9a-f]{64,128}")

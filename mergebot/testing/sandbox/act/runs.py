@@ -1,10 +1,11 @@
 """Starts workflow runs on the sandbox's events, and moves each along as its jobs end."""
 
 import logging
+import re
 import shutil
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -12,19 +13,34 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from mergebot.testing.sandbox import pulls
 from mergebot.testing.sandbox.accounts import Actor
-from mergebot.testing.sandbox.act import triggers, workflows
+from mergebot.testing.sandbox.act import workflows
 from mergebot.testing.sandbox.act.expressions import InvalidWorkflow, render, text, truthy
 from mergebot.testing.sandbox.act.jobs import Check, Survey
 from mergebot.testing.sandbox.act.runner import Job, Result, Runner
-from mergebot.testing.sandbox.act.triggers import Trigger
+from mergebot.testing.sandbox.act.workflows import listed, mapping
 from mergebot.testing.sandbox.actions import Actions
+from mergebot.testing.sandbox.bare import EMPTY_TREE
+from mergebot.testing.sandbox.ci import SKIP
 from mergebot.testing.sandbox.errors import SandboxError
-from mergebot.testing.sandbox.hub import Hub
-from mergebot.testing.sandbox.model import JobKey, Json, Repo, WorkflowRun
+from mergebot.testing.sandbox.hub import Hub, NewHead
+from mergebot.testing.sandbox.model import JobKey, Json, Pull, Repo, WorkflowRun
 
 _log = logging.getLogger(__name__)
 _TOKEN = "<GITHUB_TOKEN>"  # holds the place of each job's own, which is made when the job starts
+_DEFAULT_TYPES = ["opened", "synchronize", "reopened"]  # [docs]
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
+
+
+@dataclass(frozen=True)
+class Trigger:
+    head: NewHead  # where the checks go
+    payload: Json
+    sha: str  # whose workflow files run, and what they check out
+    ref: str
+    target: str  # the ref that branch and tag filters look at
+    changed: tuple[str, ...]
 
 
 @dataclass(eq=False)
@@ -58,7 +74,7 @@ class Runs:
         self._pool.shutdown(cancel_futures=True)
 
     def _on_event(self, actor: Actor, repo: Repo, event: str, payload: Json) -> None:
-        for trigger in triggers.of_event(self._hub, actor, repo, event, payload):
+        for trigger in of_event(self._hub, actor, repo, event, payload):
             read = cache(partial(workflows.read, repo.objects, trigger.sha))
             for name in repo.objects.entries(f"{trigger.sha}:{workflows.FOLDER}"):
                 if name.endswith((".yml", ".yaml")):
@@ -68,7 +84,7 @@ class Runs:
         head, action = trigger.head, trigger.payload.get("action")
         try:
             workflow = read(path)
-            if not triggers.starts(workflow["on"], head.event, action, trigger.target, trigger.changed):
+            if not starts(workflow["on"], head.event, action, trigger.target, trigger.changed):
                 return
         except InvalidWorkflow as error:
             if head.event == "push":  # whatever its filters say [seen by several]
@@ -247,3 +263,75 @@ def _permissions(setting: Any, possible: dict[str, str], *, read_only: bool) -> 
     asked = workflows.mapping(setting, "`permissions`")
     levels = {name.replace("-", "_"): level for name, level in asked.items() if level in ("read", "write")}
     return {name: "read" if read_only else level for name, level in levels.items()} | {"metadata": "read"}
+
+
+def of_event(hub: Hub, actor: Actor, repo: Repo, event: str, payload: Json) -> Iterator[Trigger]:
+    if actor.app is hub.actions_app or not repo.has_apps:  # what a workflow's token does starts nothing [docs]
+        return
+    if event == "push" and (commit := repo.objects.find_commit(payload["after"])):
+        ref = payload["ref"]
+        if not SKIP.search(commit.message):
+            head = NewHead(repo, repo, ref.split("/", 2)[2], commit.sha, event, actor.account)
+            yield Trigger(head, payload, commit.sha, ref, ref, _pushed_paths(repo, ref, payload["before"], commit.sha))
+    elif event == "pull_request" and isinstance(pull := repo.issues[payload["number"]], Pull):
+        yield from _of_pull(hub, actor, repo, pull, payload)
+
+
+def _of_pull(hub: Hub, actor: Actor, repo: Repo, pull: Pull, payload: Json) -> Iterator[Trigger]:
+    head = NewHead(repo, pull.head_repo, pull.head_ref, pull.head_sha, "pull_request", actor.account)
+    base, default = f"refs/heads/{pull.base_ref}", repo.settings.default_branch
+    changed = tuple(change.path for change in repo.objects.changes(pull.base_sha, pull.head_sha))
+    pulls.refresh_trial(hub, repo, pull)
+    merge = pull.merge_sha or (pull.trial and pull.trial.sha)  # a conflict starts nothing [docs]
+    if merge and not SKIP.search(repo.objects.commit(pull.head_sha).message):
+        yield Trigger(head, payload, merge, base if pull.merged_by else f"refs/pull/{pull.number}/merge", base, changed)
+    if tip := repo.tip(default):
+        yield Trigger(replace(head, event="pull_request_target"), payload, tip, f"refs/heads/{default}", base, changed)
+
+
+def _pushed_paths(repo: Repo, ref: str, before: str, after: str) -> tuple[str, ...]:
+    """A new branch is compared with the parent of the deepest commit that no other branch has [docs]."""
+    old = repo.objects.find_commit(before)
+    base = old.sha if old else after
+    others = [tip for name, tip in repo.branches().items() if f"refs/heads/{name}" != ref]
+    while not old and base != EMPTY_TREE and not any(repo.objects.contains(tip, base) for tip in others):
+        base = next(iter(repo.objects.commit(base).parents), EMPTY_TREE)
+    return tuple(change.path for change in repo.objects.diff(base, after))
+
+
+def starts(on: Json, event: str, action: str | None, target: str, changed: tuple[str, ...]) -> bool:
+    if event not in on:
+        return False
+    filters = mapping(on[event], f"`on.{event}`")
+    if event != "push" and action not in listed(filters.get("types", _DEFAULT_TYPES)):
+        return False
+    _, space, name = target.split("/", 2)
+    kind, other = ("tags", "branches") if space == "tags" else ("branches", "tags")
+    if _has(filters, other) and not _has(filters, kind):
+        return False
+    if not _passes(filters, kind, name):
+        return False
+    return kind == "tags" or not _has(filters, "paths") or any(_passes(filters, "paths", path) for path in changed)
+
+
+def _has(filters: Json, kind: str) -> bool:
+    return kind in filters or f"{kind}-ignore" in filters
+
+
+def _passes(filters: Json, kind: str, name: str) -> bool:
+    if kind in filters and f"{kind}-ignore" in filters:
+        raise InvalidWorkflow(f"An event cannot have both `{kind}` and `{kind}-ignore`.")
+    return _matches(filters[kind], name) if kind in filters else not _matches(filters.get(f"{kind}-ignore"), name)
+
+
+def _matches(patterns: Any, name: str) -> bool:
+    """The last pattern that matches decides [docs]."""
+    for pattern in map(text, reversed(listed(patterns))):
+        parts = re.findall(r"\*\*/|\*\*|\[[^\]]+\]|\\.|.", pattern.removeprefix("!"))
+        source = "".join(_WILDCARDS.get(part) or (part if part[0] == "[" else re.escape(part[-1])) for part in parts)
+        try:
+            if re.fullmatch(source, name, re.DOTALL):
+                return not pattern.startswith("!")
+        except re.error as error:
+            raise InvalidWorkflow(f"{pattern!r} is no filter pattern.") from error
+    return False

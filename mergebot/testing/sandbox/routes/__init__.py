@@ -14,9 +14,8 @@ from mergebot.testing.sandbox.routes import (
     repos,
     sign_in,
     smart_http,
-    stacks,
 )
 
 # A name may hold slashes, so `commits/{ref}/status` in `checks` must be tried before `commits/{ref}` in `git_data`.
 _MODULES = (apps, repos, branches, issues, pulls, checks, actions, git_data, graph, extras, sign_in, smart_http)
-ROUTES = [route for module in (*_MODULES, stacks, registration) for route in module.routes]
+ROUTES = [route for module in (*_MODULES, registration) for route in module.routes]

@@ -1,6 +1,6 @@
 """Workflow runs, their jobs and their artifacts."""
 
-from mergebot.testing.sandbox import artifacts
+from mergebot.testing.sandbox import actions
 from mergebot.testing.sandbox.actions import Actions
 from mergebot.testing.sandbox.errors import ApiError, not_found
 from mergebot.testing.sandbox.model import Artifact, WorkflowRun
@@ -62,7 +62,7 @@ def rerun(call: Call) -> Reply:
 
 @routes.on("GET /runs/{id}/artifacts", "actions:read")
 def list_artifacts(call: Call) -> Reply:
-    found = [each for each in artifacts.of_run(call.hub, _run(call)) if call.query.get("name") in (None, each.name)]
+    found = [each for each in actions.artifacts_of(call.hub, _run(call)) if call.query.get("name") in (None, each.name)]
     return call.page(found, lambda artifact: shapes.artifact(call.hub, artifact), "artifacts")
 
 
@@ -76,7 +76,7 @@ def download_artifact(call: Call) -> Reply:
     artifact = _artifact(call)
     if call.hub.clock() >= artifact.expires_at:
         raise ApiError(410, "Artifact has expired")  # [spec]
-    return Reply(302, headers={"location": artifacts.link(call.hub, artifact)})
+    return Reply(302, headers={"location": actions.artifact_link(call.hub, artifact)})
 
 
 def _artifact(call: Call) -> Artifact:

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from mergebot.testing.sandbox import events, moves, protection, refs
+from mergebot.testing.sandbox import events, owners, protection, refs
 from mergebot.testing.sandbox.bare import ZERO
 from mergebot.testing.sandbox.errors import invalid
 from mergebot.testing.sandbox.model import Json
@@ -58,7 +58,7 @@ def rename_branch(call: Call) -> Reply:
         call.require_role("admin")
     if refusal := refs.refusal(call.actor, repo, refs.Update(f"refs/heads/{new}", ZERO, repo.branches()[old])):
         raise invalid("Branch", "new_name", message=refusal.reason)
-    moves.rename_branch(call.hub, call.actor, repo, old, new)
+    owners.rename_branch(call.hub, call.actor, repo, old, new)
     call.params["branch"] = new
     answer = get_branch(call)
     answer.status = 201

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from mergebot.testing.sandbox import artifacts
+from mergebot.testing.sandbox import actions
 from mergebot.testing.sandbox.errors import ApiError, SandboxError
 from mergebot.testing.sandbox.routing import Call, Reply, Routes, lookup, reply, text
 
@@ -31,7 +31,7 @@ def get_archive(call: Call) -> Reply:
     """Stands in for storage on another host, so a client that brings GitHub's token here is found out."""
     if call.caller is not None:
         raise ApiError(400, "A signed link takes no Authorization header.")  # [unconfirmed]
-    archive = artifacts.redeem(call.hub, call.id, call.number("until", 0), call.query.get("sig", ""))
+    archive = actions.redeem_link(call.hub, call.id, call.number("until", 0), call.query.get("sig", ""))
     return Reply(200, archive, {"content-type": "application/zip"})
 
 

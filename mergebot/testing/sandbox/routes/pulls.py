@@ -1,4 +1,4 @@
-"""Pull requests, their reviews, and the merge API."""
+"""Pull requests, their reviews, their stacks, and the merge API."""
 
 from mergebot.testing.sandbox import issues, merging, pulls
 from mergebot.testing.sandbox.errors import ApiError, invalid, not_found
@@ -8,13 +8,15 @@ from mergebot.testing.sandbox.routing import Call, Reply, Routes, lookup, reply
 from mergebot.testing.sandbox.settings import MERGE_METHODS
 from mergebot.testing.sandbox.shapes import issues as shapes
 from mergebot.testing.sandbox.shapes import repos
+from mergebot.testing.sandbox.shapes.accounts import identity, timestamp
+from mergebot.testing.sandbox.shapes.repos import api_url
 
-routes = Routes("/repos/{repo}/pulls")
+routes = Routes("/repos/{repo}")
 
 _REVIEW_STATES = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
 
 
-@routes.on("GET", "pull_requests:read")
+@routes.on("GET /pulls", "pull_requests:read")
 def list_pulls(call: Call) -> Reply:
     head = call.query.get("head", "")  # ignored unless it is `owner:branch` [unconfirmed]
     found = [
@@ -26,7 +28,7 @@ def list_pulls(call: Call) -> Reply:
     return call.page(listed(call, found), lambda pull: shapes.simple_pull(call.hub, call.repo, pull))
 
 
-@routes.on("POST", "pull_requests:write", role="read")
+@routes.on("POST /pulls", "pull_requests:write", role="read")
 def create_pull(call: Call) -> Reply:
     hub, actor, repo = call.hub, call.actor, call.repo
     owner, _, head = call.required("head", str).rpartition(":")
@@ -38,7 +40,7 @@ def create_pull(call: Call) -> Reply:
     return reply(shapes.pull(hub, repo, pull), 201)
 
 
-@routes.on("GET /{number}", "pull_requests|contents:read")
+@routes.on("GET /pulls/{number}", "pull_requests|contents:read")
 def get_pull(call: Call) -> Reply:
     """`mergeable` is null until it has been computed, which this request sets off [spec]."""
     answer = reply(shapes.pull(call.hub, call.repo, call.pull))
@@ -46,32 +48,32 @@ def get_pull(call: Call) -> Reply:
     return answer
 
 
-@routes.on("PATCH /{number}", "pull_requests:write", role="read")
+@routes.on("PATCH /pulls/{number}", "pull_requests:write", role="read")
 def edit_pull(call: Call) -> Reply:
     apply_edits(call, call.pull, call.optional("base", str))
     return reply(shapes.pull(call.hub, call.repo, call.pull))
 
 
-@routes.on("GET /{number}/commits", "pull_requests:read")
+@routes.on("GET /pulls/{number}/commits", "pull_requests:read")
 def list_commits(call: Call) -> Reply:
     commits = call.repo.objects.between(call.pull.base_sha, call.pull.head_sha)[:250]  # [spec]
     return call.page(commits, lambda commit: repos.commit(call.hub, call.repo, commit))
 
 
-@routes.on("GET /{number}/files", "pull_requests:read")
+@routes.on("GET /pulls/{number}/files", "pull_requests:read")
 def list_files(call: Call) -> Reply:
     changes = call.repo.objects.changes(call.pull.base_sha, call.pull.head_sha)[:3000]  # [spec]
     return call.page(changes, lambda change: repos.file_change(call.hub, call.repo, change, call.pull.head_sha))
 
 
-@routes.on("GET /{number}/merge", "pull_requests:read")
+@routes.on("GET /pulls/{number}/merge", "pull_requests:read")
 def check_merged(call: Call) -> Reply:
     if call.pull.merged_by is None:
         raise not_found()
     return Reply(204)
 
 
-@routes.on("PUT /{number}/merge", "contents:write")
+@routes.on("PUT /pulls/{number}/merge", "contents:write")
 def merge(call: Call) -> Reply:
     if call.pull.stack:  # [seen by Kodiak]
         raise ApiError(403, "This pull request is part of a stack and must be merged using the asynchronous merge API.")
@@ -79,13 +81,13 @@ def merge(call: Call) -> Reply:
     return reply({"sha": sha, "merged": True, "message": "Pull Request successfully merged"})
 
 
-@routes.on("GET /{number}/reviews", "pull_requests:read")
+@routes.on("GET /pulls/{number}/reviews", "pull_requests:read")
 def list_reviews(call: Call) -> Reply:
     visible = [each for each in call.pull.reviews if each.state != "PENDING" or each.author == call.actor.account]
     return call.page(visible, lambda review: shapes.review(call.hub, call.repo, call.pull, review))
 
 
-@routes.on("POST /{number}/reviews", "pull_requests:write", role="read")
+@routes.on("POST /pulls/{number}/reviews", "pull_requests:write", role="read")
 def create_review(call: Call) -> Reply:
     """Each of `comments` opens a thread. With no `event`, the review stays pending [spec]."""
     pull, body, comments = call.pull, call.optional("body", str) or "", call.optional("comments", list) or []
@@ -99,12 +101,12 @@ def create_review(call: Call) -> Reply:
     return reply(shapes.review(call.hub, call.repo, pull, review))
 
 
-@routes.on("GET /{number}/reviews/{id}", "pull_requests:read")
+@routes.on("GET /pulls/{number}/reviews/{id}", "pull_requests:read")
 def get_review(call: Call) -> Reply:
     return reply(shapes.review(call.hub, call.repo, call.pull, _review(call)))
 
 
-@routes.on("PUT /{number}/reviews/{id}/dismissals", "pull_requests:write")
+@routes.on("PUT /pulls/{number}/reviews/{id}/dismissals", "pull_requests:write")
 def dismiss_review(call: Call) -> Reply:
     review = _review(call)
     if review.state not in ("APPROVED", "CHANGES_REQUESTED"):
@@ -133,3 +135,30 @@ def _head_repo(call: Call, owner: str) -> Repo:
         if repo.objects is call.repo.objects and repo.owner.login.lower() == owner.lower():
             return repo
     raise invalid("PullRequest", "head")
+
+
+@routes.on("POST /stacks", "pull_requests:write")
+def create_stack(call: Call) -> Reply:
+    known = {str(pull.number): pull for pull in call.repo.pulls()}
+    members = [lookup(known, str(number)) for number in call.required("pull_requests", list)]
+    stack = merging.create_stack(call.hub, call.actor, call.repo, members)
+    listed = [shapes.simple_pull(call.hub, call.repo, pull) for pull in members]
+    names = {
+        **identity("PRS", stack.id),
+        "number": stack.id,
+        "url": f"{api_url(call.hub, call.repo)}/stacks/{stack.id}",
+    }
+    state = {"base": {"ref": stack.trunk}, "open": True, "created_at": timestamp(call.hub.clock())}
+    return reply({**names, **state, "pull_requests": listed}, 201)
+
+
+@routes.on("PUT /pulls/{number}/merge-async", "contents:write")
+def merge_later(call: Call) -> Reply:
+    bypass = bool(call.optional("bypass_rules", bool))
+    status, result = merging.merge_later(call.hub, call.actor, call.repo, call.pull, merge_request(call), bypass=bypass)
+    return reply(result, status)
+
+
+@routes.on("GET /pulls/{number}/merge-async/{uuid}", "contents:write")
+def get_later_merge(call: Call) -> Reply:
+    return reply(lookup(call.pull.later_merges, call.params["uuid"]))

@@ -2,7 +2,7 @@
 
 import re
 
-from mergebot.testing.sandbox import moves
+from mergebot.testing.sandbox import owners
 from mergebot.testing.sandbox.accounts import Account, at_least
 from mergebot.testing.sandbox.errors import ApiError, invalid, not_found
 from mergebot.testing.sandbox.model import Activity, Json, Repo
@@ -57,12 +57,12 @@ def edit_repository(call: Call) -> Reply:
     if repo.archived and archived is not False:
         raise ApiError(403, "Repository was archived so is read-only.")
     if name and name != repo.name:
-        moves.rename(call.hub, call.actor, repo, _free_name(call, repo.owner, name))
+        owners.rename(call.hub, call.actor, repo, _free_name(call, repo.owner, name))
     if settings.default_branch != repo.settings.default_branch:
-        moves.set_default_branch(call.hub, call.actor, repo, settings.default_branch)
+        owners.set_default_branch(call.hub, call.actor, repo, settings.default_branch)
     repo.settings = settings
     if archived is not None and archived != repo.archived:
-        moves.set_archived(call.hub, call.actor, repo, archived=archived)
+        owners.set_archived(call.hub, call.actor, repo, archived=archived)
     call.hub.record(call.actor, repo, "settings", **settings.model_dump())
     return reply(_full(call, repo))
 
@@ -73,14 +73,14 @@ def transfer_repository(call: Call) -> Reply:
     if owner is None or owner.type == "Bot":
         raise invalid("Repository", "new_owner")
     name = _free_name(call, owner, call.optional("new_name", str) or repo.name)
-    moves.transfer(call.hub, call.actor, repo, owner, name)
+    owners.transfer(call.hub, call.actor, repo, owner, name)
     call.hub.record(call.actor, repo, "transfer")
     return reply(_full(call, repo), 202)
 
 
 @routes.on("DELETE /repos/{repo}", "administration:write")
 def delete_repository(call: Call) -> Reply:
-    moves.delete(call.hub, call.actor, call.repo)
+    owners.delete(call.hub, call.actor, call.repo)
     call.hub.record(call.actor, call.repo, "repository_delete")
     return Reply(204)
 

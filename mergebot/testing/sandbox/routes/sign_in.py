@@ -4,10 +4,9 @@ import secrets
 from html import escape
 from urllib.parse import parse_qsl, urlencode
 
-from mergebot.testing.sandbox.accounts import Account, Actor
+from mergebot.testing.sandbox.accounts import CODE_SECONDS, TOKEN_SECONDS, Account, Actor, Grant
 from mergebot.testing.sandbox.errors import ApiError, not_found
 from mergebot.testing.sandbox.routing import Call, Reply, Routes, lookup, reply
-from mergebot.testing.sandbox.sign_in import CODE_SECONDS, TOKEN_SECONDS, Grant
 
 routes = Routes(surface="web")
 

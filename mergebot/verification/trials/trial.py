@@ -1,31 +1,134 @@
 """A trial: one new copy of the working tree, and the runs that are made in it."""
 
 import os
+import selectors
+import signal
+import subprocess
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO, Self
 
 from mergebot.git.clones import detached
 from mergebot.pipeline.console import say, some
 from mergebot.pipeline.errors import StepError
-from mergebot.pipeline.verifying import snapshots
-from mergebot.pipeline.verifying.copies import Copy, remove
-from mergebot.pipeline.verifying.creates import Exchange
-from mergebot.pipeline.verifying.processes import Ended, Process
-from mergebot.pipeline.verifying.proxy import Proxy
-from mergebot.pipeline.verifying.recording import Recording
-from mergebot.pipeline.verifying.snapshots import Snapshot
-from mergebot.pipeline.verifying.subject import Request, Subject
 from mergebot.verification.explain import RunHints
 from mergebot.verification.masking import Masker
 from mergebot.verification.model import MAX_ROWS, Output, Question, Run, Write
+from mergebot.verification.trials import snapshots
+from mergebot.verification.trials.copies import Copy, remove
+from mergebot.verification.trials.exchanges import Exchange
+from mergebot.verification.trials.proxy import Proxy, Recording
+from mergebot.verification.trials.snapshots import Snapshot
+from mergebot.verification.trials.subject import Request, Subject
 
+_GLANCE = 0.002
 # A zip file rounds its times to two seconds.
 APART_SECONDS = 2.05
-_OUTPUT_BYTES, _PROBE_BYTES = 2**16, 8 * 2**20
 _OF_THE_JOB = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
+
+
+@dataclass(frozen=True)
+class Ended:
+    status: int | None
+    """As a shell gives it. None if it was killed from here."""
+    timed_out: bool
+    seconds: float
+    output: str
+    errors: str
+    """Empty unless they were asked for apart."""
+    overflowed: bool
+
+
+class Process:
+    """Leaving the block kills all that is left of its group."""
+
+    def __init__(
+        self, argv: Sequence[str], folder: Path, environment: Mapping[str, str], *, apart: bool = False, limit: int
+    ) -> None:
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=folder,
+                env={**environment, "PWD": str(folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if apart else subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise StepError(f"cannot start {argv[0]}: {error.strerror}") from None
+        self._began, self._killed = time.monotonic(), False
+        self._tails = [_Tail(pipe, limit) for pipe in (self._process.stdout, self._process.stderr) if pipe]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        self._process.wait()
+        for tail in self._tails:
+            tail.finish()
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed = True
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def wait(self, timeout: float, kill_when: Callable[[float], bool] | None = None) -> Ended:
+        """`kill_when` is asked again and again, with the seconds that have passed."""
+        timed_out = struck = False
+        while self._process.poll() is None and not (timed_out or struck):
+            passed = time.monotonic() - self._began
+            timed_out, struck = passed > timeout, bool(kill_when and kill_when(passed))
+            if not struck:
+                time.sleep(_GLANCE if kill_when else min(_GLANCE + passed / 20, 0.1))
+        seconds = time.monotonic() - self._began
+        self.__exit__()
+        code = self._process.returncode
+        status = None if (timed_out or struck) and code == -signal.SIGKILL else 128 - code if code < 0 else code
+        output, errors, *_ = [*(tail.text() for tail in self._tails), ""]
+        return Ended(status, timed_out and status is None, seconds, output, errors, self._tails[0].overflowed)
+
+
+class _Tail:
+    """Drains a pipe, and keeps its end."""
+
+    def __init__(self, pipe: IO[bytes], limit: int) -> None:
+        self._pipe, self._limit, self._kept = pipe, limit, bytearray()
+        self.overflowed, self._deadline = False, float("inf")
+        self._thread = threading.Thread(target=self._drain, daemon=True)
+        self._thread.start()
+
+    def _drain(self) -> None:
+        with self._pipe, selectors.DefaultSelector() as selector:
+            selector.register(self._pipe, selectors.EVENT_READ)
+            while time.monotonic() < self._deadline:
+                if not selector.select(0.05):
+                    continue
+                if not (chunk := os.read(self._pipe.fileno(), 2**16)):
+                    return
+                self._kept += chunk
+                if len(self._kept) > self._limit:
+                    self.overflowed = True
+                    del self._kept[: -self._limit]
+
+    def finish(self) -> None:
+        """A daemon that left the group may hold the pipe open for ever."""
+        self._deadline = min(self._deadline, time.monotonic() + 1)
+        self._thread.join()
+
+    def text(self) -> str:
+        text = self._kept.decode(errors="backslashreplace")
+        # The cut may have left half of a secret, which the masker would not know.
+        return text.partition("\n")[2] if self.overflowed else text
+
+
+_OUTPUT_BYTES, _PROBE_BYTES = 2**16, 8 * 2**20
 
 
 class CouldNotTell(StepError):

@@ -8,11 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mergebot.pipeline.verifying.copies import copy_file
-from mergebot.pipeline.verifying.repositories import git, refs
-from mergebot.pipeline.verifying.subject import Subject
 from mergebot.pipeline.worktree import outputs
 from mergebot.pipeline.worktree.selection import Selection
+from mergebot.verification.trials.copies import copy_file, git, refs
+from mergebot.verification.trials.subject import Subject
 
 CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _ELSEWHERE = "(outside the tree)"

@@ -14,7 +14,7 @@ from mergebot.config import StepConfig
 from mergebot.footprint.globs import escape
 from mergebot.pipeline.running.session import present_digest
 from mergebot.pipeline.steps import Step, StepError, find_root, idempotency_key, image_tag, load_step
-from mergebot.pipeline.verifying.repositories import git
+from mergebot.verification.trials.copies import git
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,81 @@ import httpx
 
 from mergebot.loopback import is_loopback
 from mergebot.pipeline.errors import StepError
-from mergebot.pipeline.verifying import fingerprints
-from mergebot.pipeline.verifying.creates import reads
-from mergebot.pipeline.verifying.recording import Recording
+from mergebot.verification.trials import exchanges
+from mergebot.verification.trials.exchanges import Exchange, reads
 
+_PATIENCE = 30
 _CHUNK = 2**16
 _SAFE = {"GET", "HEAD", "OPTIONS", "PROPFIND", "REPORT"}
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-connection"}
 _SET_AGAIN = {"host", "expect", "content-length", "proxy-authorization"}
+
+
+class Recording:
+    def __init__(self, fault: str | None = None, at: int = 0) -> None:
+        """`fault` strikes the write that has `at` writes before it. Besides those of `--fault`, it may be "kill"."""
+        self._fault, self._at, self._admitted = fault, at, 0
+        self.exchanges: list[Exchange] = []
+        self.troubles: set[str] = set()
+        self.struck = False
+        self.kill_is_due = False
+        self._changed = threading.Condition()
+        self._flying, self._holding, self._released = 0, False, False
+
+    def admit(self) -> str | None:
+        """The fault that it is to suffer."""
+        with self._changed:
+            self._admitted += 1
+            if self._fault is None or self._admitted != self._at + 1:
+                return None
+            self.struck, self._holding = True, self._fault == "late"
+            return self._fault
+
+    @contextmanager
+    def turn(self, fault: str | None) -> Iterator[None]:
+        """A late write lands just before the next one: after the step has looked for it, and found nothing."""
+        with self._changed:
+            if fault == "late":
+                self._changed.wait_for(lambda: self._released)
+            elif self._holding:
+                self._released = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._holding)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holding &= fault != "late"
+                self._changed.notify_all()
+
+    def add(self, exchange: Exchange) -> None:
+        if not reads(exchange):
+            self.exchanges.append(exchange)
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        with self._changed:
+            self._flying += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._flying -= 1
+                self._changed.notify_all()
+
+    def await_kill(self) -> None:
+        """The write is made, and the step dies before it hears so."""
+        with self._changed:
+            self.kill_is_due = True
+            self._changed.wait_for(lambda: self._released, _PATIENCE)
+
+    def settle(self, *, last: bool) -> None:
+        """Wait for the writes that are under way. A late one stays held until the trial's end."""
+        with self._changed:
+            self._released |= last or self.kill_is_due
+            self._changed.notify_all()
+            if not self._changed.wait_for(lambda: self._flying <= (self._holding and not self._released), _PATIENCE):
+                self.troubles.add(f"A write was still unanswered {_PATIENCE}s after the run; it may have landed since.")
 
 
 class Proxy:
@@ -105,9 +172,9 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_PATCH = do_DELETE = do_MKCOL = do_COPY = do_MOVE = do_PURGE = _relay  # noqa: N815
 
     def _write(self, body: IO[bytes], content: IO[bytes], recording: Recording) -> None:
-        where = fingerprints.endpoint(self.server.variable, urlsplit(str(self.server.base)).path, self.path)
+        where = exchanges.endpoint(self.server.variable, urlsplit(str(self.server.base)).path, self.path)
         opening = _opening(body)
-        asks = reads(fingerprints.exchange(where, self._request(body), opening, None, b"", None))
+        asks = reads(exchanges.exchange(where, self._request(body), opening, None, b"", None))
         fault = None if asks else recording.admit()
         if fault == "late":
             self.send_error(504, "Gateway Timeout")
@@ -115,7 +182,7 @@ class _Handler(BaseHTTPRequestHandler):
             for _ in range(2 if fault == "twice" else 1):
                 request = self._request(body)
                 answer = self._forward(request, content, recording)
-                recording.add(fingerprints.exchange(where, request, opening, answer, _opening(content), fault))
+                recording.add(exchanges.exchange(where, request, opening, answer, _opening(content), fault))
         if fault == "kill":
             recording.await_kill()
         if fault in (None, "twice"):
@@ -192,4 +259,4 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 def _opening(file: IO[bytes]) -> bytes:
     file.seek(0)
-    return file.read(fingerprints.MAX_PARSED)
+    return file.read(exchanges.MAX_PARSED)

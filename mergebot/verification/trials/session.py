@@ -9,16 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mergebot.pipeline.errors import StepError
-from mergebot.pipeline.verifying import questions
-from mergebot.pipeline.verifying.copies import remove
-from mergebot.pipeline.verifying.disturbances import disturbed
-from mergebot.pipeline.verifying.fingerprints import private_parts
-from mergebot.pipeline.verifying.proxy import proxying
-from mergebot.pipeline.verifying.questions import Answer
-from mergebot.pipeline.verifying.subject import Request, Subject, command_line, resolve
-from mergebot.pipeline.verifying.trial import Bench
 from mergebot.verification.masking import Masker
 from mergebot.verification.model import Question, Report
+from mergebot.verification.trials import questions
+from mergebot.verification.trials.copies import remove
+from mergebot.verification.trials.exchanges import private_parts
+from mergebot.verification.trials.proxy import proxying
+from mergebot.verification.trials.questions import Answer, disturbed
+from mergebot.verification.trials.subject import Request, Subject, command_line, resolve
+from mergebot.verification.trials.trial import Bench
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
