@@ -88,9 +88,8 @@ class _Jobs:
             self._off.add(job.id)
             self._later.add(job.id)
         elif condition is not None and role is Role.TEST and _only_on_request(job, role, events):
-            why = f"only some pull requests run it. If it is a test, add `|| {IS_BUILD}` to its `if:`"
-            yield Absence(workflow.path, job.id, workflow.note(job.node["if"].line, why), is_gap=True)
-            self._off.add(job.id)
+            why = f"only some pull requests run it, with secrets. If it is a test, make its `if:` true for `{IS_BUILD}`"
+            yield from self._keep_off(job, why, is_gap=True)
         elif condition is not None and role in roles.REASONS and _only_on_request(job, role, events):
             self._off.add(job.id)
             yield from keep_off(workflow, job.node)
@@ -163,9 +162,14 @@ class _Jobs:
 
 
 def _only_on_request(job: WorkflowJob, role: Role, events: Events) -> bool:
-    """What only a label or the like starts is wanted on every build only if it is a test."""
+    """What only a label or the like starts is wanted on every build only if it is a test, or can do no harm."""
     usual = events.merge_group or any(holds(job.condition, event) is not False for event in (BUILD, pull_request()))
-    return not usual and not (role is Role.TEST and roles.looks_like_a_test(job))
+    return not usual and not (role is Role.TEST and (roles.looks_like_a_test(job) or _is_harmless(job)))
+
+
+def _is_harmless(job: WorkflowJob) -> bool:
+    grants = (one.text for one in job.node["permissions"].scalars())
+    return not (job.calls or roles.has_secrets(job.node) or any("write" in one for one in grants))
 
 
 def _refuses_skips(summary: WorkflowJob) -> bool:

@@ -114,7 +114,7 @@ class _Mapper:
         """A workflow's whole run also covers the jobs that are added to it later, so only narrowing lists checks."""
         file, stem = self.workflow.file, self.workflow.stem
         doubtful = any(check.doubt or self._takes_in_a_skip(check) for check in live)
-        has_gaps = any(map(self._is_gap, self.checks))
+        has_gaps = any(self._is_gap(check) and check.on_builds is not False for check in self.checks)
         if (doubtful or not has_gaps) and (filtered := self._by_filter()):
             return [filtered]
         narrows = self.packages.directories and any(check.package or affected_tool(check.job) for check in live)

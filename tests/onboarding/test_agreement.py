@@ -95,7 +95,8 @@ def test_a_step_for_one_leg_is_not_missed_in_another_leg_of_the_same_name():
 
 
 @pytest.mark.parametrize(
-    "condition", [f"needs.ask.outputs.src || {LABEL}", "needs.ask.outputs.full == 'true'", "needs.ask.outputs.said"]
+    "condition",
+    [LABEL, f"needs.ask.outputs.src || {LABEL}", "needs.ask.outputs.full == 'true'", "needs.ask.outputs.said"],
 )
 def test_a_test_that_a_label_can_start_runs_on_every_build(condition):
     text, gaps = init(f"""{START}
@@ -105,7 +106,7 @@ def test_a_test_that_a_label_can_start_runs_on_every_build(condition):
   e2e:
     needs: ask
     if: {condition}
-    steps: [run: make e2e]
+    steps: [run: cargo miri run]
 """)
 
     assert (holds(yaml.safe_load(text)["jobs"]["e2e"]["if"], BUILD), gaps) == (True, [])
@@ -115,6 +116,7 @@ def test_a_job_that_may_deploy_or_test_is_named_until_someone_decides():
     text, gaps = init(START + "  staging:\n    environment: staging\n    steps: [run: ./go.sh]\n")
 
     assert gaps == ["staging"]
+    assert "workflow: ci.yml" in propose(Project({CI: text}, Scripts(), "main", [], {}, {}, [])).config
     assert init(text) == (text, gaps)
     assert init(text.replace(" && 'may be a test'", ""))[1] == []
 

@@ -211,7 +211,8 @@ def test_what_cannot_be_patched_is_no_job_and_is_named(job, is_guarded):
     outcome = with_jobs(f"more: {job}")
 
     assert outcome.gaps == {"more": 6}
-    assert [name for name, settings in outcome.jobs.items() if "only" not in settings] == ["test"]
+    whole_run = "environment" in job  # builds skip all of that job, so their runs hold only the others
+    assert [name for name, one in outcome.jobs.items() if "only" not in one] == ["ci" if whole_run else "test"]
     assert (f"!{IS_BUILD}" in outcome.text) == is_guarded
 
 
