@@ -169,3 +169,17 @@ def test_a_summary_check_proves_nothing_without_a_job_that_the_pull_request_ran(
 
     assert change.merged == lands
     assert lands or "Job `e2e` ran on the pull request" in change.comments[0]
+
+
+def test_a_required_test_that_builds_do_not_start_stops_the_change(world):
+    world.push({".github/workflows/new.yml": "on: pull_request\njobs: {e2e: {runs-on: x, steps: [run: make e2e]}}"})
+    world.configure("jobs: {unit: {}}")
+    world.protect(checks=["e2e"])
+    change = queue(world, "e2e")
+
+    report(world, change, unit="success")
+    assert not change.merged
+    world.wait(hours=1)
+    world.sweep()
+
+    assert "Check `e2e` never started" in change.comments[0]
