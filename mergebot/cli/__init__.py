@@ -5,39 +5,22 @@ from importlib import import_module
 import click
 
 # A command's module imports what is slow to load (githubkit, FastAPI, SQLModel) inside the command's body.
-_COMMANDS = {
-    "audit": "audit",
-    "backup": "backup",
-    "chaos": "chaos",
-    "config": "config",
-    "demo": "demo",
-    "dequeue": "control",
-    "digest": "footprint",
-    "doctor": "doctor",
-    "evidence": "operate",
-    "explain": "control",
-    "flaky": "flaky",
-    "footprint": "footprint",
-    "init": "init",
-    "pause": "control",
-    "pins": "pins",
-    "plan": "plan",
-    "prioritise": "control",
-    "replay": "replay",
-    "reports": "reports",
-    "resolve": "operate",
-    "restore": "backup",
-    "resume": "control",
-    "retry": "control",
-    "run": "run",
-    "sandbox": "sandbox",
-    "serve": "serve",
-    "status": "control",
-    "transcript": "transcript",
-    "uncertain": "operate",
-    "verify": "verify",
-    "worker": "worker",
+_MODULES = {
+    "audit": ["audit"],
+    "config": ["config"],
+    "control": ["dequeue", "explain", "pause", "prioritise", "resume", "retry", "status"],
+    "database": ["backup", "evidence", "flaky", "reports", "resolve", "restore", "transcript", "uncertain"],
+    "doctor": ["doctor"],
+    "footprint": ["digest", "footprint"],
+    "init": ["init"],
+    "pins": ["pins"],
+    "plan": ["plan"],
+    "replay": ["replay"],
+    "serve": ["serve", "worker"],
+    "steps": ["run", "verify"],
+    "testing": ["chaos", "demo", "sandbox"],
 }
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _LazyGroup(click.Group):

@@ -1,13 +1,29 @@
-"""The bot's database, for the commands that run beside it."""
+"""The commands that run beside the bot, on its database: its records, an operator's corrections, and backups."""
 
-from collections.abc import Iterator
+import getpass
+import json
+import sys
+import time
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from mergebot.cli.errors import BadInput, reported
+from mergebot.planning.text import code, counted, date_and_time, escaped, one_line, printable, timestamp
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
+
+    from mergebot.store.flakes import Flaky
+    from mergebot.store.transcript import Line, Repetition
+
+_ALARMING = frozenset({"uncertain", "duplicate"})
+_MOST_SHOWN = 3  # of a test's history, outside JSON
 
 
 @contextmanager
@@ -23,3 +39,232 @@ def database() -> Iterator["Engine"]:
                 f"there is no database in {settings.data_dir}: set MERGEBOT_DATA_DIR as for `mergebot serve`"
             )
         yield open_database(settings.database)
+
+
+@click.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.argument("number", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.option("--base", help="Only this base branch's queue.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def transcript(repository: str, number: int | None, base: str | None, as_json: bool) -> None:
+    """Print what the bot decided and did, and why. Exits with 1 if an effect was repeated."""
+    from mergebot.store.transcript import history, repetitions
+
+    with database() as store:
+        lines = history(store, repository, base=base, number=number)
+    repeated = repetitions(lines, is_harmless=_is_harmless)
+    if as_json:
+        click.echo(json.dumps({"lines": [*map(asdict, lines)], "repetitions": [*map(asdict, repeated)]}, indent=2))
+    else:
+        _print_history(lines)
+        _print_verdict(lines, repeated)
+    sys.exit(1 if repeated else 0)
+
+
+def _is_harmless(kind: str) -> bool:
+    from mergebot.engine.effects.protocol import Effect, Repeat  # slow to import, and a sound history never asks
+
+    return kind in Effect.kinds and Effect.kinds[kind].repeat is Repeat.SOON
+
+
+def _print_history(lines: Sequence["Line"]) -> None:
+    for line in lines:
+        subject = f"{line.base} #{line.number}" if line.number else line.base
+        alarming = line.kind in _ALARMING
+        kind = f"! {line.kind.upper()}" if alarming else line.kind
+        text = f"{timestamp(line.at)} {subject} {kind:<9} {line.text.strip()}" + (f" [{line.key}]" if line.key else "")
+        click.secho(escaped(text), fg="yellow" if alarming else None, bold=alarming or None)
+
+
+def _print_verdict(lines: Sequence["Line"], repeated: Sequence["Repetition"]) -> None:
+    if not lines:
+        click.echo("Nothing is on record.")
+        return
+    click.echo()
+    for one in repeated:
+        click.secho(escaped(f"{timestamp(one.at)} REPEATED {one.key}: {one.problem}"), fg="red", bold=True)
+    effects = counted(len({line.key for line in lines if line.kind == "sent"}), "effect")
+    click.echo(f"{effects} sent, {len({one.key for one in repeated}) or 'none'} repeated.")
+
+
+@click.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--days", type=click.IntRange(1, 90), default=30, show_default=True, help="How far back to look.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def flaky(repository: str, days: int, as_json: bool) -> None:
+    """Rank flaky jobs and tests by the CI minutes that they have cost."""
+    from mergebot.planning.model import DAY
+    from mergebot.store.flakes import ranking
+
+    with database() as store:
+        ranked = ranking(store, repository, time.time() - days * DAY)
+    kinds = {"jobs": [one for one in ranked if not one.test], "tests": [one for one in ranked if one.test]}
+    if as_json:
+        click.echo(json.dumps({kind: [*map(_flaky_as_json, found)] for kind, found in kinds.items()}, indent=2))
+    elif not ranked:
+        click.echo(f"Nothing has flaked in the last {counted(days, 'day')}.")
+    else:
+        for kind, found in kinds.items():
+            _print_flaky(kind, found)
+
+
+def _print_flaky(kind: str, found: list["Flaky"]) -> None:
+    if found:
+        click.echo(f"minutes  flakes  {kind}")
+    for one in found:
+        name = f"{one.test} (in {one.job})" if one.test else one.job
+        click.echo(printable(f"{one.minutes:7.1f}  {len(one.history):6}  {name}"))
+        for flake in one.history[:_MOST_SHOWN] if one.test else ():
+            where = f"#{flake.number}" if flake.number else "the base"
+            click.echo(printable(f"{'':19}{date_and_time(flake.at)} {where} {flake.run}"))
+
+
+def _flaky_as_json(one: "Flaky") -> dict[str, object]:
+    history = [
+        {"at": row.at, "pull_request": row.number, "digest": row.digest, "seconds": row.seconds, "run": row.run}
+        for row in one.history
+    ]
+    named = {"job": one.job} | ({"test": one.test} if one.test else {})
+    return {**named, "flakes": len(history), "minutes": round(one.minutes, 2), "history": history}
+
+
+@click.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.argument("number", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.argument("report_id", metavar="[ID]", type=click.IntRange(1, 2**63 - 1), required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--html", is_flag=True, help="Print the report as one self-contained page.")
+def reports(repository: str, number: int | None, report_id: int | None, as_json: bool, html: bool) -> None:
+    """List the gate's verification reports, or print one of a pull request's."""
+    if html and (as_json or report_id is None):
+        raise BadInput("--html needs a pull request's number and a report's id, and does not go with --json")
+    if number is None or report_id is None:
+        _list_reports(repository, number, as_json)
+    else:
+        _print_report(repository, number, report_id, as_json, html)
+
+
+def _list_reports(repository: str, number: int | None, as_json: bool) -> None:
+    from mergebot.store import verifications
+
+    with database() as store:
+        found = verifications.reports(store, repository, number)
+    if as_json:
+        click.echo(json.dumps({"reports": [*map(asdict, found)]}, indent=2))
+        return
+    for one in found:
+        subject = "workflows" if one.step is None else f"step {code(one.step)}"
+        click.echo(f"{one.id:>5}  {date_and_time(one.at)}  #{one.number}  {one.head[:12]}  {one.state:<12}  {subject}")
+    if not found:
+        click.echo("There is no report.")
+
+
+def _print_report(repository: str, number: int, report_id: int, as_json: bool, html: bool) -> None:
+    from mergebot.store import verifications
+    from mergebot.verification.model import Report
+    from mergebot.verification.render import as_html, as_text
+
+    with database() as store:
+        kept, stored = verifications.report(store, repository, number, report_id)
+    if not stored:
+        raise BadInput(f"that verification left no report. {kept.reason}")
+    report = Report.parse(stored)
+    click.echo(report.as_json() if as_json else as_html(report) if html else as_text(report))
+
+
+@click.group()
+def evidence() -> None:
+    """List or drop what CI has proven."""
+
+
+@evidence.command("list")
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--job", help="Only this job's.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+def list_evidence(repository: str, job: str | None, limit: int) -> None:
+    """The newest evidence first."""
+    from mergebot.store import operations
+
+    with database() as store:
+        for row in operations.evidence(store, repository, job, limit):
+            click.echo(f"{timestamp(row.at)} {'passed' if row.passed else 'failed'} {row.digest} {row.job} {row.run}")
+
+
+@evidence.command()
+@click.argument("repository", metavar="OWNER/REPO")
+@click.option("--job", help="Only this job's.")
+@click.option("--digest", help="Only for digests that begin like this.")
+def drop(repository: str, job: str | None, digest: str | None) -> None:
+    """Disown evidence, so that its jobs run again before anything lands on it."""
+    from mergebot.store import operations
+
+    with database() as store:
+        dropped = operations.drop_evidence(store, repository, job, digest, by=getpass.getuser(), now=time.time())
+    click.echo(f"Dropped {counted(dropped, 'piece')} of evidence.")
+
+
+@click.command()
+def uncertain() -> None:
+    """List the writes to GitHub whose outcome is unknown."""
+    from mergebot.store.operations import unknown_effects
+
+    with database() as store:
+        effects = unknown_effects(store)
+    for effect in effects:
+        click.echo(f"{effect.key} {effect.kind}, last sent {timestamp(effect.sent_at)}: {one_line(effect.detail)}")
+    if not effects:
+        click.echo("Nothing is uncertain.")
+
+
+@click.command()
+@click.argument("key")
+@click.option("--done/--not-done", default=None, help="Whether GitHub shows that it happened.")
+@click.option("--result", default="", help="With --done: the commit that landed, or the id of what was created.")
+def resolve(key: str, done: bool | None, result: str) -> None:
+    """Say what became of an uncertain write. One that is not done may be sent again at once.
+
+    It needs the settings of `mergebot serve`, since it refuses what GitHub contradicts.
+    """
+    from mergebot.engine import Bot, resolution
+    from mergebot.git import GitError
+    from mergebot.github import GitHubError
+    from mergebot.settings import Settings
+
+    if done is None:
+        raise BadInput("say --done or --not-done")
+    with database() as store, reported(resolution.CannotResolve, GitHubError, GitError):
+        bot = Bot(Settings.from_environment(), store, holder=f"operator:{uuid.uuid4()}", clock=time.time)
+        resolution.resolve(bot, key, done=done, result=result, by=getpass.getuser())
+    click.echo(f"Resolved {key}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Copy the embedded database to a new FILE. Safe while the bot runs."""
+    from mergebot.settings import SettingsError, StoreSettings
+    from mergebot.store import StoreError, backups
+
+    with reported(SettingsError, StoreError):
+        backups.back_up(backups.embedded_file(StoreSettings.from_environment().database), file)
+    click.echo(f"Backed up to {file}")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(file: Path) -> None:
+    """Replace the embedded database with a backup. The bot must be stopped."""
+    from mergebot.engine.runtime import try_to_lock
+    from mergebot.settings import SettingsError, StoreSettings
+    from mergebot.store import StoreError, backups
+
+    with reported(SettingsError, StoreError):
+        settings = StoreSettings.from_environment()
+        database = backups.embedded_file(settings.database)
+        lock = try_to_lock(settings.data_dir)
+        if lock is None:
+            raise BadInput(f"a mergebot is using {settings.data_dir}. Stop the bot first.")
+        with lock:
+            kept = backups.restore(file, database)
+    click.echo(f"Restored {file}." + (f" What it replaced is in {kept}" if kept else ""))
+    click.echo("The bot will not know of what it did after that backup: a comment or a build may be repeated.")

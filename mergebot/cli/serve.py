@@ -1,15 +1,17 @@
-"""`mergebot serve`"""
+"""The long-running commands: `mergebot serve` and `mergebot worker`."""
 
 import gc
 import logging
+import signal
 import socket
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
-from mergebot.cli import service
 from mergebot.cli.errors import BadInput, reported
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def serve(host: str, port: int) -> None:
     from mergebot.settings import Settings, SettingsError, SiteSettings
     from mergebot.store import StoreError
 
-    service.begin()
+    _begin()
     with reported(SettingsError, StoreError), ExitStack() as running:
         site = SiteSettings.from_environment()
         settings = None if site.needs_setup else Settings.from_environment()
@@ -95,3 +97,53 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise BadInput(f"cannot listen on {host} port {port}: {error.strerror}") from None
+
+
+@click.command()
+def worker() -> None:
+    """Run queues beside other workers. Needs MERGEBOT_DATABASE_URL (PostgreSQL) and MERGEBOT_REDIS_URL."""
+    from mergebot.engine.distributed import WakeUps
+    from mergebot.engine.runtime import Runtime, open_bot
+    from mergebot.settings import Settings, SettingsError
+    from mergebot.store import StoreError
+
+    _begin()
+    with reported(SettingsError, StoreError):
+        settings = Settings.from_environment()
+        if settings.redis_url is None:
+            raise BadInput("a worker needs MERGEBOT_REDIS_URL. Without Redis, `mergebot serve` runs the queues itself.")
+        with open_bot(settings) as bot:
+            runtime = Runtime(bot)
+            WakeUps(settings.redis_url.get_secret_value()).listen(runtime.wake)
+            with runtime.running():
+                log.info("working as %s", bot.holder)
+                while True:
+                    time.sleep(1)  # a signal that another thread took is handled only when this one runs
+
+
+def _begin() -> None:
+    """Log to standard error, and have SIGTERM unwind the stack, so that passes that have begun are finished."""
+    from mergebot.settings import LogSettings, SettingsError
+
+    with reported(SettingsError):
+        as_json = LogSettings.from_environment().log_format == "json"
+    handler = logging.StreamHandler()
+    handler.setFormatter(_json_lines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
+    logging.getLogger("mergebot").setLevel(logging.INFO)
+    # A line for each webhook is for machines to search. It would drown what people read.
+    logging.getLogger("mergebot.deliveries").setLevel(logging.INFO if as_json else logging.WARNING)
+    signal.signal(signal.SIGTERM, _leave)
+
+
+def _json_lines() -> logging.Formatter:
+    from pythonjsonlogger.json import JsonFormatter
+
+    names = {"levelname": "level", "name": "logger"}
+    return JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp="time")
+
+
+def _leave(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would cut the first one's work short
+    sys.exit(0)

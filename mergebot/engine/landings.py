@@ -14,7 +14,7 @@ from mergebot.engine.entries import Entries
 from mergebot.engine.landing_attempts import attempts
 from mergebot.engine.reports import show
 from mergebot.git import Tips
-from mergebot.git.authorship import written
+from mergebot.git.repository import written
 from mergebot.planning import landing, status
 from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.commit_messages import History, Message, draft, for_one_push

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from mergebot.planning.commit_messages import Person, Written
 from mergebot.planning.model import Conflict
 
 _TIMEOUT = 30 * 60.0  # a first fetch may be large; a stalled transfer is cut off much sooner
@@ -285,3 +286,20 @@ def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
             raise GitError(f"object {oid} is missing")
         position = start + int(size[0]) + 1
         yield oid, verified(oid, kind, output[start : position - 1])
+
+
+def written(git: Git, head: str, *since: str) -> Iterator[Written]:
+    """Oldest first, one at a time. Whoever only merged the base in wrote none of it, so merges are left out."""
+    for sha in git.walk(head, since, "--topo-order", "--no-merges"):
+        front, _, message = git.read_object(sha).partition(b"\n\n")
+        headers = dict(line.partition(b" ")[::2] for line in reversed(front.split(b"\n")))
+        encoding = headers.get(b"encoding", b"utf-8").decode(errors="replace")
+        name, _, rest = _decoded(headers.get(b"author", b""), encoding).partition("<")
+        yield Written(Person(name.strip(), rest.partition(">")[0]), _decoded(message, encoding))
+
+
+def _decoded(text: bytes, encoding: str) -> str:
+    try:
+        return text.decode(encoding, errors="replace")
+    except (LookupError, ValueError):
+        return text.decode(errors="replace")

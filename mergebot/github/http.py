@@ -1,10 +1,13 @@
 """Requests: conditional reads, paging, rate limits, and no retry that could repeat a write."""
 
 import json
+import logging
 import re
 import ssl
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from functools import cache
 from itertools import islice
@@ -15,7 +18,6 @@ from githubkit import GitHub
 from githubkit.auth import BaseAuthStrategy
 from githubkit.exception import RequestError, RequestFailed
 
-from mergebot.github import signed
 from mergebot.github.answers import Memory, Page
 from mergebot.github.errors import NotSent, RateLimited, Refused, TooMany, Unavailable
 from mergebot.planning import limits
@@ -29,6 +31,7 @@ _TOO_QUICKLY = re.compile(r'was submitted too quickly"|"code":\s*"abuse"')
 _FIRST_WAIT, _LONGEST_WAIT = 60.0, 16 * 60.0
 
 Params = Mapping[str, str | int]
+_MOST_SECONDS = 60.0  # in all: a trickle of bytes would never meet the timeout of a single read
 
 
 @cache
@@ -119,8 +122,8 @@ class Http:
 
     def download(self, path: str, most_bytes: int) -> bytes | None:
         """What the API redirects to, or None if that is gone or too large. Nothing of it is remembered."""
-        with signed.unlogged():
-            return signed.fetch(self._signed_link(path), most_bytes, _certificates(), _TIMEOUT)
+        with _unlogged():
+            return _fetch(self._signed_link(path), most_bytes)
 
     def _signed_link(self, path: str) -> httpx.URL:
         api, url = self._github.config.base_url, path
@@ -265,3 +268,51 @@ def _message(response: httpx.Response) -> str:
         return str(response.json()["message"])
     except (ValueError, KeyError, TypeError):
         return response.reason_phrase
+
+
+# Downloads from a signed link. The link is itself a secret, and its host is not GitHub's API.
+
+
+_hushed = ContextVar("hushed", default=False)
+
+# httpx logs each URL, and httpcore each answer's headers.
+for _name in ("httpx", "httpcore.http11", "httpcore.http2"):
+    logging.getLogger(_name).addFilter(lambda _: not _hushed.get())
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """The HTTP libraries log nothing about this thread's requests."""
+    before = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(before)
+
+
+def _fetch(link: httpx.URL, most_bytes: int) -> bytes | None:
+    """The file, or None if it is gone or too large. No token is sent, and no error names the link."""
+    headers = {"User-Agent": "mergebot", "Accept-Encoding": "identity"}
+    try:
+        with httpx.stream("GET", link, headers=headers, verify=_certificates(), timeout=_TIMEOUT) as response:
+            if response.status_code in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
+                return None
+            if response.status_code != httpx.codes.OK:
+                raise Unavailable(f"download from {link.host}: {response.status_code}")
+            return _at_most(most_bytes, response)
+    except httpx.HTTPError as error:
+        raise Unavailable(f"download from {link.host}: {type(error).__name__}") from None
+
+
+def _at_most(most_bytes: int, response: httpx.Response) -> bytes | None:
+    declared = response.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > most_bytes:
+        return None
+    content, deadline = bytearray(), time.monotonic() + _MOST_SECONDS
+    for chunk in response.iter_raw():
+        content += chunk
+        if len(content) > most_bytes:
+            return None
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("too slow")
+    return bytes(content)

@@ -3,7 +3,7 @@
 import pytest
 
 from mergebot.github import RateLimited, Refused
-from mergebot.github.sign_in import WebFlow
+from mergebot.github.web_flows import WebFlow
 from mergebot.planning.status import Status
 from tests.github.test_artifacts import shop  # noqa: F401
 

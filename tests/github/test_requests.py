@@ -15,9 +15,8 @@ import pytest
 import mergebot.github
 from mergebot.github import App, GitHubError, Repo
 from mergebot.github.protection import Branch
-from mergebot.github.registration import convert_manifest
-from mergebot.github.sign_in import WebFlow
 from mergebot.github.users import Users
+from mergebot.github.web_flows import WebFlow, convert_manifest
 from mergebot.planning import status
 from mergebot.planning.commit_messages import Message
 from mergebot.planning.facts import Rules, WorkflowRun

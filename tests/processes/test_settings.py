@@ -3,7 +3,7 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from mergebot.cli import main, service
+from mergebot.cli import main, serve
 from mergebot.engine.distributed import WakeUps
 from tests.services import free_port
 
@@ -27,7 +27,7 @@ POSTGRES = f"postgresql://bot:hunter2@127.0.0.1:{free_port()}/bot"
     ids=["sqlite", "no redis", "slash", "amqp", "refused", "at sign", "mysql", "at sign and query", "driver", "memory"],
 )
 def test_a_wrong_url_is_explained_and_its_password_is_not_shown(shop, monkeypatch, command, database, redis, complaint):
-    monkeypatch.setattr(service, "begin", lambda: None)  # this process's signals and log are pytest's
+    monkeypatch.setattr(serve, "_begin", lambda: None)  # this process's signals and log are pytest's
     settings = shop.sandbox.env | {"MERGEBOT_DATABASE_URL": database, "MERGEBOT_REDIS_URL": redis}
 
     result = CliRunner().invoke(main, [command, "--port=0"] if command == "serve" else [command], env=settings)
@@ -38,7 +38,7 @@ def test_a_wrong_url_is_explained_and_its_password_is_not_shown(shop, monkeypatc
 
 
 def test_a_key_or_an_address_that_could_never_work_is_refused_at_the_start(shop, monkeypatch, tmp_path):
-    monkeypatch.setattr(service, "begin", lambda: None)
+    monkeypatch.setattr(serve, "_begin", lambda: None)
     key = tmp_path / "ssh.pem"
     key.write_bytes(Ed25519PrivateKey.generate().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from mergebot.cli import main, service
+from mergebot.cli import main, serve
 from mergebot.settings import Settings, SettingsError, SiteSettings, api_address, web_address
 from mergebot.testing.sandbox import Sandbox
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
@@ -134,7 +134,7 @@ def test_the_saved_app_is_used_where_no_variable_says_otherwise(new, monkeypatch
     ],
 )
 def test_half_an_app_or_a_wrong_setting_is_an_error_and_no_set_up(tmp_path, monkeypatch, variables, saved, complaint):
-    monkeypatch.setattr(service, "begin", lambda: None)
+    monkeypatch.setattr(serve, "_begin", lambda: None)
     if saved:
         (tmp_path / "github-app.json").write_text(saved)
 

@@ -12,8 +12,8 @@ from starlette.routing import Route
 
 from mergebot.engine import Bot
 from mergebot.github import GitHubError
-from mergebot.github.sign_in import WebFlow
 from mergebot.github.users import Access, BadToken
+from mergebot.github.web_flows import WebFlow
 from mergebot.store import sessions
 from mergebot.web.dashboard import actions, pages, sign_in
 from mergebot.web.dashboard.site import Problem, Site

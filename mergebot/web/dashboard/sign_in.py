@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from mergebot.github import Refused
-from mergebot.github.sign_in import WebFlow
+from mergebot.github.web_flows import WebFlow
 from mergebot.store import sessions
 from mergebot.web.dashboard.site import Problem, Site
 from mergebot.web.untrusted import is_secret

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from mergebot.engine import Bot
-from mergebot.github.sign_in import WebFlow
 from mergebot.github.users import Users
+from mergebot.github.web_flows import WebFlow
 from mergebot.web.dashboard.filters import templates
 
 

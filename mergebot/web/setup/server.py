@@ -17,7 +17,7 @@ from jinja2 import Environment, FileSystemLoader
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mergebot.github import GitHubError
-from mergebot.github.registration import NewApp, convert_manifest
+from mergebot.github.web_flows import NewApp, convert_manifest
 from mergebot.settings import SAVED_APP, SavedApp, SettingsError, SiteSettings, origin
 from mergebot.store import StoreError
 from mergebot.web.setup.manifest import Choices, manifest, needs, read_choices

@@ -1,16 +1,19 @@
-"""GitHub's web flow, which ends with a token that is limited to what both the person and the App may do."""
+"""GitHub's two flows through a browser: one signs a person in, and one creates the App from a manifest."""
 
 import base64
 import hashlib
 import re
+import time
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import httpx
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, SecretStr, ValidationError
 
 from mergebot.github import wire
-from mergebot.github.errors import Refused, Unavailable
+from mergebot.github.answers import Memory
+from mergebot.github.errors import GitHubError, Refused, Unavailable
+from mergebot.github.http import Http, client
 
 
 class Grant(BaseModel):
@@ -21,6 +24,8 @@ class Grant(BaseModel):
 
 @dataclass(frozen=True)
 class WebFlow:
+    """Signing in, which ends with a token that is limited to what both the person and the App may do."""
+
     github_url: str
     client_id: str
     client_secret: str = field(repr=False)
@@ -47,3 +52,24 @@ class WebFlow:
         if grant.access_token is None:  # errors come with 200 too
             raise Refused(response.status_code, grant.error if re.fullmatch(r"\w{1,60}", grant.error) else "no token")
         return grant.access_token.get_secret_value(), grant.expires_in
+
+
+class NewApp(BaseModel):
+    id: int
+    html_url: str
+    owner: str = wire.at("owner", "login")
+    pem: SecretStr
+    client_id: str
+    client_secret: SecretStr
+    webhook_secret: SecretStr | None = None
+
+
+def convert_manifest(api_url: str, code: str) -> NewApp:
+    """Trade GitHub's code for credentials. No error quotes the code or the answer: either would give the App away."""
+    quoted, http = quote(code, safe=""), Http(client(api_url), Memory(time.time), time.time)
+    try:
+        return NewApp.model_validate_json(http.send("POST", f"/app-manifests/{quoted}/conversions"))
+    except GitHubError as error:
+        raise GitHubError(str(error).replace(f"/{quoted}/", "/CODE/")) from None
+    except ValidationError:
+        raise GitHubError("its answer does not describe an App") from None

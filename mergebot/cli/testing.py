@@ -1,0 +1,232 @@
+"""`mergebot sandbox`, `mergebot demo` and `mergebot chaos`: the bot against a local GitHub."""
+
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from mergebot.testing.chaos.episode import Options
+    from mergebot.testing.chaos.judge import Ruling
+
+_DEFAULT_LAST = 10
+
+
+def _parse_jobs(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    jobs: dict[str, str] = {}
+    for value in values:
+        name, _, command = value.partition("=")
+        if not name.strip() or not command.strip():
+            raise click.BadParameter(f"{value!r} is not NAME=COMMAND.")
+        if name in jobs:
+            raise click.BadParameter(f"{name!r} is named twice.")
+        jobs[name] = command
+    return jobs
+
+
+def _parse_actions(
+    _context: click.Context, _option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, Path | None]:
+    actions: dict[str, Path | None] = {}
+    for value in values:
+        found = re.fullmatch(r"([\w.-]+/[\w.-]+)=(.*)", value)
+        if not found:
+            raise click.BadParameter(f"{value!r} is not OWNER/NAME=FOLDER.")
+        folder = actions[found[1]] = Path(found[2]).expanduser() if found[2] else None
+        if folder and not folder.is_dir():
+            raise click.BadParameter(f"{found[2]} is not a folder.")
+    return actions
+
+
+def _check_url(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not value.startswith(("http://", "https://")):
+        raise click.BadParameter(f"{value!r} is not an http:// or https:// URL.")
+    return value
+
+
+@click.command()
+@click.option(
+    "--dir",
+    "directory",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to keep the repositories and write sandbox.json.",
+)
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="Port on 127.0.0.1; any free one by default.")
+@click.option("--webhook", metavar="URL", callback=_check_url, help="Where to deliver the App's webhooks.")
+@click.option(
+    "--ci",
+    "jobs",
+    metavar="NAME=COMMAND",
+    multiple=True,
+    callback=_parse_jobs,
+    help="Run COMMAND on every pushed commit, as the check NAME. Repeatable.",
+)
+@click.option("--act", is_flag=True, help="Run the repository's own workflow files, with the `act` on PATH.")
+@click.option(
+    "--action",
+    "actions",
+    metavar="OWNER/NAME=FOLDER",
+    multiple=True,
+    callback=_parse_actions,
+    help="With --act, take this action from FOLDER. With no FOLDER, it does nothing. Repeatable.",
+)
+@click.option(
+    "--app",
+    type=click.Choice(["installed", "created", "absent"]),
+    default="installed",
+    show_default=True,
+    help="How far the App has got. With `absent`, `mergebot serve` begins with its set-up.",
+)
+def sandbox(
+    directory: Path,
+    port: int,
+    webhook: str | None,
+    jobs: dict[str, str],
+    act: bool,
+    actions: dict[str, Path | None],
+    app: str,
+) -> None:
+    """Run a local GitHub, with the App installed on an empty repository acme/shop."""
+    from mergebot.testing.sandbox import Sandbox, SandboxError
+
+    if act and jobs:
+        raise click.UsageError("Choose either --act or --ci.")
+    if actions and not act:
+        raise click.UsageError("--action needs --act.")
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    try:
+        with Sandbox(directory, port=port, webhook_url=webhook, app=app) as github:
+            if jobs:
+                github.start_ci(jobs)
+            if act:
+                github.start_act(actions)
+            click.echo(f"The sandbox is at {github.api_url}; its settings are in {github.publish()}")
+            # A signal that another thread receives does not end this wait, so it must end by itself.
+            while not stopping.wait(0.5):
+                pass
+    except SandboxError as error:
+        raise click.ClickException(str(error)) from error
+
+
+@click.command()
+@click.option(
+    "--repo",
+    "project",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Replay this git repository's history instead of the built-in story. It is only read.",
+)
+@click.option(
+    "--last",
+    metavar="N",
+    type=click.IntRange(1, 1000),
+    help=f"How many of its first-parent commits become pull requests; {_DEFAULT_LAST} by default.",
+)
+@click.option(
+    "--test", "command", metavar="CMD", help="Its CI: a shell command, run here in a checkout of each commit."
+)
+@click.option("--keep-open", is_flag=True, help="Keep the dashboard open afterwards, until Ctrl-C.")
+def demo(project: Path | None, last: int | None, command: str | None, keep_open: bool) -> None:
+    """Run the bot against a local GitHub, and check that it does as told."""
+    if project is None and (last is not None or command is not None):
+        raise click.UsageError("--last and --test need --repo.")
+    if project is not None and not (command and command.strip()):
+        raise click.UsageError("--repo needs --test, the command that tests the project.")
+
+    from mergebot.testing.demo import DemoFailed, UnusableProject, replay_history, tour_the_shop
+
+    # Being terminated must unwind like Ctrl-C does, or the bot would outlive the demo.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        if project and command:
+            replay_history(project, last or _DEFAULT_LAST, command, keep_open=keep_open)
+        else:
+            tour_the_shop(keep_open=keep_open)
+    except UnusableProject as error:
+        raise click.BadParameter(str(error), param_hint="--repo") from error
+    except DemoFailed as error:
+        raise click.ClickException(str(error)) from error
+
+
+@click.command()
+@click.option("--episodes", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="The first episode's. The others count up.")
+@click.option("--fault-rate", type=click.FloatRange(0, 0.5), default=0.1, show_default=True, help="For each write.")
+@click.option("--blind-retries", is_flag=True, help="Repeat lost writes blindly, to see that the judge notices.")
+@click.option("--processes", type=click.IntRange(1), default=os.cpu_count() or 1, help="[default: one for each core]")
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Append each ruling to this file, and do not play again the seeds that it holds.",
+)
+@click.option("--verbose", is_flag=True, help="Print the bot's log, playing one episode at a time.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def chaos(
+    episodes: int,
+    seed: int,
+    fault_rate: float,
+    blind_retries: bool,
+    processes: int,
+    record: Path | None,
+    verbose: bool,
+    as_json: bool,
+) -> None:
+    """Run the engine through seeded faults and crashes, and judge it by the sandbox's ledger (exit 1 if it fails)."""
+    from mergebot.testing.chaos.campaign import RecordError
+    from mergebot.testing.chaos.episode import Options
+
+    if verbose:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("mergebot").setLevel(logging.INFO)
+    rulings = []
+    seeds, options = range(seed, seed + episodes), Options(fault_rate, blind_retries)
+    played = _rulings(seeds, options, 1 if verbose else processes, record)
+    try:
+        with click.progressbar(played, episodes, file=sys.stderr, hidden=verbose or not sys.stderr.isatty()) as bar:
+            for ruling in bar:
+                rulings.append(ruling)
+                for violation in ruling.violations:
+                    click.echo(f"seed {ruling.seed}: {violation}", err=True)
+    except RecordError as error:
+        raise click.BadParameter(str(error), param_hint="'--record'") from error
+    _print_rulings(rulings, as_json=as_json)
+    raise SystemExit(1 if any(ruling.violations for ruling in rulings) else 0)
+
+
+def _rulings(seeds: range, options: "Options", processes: int, path: Path | None) -> Iterator["Ruling"]:
+    from mergebot.testing.chaos.campaign import Record, play_all
+
+    record = Record(path, options) if path else None
+    known = record.resume() if record else {}
+    yield from (known[seed] for seed in seeds if seed in known)
+    for ruling in play_all([seed for seed in seeds if seed not in known], options, processes):
+        if record:
+            record.append(ruling)
+        yield ruling
+
+
+def _print_rulings(rulings: list["Ruling"], *, as_json: bool) -> None:
+    from mergebot.testing.chaos.campaign import table
+
+    episodes, rows = len(rulings), table(rulings)
+    failed = sorted(ruling.seed for ruling in rulings if ruling.violations)
+    totals = {name: sum(getattr(ruling, name) for ruling in rulings) for name in ("writes", "faults", "crashes")}
+    if as_json:
+        click.echo(json.dumps({"episodes": episodes, **totals, "failed_seeds": failed, "table": rows}, indent=2))
+    else:
+        heading: dict[str, str | int] = {name: name for name in ("effect", "fault", "once", "reported", "wrong")}
+        for row in [heading, *rows]:
+            click.echo("{effect:19} {fault:25} {once:>7} {reported:>9} {wrong:>6}".format_map(row))
+        counts = ", ".join(f"{count} {name}" for name, count in totals.items())
+        click.echo(f"{episodes} episodes, {counts}: {len(failed)} failed")
