@@ -10,7 +10,7 @@ from pathlib import Path
 from mergebot.cli.checkout import checkout
 from mergebot.config import Config
 from mergebot.footprint import Surveyor
-from mergebot.footprint.locks import PARSERS
+from mergebot.footprint.ecosystems import PARSERS
 from mergebot.git import Git, GitError
 
 

@@ -4,9 +4,9 @@ The archive comes from the code under test, so nothing in it is trusted and ever
 be read is named in `problems`: while there are any, `failed` may be incomplete.
 """
 
-import codecs
 import hashlib
 import io
+import json
 import re
 import zipfile
 from collections import Counter
@@ -31,15 +31,6 @@ LONGEST_MESSAGE = 200
 
 _ROOTS = ("testsuites", "testsuite")
 _HEAD = 4096  # bytes in which a report too large to read would show its root
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (b"<\0", "utf-16-le"),
-    (b"\0<", "utf-16-be"),
-)
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w.-]{1,40})["']""")
 _FIRST_TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(?:[\w.-]+:)?([A-Za-z_][\w.-]*)", re.S)
 _ATTRIBUTE = re.compile(r"""=\s*["']""")
@@ -149,13 +140,12 @@ def _root_of(text: str) -> str | None:
 
 
 def _decode(content: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    if encoding is None and (declared := _DECLARED.match(content)):
+    encoding: str = json.detect_encoding(content)  # by a byte order mark, or by where the zero bytes are
+    declared = _DECLARED.match(content)  # if it is legible as ASCII, it is not UTF-16, whatever it says
+    if declared and not declared[1].lower().startswith((b"utf", b"punycode", b"idna")):
         encoding = declared[1].decode().lower()
-        if encoding.startswith(("utf", "punycode", "idna")):  # it was legible as ASCII, so it is not UTF-16
-            encoding = None
     try:
-        return content.decode(encoding or "utf-8", errors="replace")
+        return content.decode(encoding, errors="replace")
     except (LookupError, ValueError):
         raise _Unreadable(f"its encoding, {encoding}, is unknown") from None
 

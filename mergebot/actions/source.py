@@ -9,7 +9,8 @@ from typing import Any
 
 import yaml
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+from mergebot.config.parsing import Composer, refusal
+
 _BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _MOST_NODES = 500_000  # aliases can make a small file stand for an enormous one
 
@@ -61,54 +62,43 @@ _MISSING = Node()
 
 def parse(text: str) -> Node:
     """The first document in `text`. Raises `yaml.YAMLError`."""
-    return _Parser(text).document()
+    return next(_Composer(text).documents(text.removeprefix("\ufeff")), _MISSING)
 
 
-class _Parser:
+class _Composer(Composer[Node]):
     def __init__(self, text: str) -> None:
+        super().__init__()
         self._text = text
-        self._events = yaml.parse(text.removeprefix("\ufeff"), Loader=_LOADER)
         self._lines = [int(text.startswith("\ufeff")), *(match.end() for match in _BREAK.finditer(text)), len(text)]
-        self._anchors: dict[str, Node] = {}
 
-    def document(self) -> Node:
-        return next((self._node(event) for event in self._events if isinstance(event, yaml.NodeEvent)), _MISSING)
+    def alias(self, event: Any) -> Node:
+        if event.anchor not in self.anchors:
+            raise refusal(f"found undefined alias {event.anchor}", event)
+        return self._placed(self.anchors[event.anchor], event, self._offset(event.end_mark))
 
-    def _node(self, event: Any) -> Node:
-        mark = event.start_mark
-        start, end = self._offset(mark), self._offset(event.end_mark)
-        place = {"start": start, "line": mark.line + 1, "column": mark.column, "shared": bool(event.anchor)}
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise yaml.MarkedYAMLError(problem=f"found undefined alias {event.anchor}", problem_mark=mark)
-            return replace(self._anchors[event.anchor], end=end, **place)
-        if isinstance(event, yaml.ScalarEvent):
-            null = not event.style and event.value in ("null", "~")
-            node = Node("" if null else event.value, end=start + len(self._text[start:end].rstrip()), **place)
-        else:
-            node = self._collection(event, Node(**place))
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
+    def scalar(self, event: Any) -> Node:
+        start, end = self._offset(event.start_mark), self._offset(event.end_mark)
+        null = not event.style and event.value in ("null", "~")
+        return self._placed(Node("" if null else event.value), event, start + len(self._text[start:end].rstrip()))
 
-    def _collection(self, opening: Any, node: Node) -> Node:
-        children = []
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            children.append(self._node(event))
-        node = replace(
-            node,
-            end=self._offset(event.end_mark) if opening.flow_style else children[-1].end,
+    def collection(self, opening: Any, children: list[Node], closing: Any) -> Node:
+        node = Node(
             flow=bool(opening.flow_style),
-            shared=node.shared or any(child.shared for child in children),
+            shared=any(child.shared for child in children),
             size=1 + sum(child.size for child in children),
         )
         if node.size > _MOST_NODES:
-            raise yaml.MarkedYAMLError(problem="too many values", problem_mark=opening.start_mark)
+            raise refusal("too many values", opening)
+        node = self._placed(node, opening, self._offset(closing.end_mark) if node.flow else children[-1].end)
         if isinstance(opening, yaml.SequenceStartEvent):
             return replace(node, items=tuple(children))
         keys = children[::2]
         fields = {key.text: value for key, value in zip(keys, children[1::2], strict=True)}
         return replace(node, fields=fields, keys={key.text: key for key in keys})
+
+    def _placed(self, node: Node, event: Any, end: int) -> Node:
+        mark, shared = event.start_mark, node.shared or bool(event.anchor)
+        return replace(node, start=self._offset(mark), end=end, line=mark.line + 1, column=mark.column, shared=shared)
 
     def _offset(self, mark: Any) -> int:
         return int(self._lines[mark.line] + mark.column)

@@ -1,7 +1,7 @@
 """`.github/mergebot.yml`: its model, and a reader that says what is wrong with it.
 
-`document` turns bytes into text with line numbers, `model` and `values` give that text its meaning, and
-`coherence` compares keys with each other. `syntax` and `advice` find the likely fix for what they refuse.
+`document` turns bytes into text with line numbers, `model` and `values` give that text its meaning, and `reader`
+compares keys with each other. `problems` and `advice` find the likely fix for what they refuse.
 """
 
 from mergebot.config.model import Config, JobConfig, PackageConfig, StepConfig

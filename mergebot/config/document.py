@@ -1,24 +1,22 @@
 """From bytes to a tree of text that remembers its lines.
 
 YAML's own guesses at types are left out: to a person, `on`, `no` and `3.10` are names. The model says
-which values are numbers or switches. Reading events, not objects, lets every limit apply before the cost is paid.
+which values are numbers or switches.
 """
 
-import codecs
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import yaml
 
-from mergebot.config.problems import Key, Unreadable, quoted
-from mergebot.config.syntax import QUOTE_BRACES, QUOTE_STAR, explain_syntax
+from mergebot.config.parsing import Composer, decode
+from mergebot.config.problems import QUOTE_BRACES, QUOTE_STAR, Key, Unreadable, explain_syntax, quoted
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 50_000
 MAX_DEPTH = 16
 
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))
 _NOT_YAML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -30,6 +28,8 @@ class Node:
     line: int
     value: "str | list[Node] | dict[str, Node] | None" = None
     depth: int = 0
+    size: int = 1  # in values, with aliases written out
+    text: str | None = None  # a scalar as written, even if it means nothing
 
     def plain(self) -> object:
         if isinstance(self.value, dict):
@@ -60,7 +60,7 @@ class Node:
 def parse(content: bytes) -> Node:
     text = _decode(content)
     try:
-        return _Composer(yaml.parse(text, _LOADER)).document()
+        return _Composer().document(text)
     except yaml.MarkedYAMLError as error:
         raise explain_syntax(error, text) from None
     except (yaml.YAMLError, ValueError) as error:  # such as a tag whose %-escapes are not UTF-8
@@ -70,9 +70,8 @@ def parse(content: bytes) -> Node:
 def _decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise Unreadable(1, (), f"the file is larger than {MAX_BYTES // 2**20} MiB; `each` gives many jobs one entry")
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = re.sub(r"\r\n?", "\n", content.decode(encoding))
+        text = decode(content, "strict").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Unreadable(line, (), "this is not Unicode text; save the file as UTF-8") from None
@@ -83,84 +82,72 @@ def _decode(content: bytes) -> str:
     return text
 
 
-class _Composer:
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
-        self._events = events
-        self._anchors: dict[str, tuple[Node, int]] = {}  # with the number of values that each stands for
-        self._values = 0
+class _Composer(Composer[Node]):
+    _values = 0
 
-    def document(self) -> Node:
-        found = Node(1)
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent) and (node := self._node(event, ())).value is not None:
-                if found.value is not None:
-                    raise Unreadable(node.line, (), "a second document starts here; remove the `---` before it")
-                found = node
-        return found
+    def document(self, text: str) -> Node:
+        written = (node for node in self.documents(text) if node.value is not None)
+        first = next(written, Node(1))
+        if second := next(written, None):
+            raise Unreadable(second.line, (), "a second document starts here; remove the `---` before it")
+        return first
 
-    def _node(self, event: yaml.Event, key: Key) -> Node:
-        line, before = _line(event), self._values
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, key)
-        if (tag := getattr(event, "tag", None)) and tag not in _TAGS:
-            raise Unreadable(line, key, f"YAML reads {quoted(tag)} as a tag; put a glob that starts with ! in quotes")
-        if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, key)
-        else:
-            self._admit(line, key, values=1, depth=1)
-            node = self._mapping(line, key) if isinstance(event, yaml.MappingStartEvent) else self._list(line, key)
-        if anchor := getattr(event, "anchor", None):
-            self._anchors[anchor] = node, self._values - before
-        return node
+    def enter(self, opening: Any) -> None:
+        self._admit(opening, values=1, depth=1)
 
-    def _alias(self, event: yaml.AliasEvent, key: Key) -> Node:
-        if event.anchor not in self._anchors:
-            raise Unreadable(_line(event), key, f"no anchor {quoted(f'&{event.anchor}')} comes before; {QUOTE_STAR}")
-        node, values = self._anchors[event.anchor]
-        self._admit(_line(event), key, values, node.depth)
-        return node
+    def alias(self, event: Any) -> Node:
+        if event.anchor not in self.anchors:
+            raise self._problem(event, f"no anchor {quoted(f'&{event.anchor}')} comes before; {QUOTE_STAR}")
+        node = self.anchors[event.anchor]
+        self._admit(event, node.size, node.depth)
+        is_name = len(self._key()) < len(self.open)
+        return replace(node, line=_line(event)) if is_name else node
 
-    def _scalar(self, event: yaml.ScalarEvent, key: Key) -> Node:
-        self._admit(_line(event), key, values=1 + len(event.value) // 64, depth=0)
-        bare = not event.style and not event.tag
+    def scalar(self, event: Any) -> Node:
+        size, bare = 1 + len(event.value) // 64, not event.style and not event.tag
+        self._admit(event, size, depth=0)
         if bare and event.value.startswith(("\u2018", "\u201c", "\u201e")):
-            raise Unreadable(_line(event), key, f'{quoted(event.value)} is in curly quotes; use straight ones: "')
-        return Node(_line(event), None if bare and event.value in _NULLS else event.value)
+            raise self._problem(event, f'{quoted(event.value)} is in curly quotes; use straight ones: "')
+        return Node(_line(event), None if bare and event.value in _NULLS else event.value, 0, size, event.value)
 
-    def _list(self, line: int, key: Key) -> Node:
-        items = [self._node(event, (*key, index)) for index, event in enumerate(self._until_end())]
-        return Node(line, items, 1 + max((item.depth for item in items), default=0))
+    def collection(self, opening: Any, children: list[Node], closing: Any) -> Node:
+        value = children if isinstance(opening, yaml.SequenceStartEvent) else _entries(children, self._key())
+        depth = max((node.depth for node in (value.values() if isinstance(value, dict) else value)), default=0)
+        return Node(_line(opening), value, 1 + depth, 1 + sum(child.size for child in children))
 
-    def _mapping(self, line: int, key: Key) -> Node:
-        entries: dict[str, Node] = {}
-        for event in self._until_end():
-            name = self._name(event, key)
-            if name in entries:
-                raise Unreadable(_line(event), (*key, name), f"already set on line {entries[name].line}; keep one")
-            entries[name] = replace(self._node(next(self._events), (*key, name)), line=_line(event))
-        if "<<" in entries:
-            entries = _merged(entries.pop("<<"), key) | entries
-        return Node(line, entries, 1 + max((node.depth for node in entries.values()), default=0))
-
-    def _name(self, event: yaml.Event, key: Key) -> str:
-        node = self._node(event, key)
-        name = event.value if isinstance(event, yaml.ScalarEvent) else node.value
-        if not isinstance(name, str):
-            raise Unreadable(_line(event), key, f"a name must be text; {QUOTE_BRACES}")
-        return name.strip(" ")
-
-    def _until_end(self) -> Iterator[yaml.Event]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
-
-    def _admit(self, line: int, key: Key, values: int, depth: int) -> None:
+    def _admit(self, event: Any, values: int, depth: int) -> None:
+        if (tag := getattr(event, "tag", None)) and tag not in _TAGS:
+            raise self._problem(event, f"YAML reads {quoted(tag)} as a tag; put a glob that starts with ! in quotes")
         self._values += values
         if self._values > MAX_VALUES:
-            raise Unreadable(line, key, f"the file holds more than {MAX_VALUES:,} values, with its aliases written out")
-        if len(key) + depth > MAX_DEPTH:
-            raise Unreadable(
-                line, key[:3], f"this is nested more than {MAX_DEPTH} deep; check the brackets and indents"
-            )
+            raise self._problem(event, f"the file holds more than {MAX_VALUES:,} values, with its aliases written out")
+        if len(self.open) + depth > MAX_DEPTH:
+            message = f"this is nested more than {MAX_DEPTH} deep; check the brackets and indents"
+            raise Unreadable(_line(event), self._key()[:3], message)
+
+    def _key(self) -> Key:
+        """The way to what is being read."""
+        key: list[str | int] = []
+        for opening, children in self.open:
+            if isinstance(opening, yaml.SequenceStartEvent):
+                key.append(len(children))
+            elif len(children) % 2:
+                key.append((children[-1].text or "").strip(" "))
+        return tuple(key)
+
+    def _problem(self, event: Any, message: str) -> Unreadable:
+        return Unreadable(_line(event), self._key(), message)
+
+
+def _entries(children: list[Node], key: Key) -> dict[str, Node]:
+    entries: dict[str, Node] = {}
+    for written, value in zip(children[::2], children[1::2], strict=True):
+        if written.text is None:
+            raise Unreadable(written.line, key, f"a name must be text; {QUOTE_BRACES}")
+        if (name := written.text.strip(" ")) in entries:
+            raise Unreadable(written.line, (*key, name), f"already set on line {entries[name].line}; keep one")
+        entries[name] = replace(value, line=written.line)
+    return _merged(entries.pop("<<"), key) | entries if "<<" in entries else entries
 
 
 def _merged(sources: Node, key: Key) -> dict[str, Node]:

@@ -1,5 +1,7 @@
 """The keys of the config file. Their docstrings are the descriptions in the JSON Schema."""
 
+import hashlib
+import json
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -318,3 +320,9 @@ class Config(Section):
         if not isinstance(written, dict):
             return written
         return {key: value for key, value in written.items() if not key.startswith("x-")}
+
+
+def definition_digest(name: str, step: StepConfig) -> str:
+    """Of the name and keys alone. Defaults are left out, so that a release that adds a key changes no digest."""
+    definition = ["mergebot step 1", name, step.model_dump(mode="json", exclude_defaults=True)]
+    return f"sha256:{hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()}"

@@ -1,14 +1,14 @@
 """From the bytes of a config file to a `Config`, or to everything that is wrong with it."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 from pydantic import ValidationError
 
 from mergebot.config.advice import advise
-from mergebot.config.coherence import contradictions
 from mergebot.config.document import MAX_BYTES, parse
-from mergebot.config.model import Config
-from mergebot.config.problems import ConfigError, Key, Problem, Unreadable
+from mergebot.config.model import Config, JobConfig
+from mergebot.config.problems import ConfigError, Key, Problem, Unreadable, quoted
 
 CONFIG_PATH = ".github/mergebot.yml"
 
@@ -47,3 +47,54 @@ def _read(content: bytes) -> Config | list[Problem]:
 def _key(location: Key) -> Key:
     """pydantic marks a fault in a name, as opposed to its value, with a last part of its own."""
     return location[:-1] if location[-1:] == ("[key]",) else location
+
+
+_OWN_CHECK = "mergebot"
+_PLACEHOLDER = "{package}"
+_MOST_FREEZES = 100
+_FOR_BUILDS = ("each", "package", "inputs", "reuse_pull_request", "expires")
+
+
+def contradictions(config: Config) -> Iterator[tuple[Key, str]]:
+    """Keys that are each valid, but make no sense together."""
+    if config.freeze and config.hotfix_label.casefold() == config.label.casefold():
+        yield ("hotfix_label",), "this is the queue's own label, so nothing would be frozen; name another"
+    if len(config.freeze) > _MOST_FREEZES:
+        yield ("freeze",), f"there may be at most {_MOST_FREEZES} windows; remove those that are over"
+    for name, job in config.jobs.items():
+        for key, message in (*_waits_for_itself(name, job), *_scope(name, job), *_unfilled(name, job)):
+            yield ("jobs", name, *key), message
+        for step in job.steps:
+            if step not in config.steps:
+                yield ("jobs", name, "steps"), f"there is no step {quoted(step)}; define it under the top-level `steps`"
+
+
+def _waits_for_itself(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    message = f"`{_OWN_CHECK}` is the bot's own check, which proves nothing; name a check of your CI"
+    if name.casefold() == _OWN_CHECK and not job.checks and not job.workflow:
+        yield (), message
+    for index, check in enumerate(job.checks):
+        if check.casefold() == _OWN_CHECK:
+            yield ("checks", index), message
+
+
+def _scope(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    if job.only:
+        for key in _FOR_BUILDS:
+            if key in job.model_fields_set and getattr(job, key):
+                yield (key,), f"a job with `only: pull_request` has no digest and no evidence; remove `{key}` or `only`"
+        if "accept_skipped" in job.model_fields_set and not job.accept_skipped:
+            yield ("accept_skipped",), "on a pull request a skip always passes, as it does for GitHub; remove this key"
+    if job.each and job.package:
+        yield ("package",), "`each` makes a job for every package, and `package` names just one; keep one of them"
+    elif job.each and not job.only and _PLACEHOLDER not in name:
+        yield ("each",), f'each package\'s job needs a name of its own; put it in, as in "test ({_PLACEHOLDER})"'
+
+
+def _unfilled(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
+    templates: dict[Key, tuple[str, ...]] = {} if job.each else {(): (name,)}
+    if not job.each and not job.package:
+        templates |= {("checks",): job.checks, ("inputs",): job.inputs, ("workflow",): (job.workflow or "",)}
+    for key, texts in templates.items():
+        if any(_PLACEHOLDER in text for text in texts):
+            yield key, f"nothing fills in {_PLACEHOLDER} here; add `each: package`, or write the package's name"

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from mergebot.config.problems import quoted
-from mergebot.config.syntax import QUOTE_BRACES
+from mergebot.config.problems import QUOTE_BRACES, quoted
 from mergebot.planning.commit_messages import mistake
 from mergebot.planning.model import DAY, Method
 

@@ -4,10 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mergebot.footprint.hashing import Closures, combined, own_hash
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.objects import Kind
-from mergebot.footprint.parts import Key, Part, Role
+from mergebot.footprint.parts import Closures, Key, Part, Role, combined, own_hash
 from mergebot.footprint.recipe import Recipe
 from mergebot.footprint.tree import Tree
 from mergebot.planning.model import Survey

@@ -9,13 +9,13 @@ exception there.
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, pipelines, workflows
-from mergebot.footprint.contents import Contents
-from mergebot.footprint.ecosystems import MANIFESTS, go
+from mergebot.footprint.ecosystems import ECOSYSTEMS, FIXTURE_FOLDERS, MANIFESTS
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
@@ -26,11 +26,13 @@ from mergebot.footprint.regions import (
     EVERYTHING,
     LOOSE_FILES,
     NOTHING,
+    Region,
     Source,
     gather,
     is_within,
     join,
     lineage,
+    relative,
     single_file,
     union,
 )
@@ -59,9 +61,10 @@ def _overruling(files: TreeFiles, layout: Layout) -> dict[str, set[str]]:
     workspaces = defaultdict(list)
     for package in layout.every_package.values():
         for one in package.manifests:
-            if one.ecosystem == "go" and one.workspace is not None:
-                workspaces[one.workspace].append(one.manifest)
-    return {path: others for members in workspaces.values() for path, others in go.overruling(files, members).items()}
+            if one.workspace is not None:
+                workspaces[one.ecosystem, one.workspace].append(one.manifest)
+    found = (ECOSYSTEMS[name].overruling(files, members) for (name, _), members in workspaces.items())
+    return {path: others for some in found for path, others in some.items()}
 
 
 class Inputs:
@@ -259,3 +262,39 @@ _RULES: dict[Role, Callable[..., Part]] = {
     Role.UNCLAIMED: Inputs._of_unclaimed,
     Role.WHOLE_TREE: Inputs._of_whole_tree,
 }
+
+
+class Contents:
+    """The packages and manifests that some globs take in. Whoever reads those also reads what they depend on."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.loose = {one.manifest: one for one in layout.loose}
+        self._names = {one.manifest: name for name, info in layout.every_package.items() for one in info.manifests}
+        self._paths = sorted([*self.loose, *self._names])
+
+    def of(self, sources: Sequence[Source], ignored: Region = NOTHING) -> Iterator[Key]:
+        """Manifests in a folder that is wholly `ignored` are passed over."""
+        region = gather(sources)
+        for source in sources:
+            for path in self._manifests_in(source):
+                if ignored.at(path.rpartition("/")[0]) is EVERYTHING:
+                    continue
+                if path in self._names:
+                    yield Key(Role.PACKAGE, (self._names[path],))
+                elif not _is_broken_fixture(self.loose[path], source.path):
+                    yield Key(Role.MANIFEST, (path,))
+            for name in self._layout.beneath(source.path):
+                declared = self._layout.every_package[name].declared
+                if declared and all(claim.less(region).is_empty for claim in declared):
+                    yield Key(Role.PACKAGE, (name,))
+
+    def _manifests_in(self, source: Source) -> Iterator[str]:
+        paths = self._paths
+        if source.path:  # "0" follows "/"
+            paths = paths[bisect_left(paths, source.path) : bisect_left(paths, f"{source.path}0")]
+        return filter(source.holds, paths)
+
+
+def _is_broken_fixture(project: Package, host: str) -> bool:
+    return bool(project.doubt) and not FIXTURE_FOLDERS.isdisjoint(relative(project.directory, host).split("/")[:-1])

@@ -4,7 +4,7 @@ Paths are relative to the repository's root, with no slash at either end. The ro
 Bytes that are not UTF-8 appear as surrogate escapes.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -33,7 +33,7 @@ class Package:
 
     name: str  # as its ecosystem knows it, so not always unique
     directory: str
-    ecosystem: str  # python, npm, cargo or go
+    ecosystem: str  # its name in `ECOSYSTEMS`
     workspace: str | None = None  # the folder of its workspace's root
     needs: frozenset[str] = frozenset()  # folders of packages, for building or testing
     reads: frozenset[str] = frozenset()  # other files and folders that its manifests reach out to
@@ -51,14 +51,3 @@ class Found:
     warnings: Sequence[str] = ()
     # Manifests that make no package, such as a root's or a requirements file. They count for whoever takes them in.
     loose: Sequence[Package] = ()
-
-
-class Lock(Protocol):
-    """A lock file that could be read."""
-
-    def slice(self, members: Iterable[tuple[str, str]]) -> str | None:
-        """A hash of the global settings and of all that the root and these members resolve to.
-
-        A member is its folder, relative to the lock file's, and its name: Cargo.lock records no folders.
-        None if one of them is not known, so that the file counts whole.
-        """

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mergebot.footprint.memo import Memo
-from mergebot.footprint.objects import Entry, Kind, Objects, Walk, decode, kind_of, unwind
+from mergebot.footprint.objects import Entry, Kind, Memo, Objects, Walk, decode, kind_of, unwind
 from mergebot.footprint.regions import join
 
 

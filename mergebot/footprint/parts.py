@@ -1,11 +1,19 @@
-"""What jobs read, as a graph. A part holds some files and leads to other parts; a job reads all that it can reach."""
+"""What jobs read, as a graph. A part holds some files and leads to other parts; a job reads all that it can reach.
 
+A set of files is hashed by the id that git would give a tree of just those files, so a folder that is read whole
+costs one look-up.
+"""
+
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from hashlib import sha256
 from typing import NamedTuple
 
+from mergebot.footprint.cycles import Cycles
 from mergebot.footprint.regions import Source
+from mergebot.footprint.tree import Tree
 
 
 class Role(StrEnum):
@@ -32,3 +40,33 @@ class Part:
     sources: Sequence[Source] = ()
     leads_to: Iterable[Key] = ()
     excerpts: Mapping[str, str] = field(default_factory=dict)  # by path, such as a lock's slice or a link's target
+
+
+def own_hash(part: Part, tree: Tree) -> bytes:
+    """Of the part's files and excerpts alone."""
+    rows = [
+        b"%s %s\0%s" % (content.mode, source.path.encode("utf-8", "surrogatepass"), content.oid)
+        for source in part.sources
+        if (content := tree.content(source))
+    ]
+    if part.excerpts:
+        rows.append(json.dumps(sorted(part.excerpts.items())).encode())
+    return combined(rows)
+
+
+def combined(rows: Iterable[bytes]) -> bytes:
+    """Order does not matter. Each row must show where it ends."""
+    return sha256(b"".join(sorted(rows))).digest()
+
+
+class Closures:
+    """For each part, a hash that covers all that it leads to."""
+
+    def __init__(self, parts: Mapping[Key, Part]) -> None:
+        self.parts = parts
+        self._cycles = Cycles({key: part.leads_to for key, part in parts.items()})
+
+    def hashes(self, tree: Tree) -> dict[Key, bytes]:
+        return self._cycles.hashes(
+            lambda key: own_hash(self.parts[key], tree), lambda own, below: combined(own + below)
+        )

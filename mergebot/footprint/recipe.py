@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mergebot.config import Config
-from mergebot.footprint.hashing import Closures, combined, own_hash
 from mergebot.footprint.inputs import Inputs
 from mergebot.footprint.jobs import JobSpec, expand
 from mergebot.footprint.layout import Layout
-from mergebot.footprint.parts import Part
+from mergebot.footprint.parts import Closures, Part, combined, own_hash
 from mergebot.footprint.regions import Source
 from mergebot.footprint.tree import Tree, TreeFiles
 from mergebot.planning.facts import RequiredCheck

@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mergebot.footprint import locks
+from mergebot.footprint.ecosystems import ECOSYSTEMS, PARSERS
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.objects import Kind
 from mergebot.footprint.regions import lineage
@@ -16,16 +16,17 @@ _Place = tuple[str | None, str]  # a workspace's root, and its ecosystem
 class Slices:
     def __init__(self, files: TreeFiles, layout: Layout) -> None:
         self._files = files
-        named = files.named(*locks.PARSERS)
+        named = files.named(*PARSERS)
         self.paths = [path for path in named if files.kind(path) is Kind.FILE and not layout.ignored.holds(path)]
         self._at: dict[_Place, list[str]] = defaultdict(list)
         for path in self.paths:
             self._at[_place(path)].append(path)
         manifests = (one for package in layout.every_package.values() for one in package.manifests)
         self._workspaces = {(one.workspace, one.ecosystem) for one in manifests}
-        # Other lock files mark their root. Cargo.lock has to be asked for it by name.
-        self._root_crates: dict[_Place, list[tuple[str, str]]] = {
-            (one.directory, "cargo"): [("", one.name)] for one in layout.loose if one.ecosystem == "cargo" and one.name
+        self._named_roots: dict[_Place, list[tuple[str, str]]] = {
+            (one.directory, one.ecosystem): [("", one.name)]
+            for one in layout.loose
+            if ECOSYSTEMS[one.ecosystem].locks_root_by_name and one.name
         }
 
     def files_of(self, package: PackageInfo) -> list[str]:
@@ -51,8 +52,8 @@ class Slices:
         return self._excerpt(path, self._cut(path, []) if _place(path) in self._workspaces else None)
 
     def _cut(self, path: str, members: Sequence[tuple[str, str]]) -> str | None:
-        lock = self._files.parsed(path, locks.PARSERS[posixpath.basename(path)])
-        return lock.slice([*members, *self._root_crates.get(_place(path), ())]) if lock else None
+        lock = self._files.parsed(path, PARSERS[posixpath.basename(path)])
+        return lock.slice([*members, *self._named_roots.get(_place(path), ())]) if lock else None
 
     def _excerpt(self, path: str, cut: str | None) -> str:
         entry = self._files.entry(path)
@@ -61,4 +62,4 @@ class Slices:
 
 def _place(path: str) -> _Place:
     folder, _, name = path.rpartition("/")
-    return folder, locks.ECOSYSTEM[name]
+    return folder, next(one.name for one in ECOSYSTEMS.values() if name in one.slicers)

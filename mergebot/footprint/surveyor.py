@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 
 from mergebot.config import Config
 from mergebot.footprint.control_plane import ControlPlane, changed_files
-from mergebot.footprint.ecosystems import MANIFESTS
+from mergebot.footprint.ecosystems import MANIFESTS, PARSERS
 from mergebot.footprint.explanation import Explanation, Side, explain
 from mergebot.footprint.jobs import expand, narrows_nothing
 from mergebot.footprint.layout import Layout
-from mergebot.footprint.locks import PARSERS
 from mergebot.footprint.objects import Entry, Objects, ReadObjects
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.recipe import Recipe, digest, heading

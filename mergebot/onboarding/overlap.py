@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import networkx as nx
 
 from mergebot.actions.workflows import FOLDER
+from mergebot.footprint.ecosystems import PARSERS
 from mergebot.onboarding.attribution import Packages
 
-_SLICED_LOCKS = ("uv.lock", "package-lock.json", "pnpm-lock.yaml", "Cargo.lock")
 _FORMS = re.compile(
     r"\.github/(?:(?:issue|pull_request|discussion)_template(?:\.md|/\*\*)|funding\.yml)", re.IGNORECASE
 )
@@ -43,7 +43,7 @@ def hot_files(
 
 
 def _why_shared(path: str) -> str:
-    if posixpath.basename(path) in _SLICED_LOCKS:
+    if posixpath.basename(path) in PARSERS:
         return "a lock file: each package reads its slice, and all read the root's"
     if path.startswith(f"{FOLDER}/"):
         return "read by every job that does not name another workflow"

@@ -14,8 +14,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from mergebot.config import CONFIG_PATH, Config, ConfigError, StepConfig, read_config
-from mergebot.config.definitions import definition_digest
 from mergebot.config.document import MAX_BYTES
+from mergebot.config.model import definition_digest
 from mergebot.config.problems import quoted
 from mergebot.pipeline.errors import StepError
 from mergebot.pipeline.worktree.inputs import Input, read_inputs

@@ -125,3 +125,10 @@ def test_a_wrong_type_anywhere_never_raises(survey, ecosystem, position):
         else:
             content = json.dumps(wrong)
         assert set(survey({**TREES[ecosystem], path: content})) <= {"app", "core"}
+
+
+@pytest.mark.parametrize("content", ["a: " + "[" * 100_000, "-\n" + " -" * 100_000], ids=["brackets", "dashes"])
+def test_pnpm_settings_that_are_nested_too_deeply_are_a_doubt(survey, content):
+    packages = survey({**TREES["npm"], "pnpm-workspace.yaml": content})
+
+    assert packages.found.warnings[0].startswith("pnpm-workspace.yaml")

@@ -1,6 +1,6 @@
 import pytest
 
-from mergebot.footprint.locks import PARSERS
+from mergebot.footprint.ecosystems import PARSERS
 
 TEXT = """\
 version = 4

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from mergebot.footprint import locks
-from mergebot.footprint.locks import PARSERS
+from mergebot.footprint.ecosystems import PARSERS, locks
 from tests.locks.formats import WRITERS
 
 MEMBERS = ["member0", "member1", "member2", "member3"]
@@ -128,7 +127,7 @@ def test_yaml_that_pnpm_never_writes_counts_whole(trick):
 def test_slices_are_the_same_under_another_hash_seed():
     files = {name: write(SHOP).encode() for name, write in WRITERS.items()}
     slices = f"[PARSERS[name](content).slice([('member0', 'member0')]) for name, content in {files}.items()]"
-    program = f"from mergebot.footprint.locks import PARSERS; print({slices})"
+    program = f"from mergebot.footprint.ecosystems import PARSERS; print({slices})"
 
     printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "7"})
 

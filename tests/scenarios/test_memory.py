@@ -10,7 +10,7 @@ import httpx
 from benchmarks import quota
 from mergebot.config import read_config
 from mergebot.engine import base
-from mergebot.footprint.memo import Memo
+from mergebot.footprint.objects import Memo
 from mergebot.github.http import Http
 from tests.footprint.support import Repo, manifest
 

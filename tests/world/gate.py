@@ -4,7 +4,7 @@ import json
 import re
 
 from mergebot.config import read_config
-from mergebot.config.definitions import definition_digest
+from mergebot.config.model import definition_digest
 from tests.world.git import git
 from tests.world.world import CONFIG
 

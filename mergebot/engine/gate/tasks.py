@@ -13,7 +13,7 @@ from sqlmodel import col, select
 
 from mergebot.actions.triggers import is_started
 from mergebot.config import CONFIG_PATH, Config, ConfigError, StepConfig, read_config
-from mergebot.config.definitions import definition_digest
+from mergebot.config.model import definition_digest
 from mergebot.engine.base import Base, Touch
 from mergebot.engine.context import Context
 from mergebot.footprint.control_plane import MOST_CHANGED, ControlPlane, selected

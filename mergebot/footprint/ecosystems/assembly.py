@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from mergebot.footprint.ecosystems.folders import Folders, basename, parent
 from mergebot.footprint.ecosystems.project import Project
 from mergebot.footprint.model import Found, Package
-from mergebot.footprint.regions import is_within, join, lineage
+from mergebot.footprint.regions import is_within, lineage
 
 FIXTURE_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"})
-_USUAL_FILE = {"python": "pyproject.toml", "npm": "package.json", "cargo": "Cargo.toml", "go": "go.mod"}
 
 
 @dataclass
@@ -56,7 +55,7 @@ def _described(project: Project, name: str, reach: _Inputs) -> Package:
         needs=frozenset(reach.needs),
         reads=frozenset(reach.reads),
         doubt=reach.doubt,
-        manifest=project.manifest or join(project.directory, _USUAL_FILE[project.ecosystem]),
+        manifest=project.manifest,
     )
 
 

@@ -9,9 +9,14 @@ Edges: path dependencies of every kind and target, renamed or inherited; patched
 Other files: the folder of any target or build script outside the crate; readme and licence files.
 
 Every member reads: the paths in `[patch]` and `[replace]`, since any published crate may depend on them.
+
+Cargo.lock, versions 3 and 4. Followed: dependencies by name, version and source; `replace`. Counted as settings:
+`[[patch.unused]]`, `[metadata]`.
 """
 
-from collections.abc import Iterator, Mapping
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from mergebot.footprint.ecosystems.documents import (
     Table,
@@ -21,23 +26,27 @@ from mergebot.footprint.ecosystems.documents import (
     load,
     one_or_more,
     parse_toml,
+    require_version,
     salvage_name,
+    string,
     table,
+    tables,
     text,
     texts,
+    without,
 )
 from mergebot.footprint.ecosystems.folders import Folders, parent, resolve
-from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock
+from mergebot.footprint.ecosystems.pinning import Pinning, Texts, nearest
+from mergebot.footprint.ecosystems.project import Ecosystem, Project
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import is_within, join, lineage
-
-MANIFESTS = ("Cargo.toml", "config.toml")
+from mergebot.footprint.regions import Region, is_within, join, lineage
 
 _KINDS = ("dependencies", "dev-dependencies", "build-dependencies", "dev_dependencies", "build_dependencies")
 _TARGETS = ("bin", "test", "bench", "example")
 
 
-def read(files: Files) -> list[Project]:
+def _read(files: Files, declared: Region) -> list[Project]:
     crates = {parent(path): Project("cargo", parent(path)) for path in find(files, "Cargo.toml")}
     manifests: dict[str, Table] = {}
     for folder, crate in crates.items():
@@ -187,3 +196,81 @@ def _add_configs(files: Files, crates: Mapping[str, Project], folders: Folders) 
                 config = load(files, path, parse_toml)
                 crate.uses.update(*_patches(config, folder).values())
                 crate.uses.update(resolve(folder, override) for override in texts(config.get("paths")))
+
+
+def _read_lock(source: str) -> Lock:
+    """Nothing in the file marks a root package: a slice covers it when it is named as a member."""
+    document = tomllib.loads(source)
+    require_version(document.get("version"), 3, 4)
+    crates = [(_key(crate), crate) for crate in tables(document.get("package"))]
+    by_name: dict[str, list[Key]] = defaultdict(list)
+    local: dict[str, list[Key]] = defaultdict(list)
+    for key, crate in crates:
+        by_name[key[1]].append(key)
+        if "source" not in crate:
+            local[key[1]].append(key)
+
+    graph = Graph(source)
+    for key, crate in crates:
+        references = [*array(crate.get("dependencies")), *([crate["replace"]] if "replace" in crate else [])]
+        graph.add(key, crate, (found for reference in references for found in _referred_to(string(reference), by_name)))
+    return graph.finish(settings=without(document, "package"), root=(), locate=lambda _, name: local.get(name, ()))
+
+
+def _key(crate: Table) -> Key:
+    return ("crate", string(crate.get("name")), string(crate.get("version")), string(crate.get("source", "")))
+
+
+def _referred_to(reference: str, by_name: Mapping[str, Sequence[Key]]) -> list[Key]:
+    """A reference is `name`, `name version` or `name version (source)`. An ambiguous one means all that it fits."""
+    name, _, rest = reference.partition(" ")
+    version, _, source = rest.partition(" ")
+    source = _unpinned(source.removeprefix("(").removesuffix(")"))
+    fitting = [key for key in by_name.get(name, ()) if version in ("", key[2]) and source in ("", _unpinned(key[3]))]
+    return fitting or [WHOLE_FILE]
+
+
+def _unpinned(source: str) -> str:
+    """A git entry's source ends in `#commit`, which references leave out."""
+    return source.partition("#")[0]
+
+
+def _has_dependencies(source: str) -> bool:
+    manifest = tomllib.loads(source)
+    sections: list[Table] = [manifest, table(manifest, "workspace"), *map(table, table(manifest, "target").values())]
+    wanted = (
+        dependency
+        for section in sections
+        for kind in section
+        if kind.endswith("dependencies")
+        for dependency in table(section, kind).values()
+    )
+    return any(not (isinstance(each, dict) and {"path", "workspace"} & each.keys()) for each in wanted)
+
+
+def _lock_folder(files: Texts, folder: str) -> str:
+    """Cargo refuses a crate that is inside a workspace and neither a member nor excluded."""
+
+    def claims(root: str) -> bool:
+        manifest = tomllib.loads(files[join(root, "Cargo.toml")])
+        workspace = table(manifest, "workspace")
+        named = any(resolve(root, member) == folder for member in texts(workspace.get("members")) if ".." not in member)
+        excluded = any(is_within(folder, resolve(root, path)) for path in texts(workspace.get("exclude")))
+        return "workspace" in manifest and (named or not excluded)
+
+    own = tomllib.loads(files[join(folder, "Cargo.toml")])
+    if elsewhere := text(table(own, "package").get("workspace")):
+        return resolve(folder, elsewhere)
+    return folder if "workspace" in own else nearest(folder, claims)
+
+
+ECOSYSTEM = Ecosystem(
+    name="cargo",
+    manifests=("Cargo.toml", "config.toml"),
+    read=_read,
+    slicers={"Cargo.lock": _read_lock},
+    locks_root_by_name=True,
+    pinning=Pinning(
+        ("Cargo.lock",), "Run `cargo generate-lockfile`, and commit Cargo.lock.", _has_dependencies, _lock_folder
+    ),
+)

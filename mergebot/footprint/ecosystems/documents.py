@@ -1,4 +1,4 @@
-"""Read manifests without trusting them: whatever is wrong with one becomes `Unreadable`."""
+"""Read manifests and lock files without trusting them: whatever is wrong with one becomes `Unreadable`."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from mergebot.config.parsing import decode
 from mergebot.footprint.model import Files
 
 T = TypeVar("T")
@@ -36,11 +37,6 @@ def load(files: Files, path: str, parser: Callable[[bytes], T]) -> T:
     if document is None:
         raise Unreadable("it is absent, or a link")
     return document
-
-
-def decode(content: bytes) -> str:
-    utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # what PowerShell's `>` writes
-    return content.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def parse_toml(content: bytes) -> Table:
@@ -89,3 +85,23 @@ def texts(value: object) -> list[str]:
 def one_or_more(value: object) -> Sequence[object]:
     """A list, for a key that also takes a single item."""
     return array(value) if value is None or isinstance(value, list) else [value]
+
+
+def tables(value: object) -> list[Table]:
+    return [table(item) for item in array(value)]
+
+
+def string(value: object) -> str:
+    """Unlike `text`, it must be there."""
+    if not isinstance(value, str):
+        raise Unreadable("expected a string")
+    return value
+
+
+def require_version(found: object, *known: object) -> None:
+    if found not in known:
+        raise Unreadable("unknown version")
+
+
+def without(mapping: Table, *keys: str) -> Table:
+    return {key: value for key, value in mapping.items() if key not in keys}

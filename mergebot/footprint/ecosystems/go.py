@@ -16,13 +16,13 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 
-from mergebot.footprint.ecosystems.documents import Unreadable, decode, find, load
+from mergebot.config.parsing import decode
+from mergebot.footprint.ecosystems.documents import Unreadable, find, load
 from mergebot.footprint.ecosystems.folders import Folders, parent, resolve
-from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.ecosystems.pinning import Pinning, Texts, nearest
+from mergebot.footprint.ecosystems.project import Ecosystem, Project
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import join
-
-MANIFESTS = ("go.mod", "go.work")
+from mergebot.footprint.regions import Region, join
 
 _TOKEN = re.compile(r'//.*|"[^"]*"|`[^`]*`|[()]|=>|(?:(?!//|=>)[^\s()])+')
 _OTHER_DIRECTIVES = frozenset({"go", "toolchain", "godebug", "exclude", "retract", "tool", "ignore"})
@@ -36,6 +36,7 @@ class _Directives:
     members: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)  # by module
     replaced: list[str] = field(default_factory=list)  # modules
+    local: list[str] = field(default_factory=list)  # modules that a folder replaces
 
     def add(self, words: list[str]) -> None:
         if words[0] == "replace":
@@ -46,7 +47,8 @@ class _Directives:
             case ["require", name, version]:
                 self.required.append(name)
                 self.versions[name] = version
-            case ["replace", *_, "=>", folder]:
+            case ["replace", *old, "=>", folder]:
+                self.local += old[:1]
                 self.replacements.append(folder)
             case ["replace", *_, "=>", name, _]:
                 self.required.append(name)
@@ -72,7 +74,7 @@ def _parse(content: bytes) -> _Directives:
     return directives
 
 
-def read(files: Files) -> list[Project]:
+def _read(files: Files, declared: Region) -> list[Project]:
     modules: dict[str, Project] = {}
     required: dict[str, list[str]] = {}
     by_name: dict[str, set[str]] = defaultdict(set)
@@ -113,7 +115,7 @@ def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project
             modules[member].workspace = root.directory
 
 
-def overruling(files: Files, members: Iterable[str]) -> dict[str, set[str]]:
+def _overruling(files: Files, members: Iterable[str]) -> dict[str, set[str]]:
     """For each `go.mod` of one workspace, the others that decide which code it gets.
 
     A workspace builds every member with the highest version that any requires, and with the replacements of all.
@@ -150,3 +152,27 @@ def _rank(version: str) -> tuple[object, ...]:
         for text in (release, prerelease)
     )
     return numbers, not prerelease, labels
+
+
+def _has_dependencies(source: str) -> bool:
+    directives = _parse(source.encode())
+    return bool(directives.versions.keys() - directives.local)
+
+
+def _lock_folder(files: Texts, folder: str) -> str:
+    def claims(root: str) -> bool:
+        return any(resolve(root, member) == folder for member in _parse(files[join(root, "go.work")].encode()).members)
+
+    root = nearest(folder, claims)
+    return root if join(root, "go.work.sum") in files else folder
+
+
+ECOSYSTEM = Ecosystem(
+    name="go",
+    manifests=("go.mod", "go.work"),
+    read=_read,
+    overruling=_overruling,
+    pinning=Pinning(
+        ("go.sum", "go.work.sum"), "Run `go mod tidy`, and commit go.sum.", _has_dependencies, _lock_folder
+    ),
+)

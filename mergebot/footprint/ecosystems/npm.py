@@ -13,6 +13,7 @@ TypeScript: in `*tsconfig*.json` and `jsconfig.json`: `extends`, `references`, `
 Every member reads: the root's dependencies, overrides, resolutions, package extensions and patches.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -21,11 +22,11 @@ from urllib.parse import unquote
 
 import yaml
 
-from mergebot.footprint.ecosystems import typescript
+from mergebot.config.parsing import TypedLoader, decode
+from mergebot.footprint.ecosystems import npm_lock, pnpm_lock, typescript
 from mergebot.footprint.ecosystems.documents import (
     Table,
     Unreadable,
-    decode,
     find,
     load,
     parse_json,
@@ -35,12 +36,20 @@ from mergebot.footprint.ecosystems.documents import (
     texts,
 )
 from mergebot.footprint.ecosystems.folders import Folders, basename, parent, resolve
-from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.ecosystems.pinning import Pinning, Texts, is_member, nearest
+from mergebot.footprint.ecosystems.project import Ecosystem, Project
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import join, lineage
+from mergebot.footprint.regions import Region, join, lineage
 
-MANIFESTS = ("package.json", "pnpm-workspace.yaml", ".yarnrc.yml", *typescript.MANIFESTS)
-
+_LOCKS = (
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "bun.lock",
+    "bun.lockb",
+    "deno.lock",
+)
 _KINDS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
 _PATH = re.compile(r"(?:file|link|portal):(.*)|(?:workspace:)?(\.\.?(?:/.*)?|/.*|~/.*)")
 _YARN_PATH = re.compile(r"workspace:([^@].*/.*)")  # from the workspace's root
@@ -76,16 +85,13 @@ class _Workspace:
 
 
 def _parse_yaml(content: bytes) -> Table:
-    # The C loader overflows the stack on deep nesting, where the Python one raises RecursionError.
-    shallow = sum(map(content.count, (b"[", b"{", b"- ", b"? "))) < 2000
-    loader = yaml.CSafeLoader if yaml.__with_libyaml__ and shallow else yaml.SafeLoader
     try:
-        return table(yaml.load(decode(content), loader))
+        return table(yaml.load(decode(content), TypedLoader))
     except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two: a tag that misfits its value
         raise Unreadable("it is not valid YAML") from error
 
 
-def read(files: Files) -> list[Project]:
+def _read(files: Files, declared: Region) -> list[Project]:
     pnpm_roots = {parent(path) for path in find(files, "pnpm-workspace.yaml")}
     projects = {folder: Project("npm", folder, eligible=False) for folder in sorted(pnpm_roots)}
     manifests: dict[str, Table] = {}
@@ -207,3 +213,36 @@ def _targets(visible: list[_Workspace], folder: str, name: str, spec: str) -> se
     if len(errors) == len(visible):
         raise errors[0]
     return found
+
+
+def _has_dependencies(source: str) -> bool:
+    manifest = table(json.loads(source))
+    kinds = ("dependencies", "devDependencies", "optionalDependencies")
+    wanted = (str(version) for kind in kinds for version in table(manifest, kind).values())
+    return any(not version.startswith(("workspace:", "file:", "link:", "portal:", ".")) for version in wanted)
+
+
+def _lock_folder(files: Texts, folder: str) -> str:
+    def claims(root: str) -> bool:
+        if (settings := join(root, "pnpm-workspace.yaml")) in files:
+            globs = texts(_parse_yaml(files[settings].encode()).get("packages"))
+        else:
+            listed = table(json.loads(files[join(root, "package.json")])).get("workspaces")
+            globs = texts(listed.get("packages") if isinstance(listed, dict) else listed)
+        excluded = [glob[1:] for glob in globs if glob.startswith("!")]
+        return is_member(folder, root, (glob for glob in globs if not glob.startswith("!")), excluded)
+
+    root = nearest(folder, claims)
+    locked = any(join(root, lock) in files for lock in _LOCKS)
+    return root if locked or root == folder else _lock_folder(files, root)  # Yarn's workspaces nest
+
+
+ECOSYSTEM = Ecosystem(
+    name="npm",
+    manifests=("package.json", "pnpm-workspace.yaml", ".yarnrc.yml", *typescript.MANIFESTS),
+    read=_read,
+    slicers={"package-lock.json": npm_lock.read, "pnpm-lock.yaml": pnpm_lock.read},
+    pinning=Pinning(
+        _LOCKS, "Run your package manager's install, and commit its lock file.", _has_dependencies, _lock_folder
+    ),
+)

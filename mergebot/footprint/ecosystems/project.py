@@ -1,10 +1,14 @@
-"""What a reader learns about one folder."""
+"""What an ecosystem provides, and what its reader learns about one folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mergebot.footprint.ecosystems.documents import Unreadable
+from mergebot.footprint.ecosystems.locks import Lock
+from mergebot.footprint.ecosystems.pinning import Pinning
+from mergebot.footprint.model import Files
+from mergebot.footprint.regions import Region
 
 
 @dataclass(eq=False)
@@ -46,3 +50,15 @@ class Project:
         """Make this a workspace's root, and return the place for what every member depends on."""
         self.shared = Project(self.ecosystem, self.directory, eligible=False)
         return self.shared
+
+
+@dataclass(frozen=True)
+class Ecosystem:
+    name: str
+    manifests: tuple[str, ...]  # the base names of all files that `read` may look at; the first describes a package
+    read: Callable[[Files, Region], list[Project]]  # the region is what the config's packages claim
+    pinning: Pinning | None = None  # None if it has no lock files
+    slicers: Mapping[str, Callable[[str], Lock]] = field(default_factory=dict)  # by the lock file's name
+    locks_root_by_name: bool = False  # its lock file marks no root, so every slice has to ask for it
+    # For each manifest of one workspace's members, the others that decide which code it gets.
+    overruling: Callable[[Files, Iterable[str]], Mapping[str, set[str]]] = field(default=lambda files, members: {})

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from packaging.utils import canonicalize_name
+
 from mergebot.footprint.ecosystems.documents import Table, Unreadable, array, one_or_more, table, text, texts
-from mergebot.footprint.ecosystems.requirements import Requirements, normalise
+from mergebot.footprint.ecosystems.requirements import Requirements
 
 _UV_LISTS = ("dev-dependencies", "constraint-dependencies", "override-dependencies", "build-constraint-dependencies")
 _FILE_HOOK = ("hatch", "metadata", "hooks", "requirements_txt")
@@ -29,10 +31,10 @@ def declared(manifest: Table) -> Declared:
     for requirement in _requirement_strings(manifest):
         found.requirements.add(requirement)
     for name, spec in _poetry_dependencies(table(tool, "poetry")):
-        found.requirements.names.add(normalise(name))
+        found.requirements.names.add(canonicalize_name(name))
         found.requirements.paths.update(_local_paths(spec))
     for name, spec in table(tool, "uv", "sources").items():
-        found.sources[normalise(name)] = _local_paths(spec)
+        found.sources[canonicalize_name(name)] = _local_paths(spec)
     found.requirements.includes.update(_dynamic_files(project, tool))
     found.requirements.paths.update(_code_paths(manifest))
     found.data += (path for path in _data_paths(project, tool) if path)

@@ -21,18 +21,18 @@ members that it lists only under `[project]`.
 from collections import defaultdict
 from collections.abc import Mapping
 
-from mergebot.footprint.ecosystems import pyproject, requirements
+from packaging.utils import canonicalize_name
+
+from mergebot.footprint.ecosystems import pyproject, requirements, uv_lock
 from mergebot.footprint.ecosystems.documents import Table, find, load, parse_toml, salvage_name, table, texts
 from mergebot.footprint.ecosystems.folders import Folders, basename, fixed_part, parent, resolve
-from mergebot.footprint.ecosystems.project import Project
-from mergebot.footprint.ecosystems.requirements import normalise
+from mergebot.footprint.ecosystems.project import Ecosystem, Project
+from mergebot.footprint.ecosystems.python_pins import PINNING
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import Region, join, lineage
 
-MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", *requirements.MANIFESTS)
 
-
-def read(files: Files, declared: Region) -> list[Project]:
+def _read(files: Files, declared: Region) -> list[Project]:
     return _Reader(files, declared).read()
 
 
@@ -110,13 +110,13 @@ class _Reader:
                         project.doubt = trouble
 
     def _gather_workspace(self, root: Project, folders: Folders) -> None:
-        uv = table(self._manifests[root.directory], "tool", "uv")
-        if "workspace" not in uv:
+        settings = table(self._manifests[root.directory], "tool", "uv")
+        if "workspace" not in settings:
             return
         root.shared = root
         members = set(folders.under(root.directory))  # all of them, if the list cannot be read
         with root.reading(_manifest(root.directory)):
-            workspace = table(uv, "workspace")
+            workspace = table(settings, "workspace")
             excluded = folders.matching(root.directory, texts(workspace.get("exclude")))
             members = folders.matching(root.directory, texts(workspace.get("members"))) - excluded
         for member in members - {root.directory}:
@@ -148,7 +148,7 @@ class _Reader:
         by_name: dict[str, set[str]] = defaultdict(set)
         for folder, project in self.projects.items():
             if project.name:
-                by_name[normalise(project.name)].add(folder)
+                by_name[canonicalize_name(project.name)].add(folder)
         unreadable = {
             folder for folder, project in self.projects.items() if project.eligible and folder not in self._manifests
         }
@@ -177,7 +177,7 @@ class _Reader:
         shipped = {
             folder
             for folder, member in self.projects.items()
-            if member.workspace == root.directory and normalise(member.name) in products
+            if member.workspace == root.directory and canonicalize_name(member.name) in products
         }
         shared = root.share()
         shared.uses, shared.reads = root.uses - shipped, root.reads
@@ -185,3 +185,12 @@ class _Reader:
     def _nested(self, folder: str) -> bool:
         around = (self.projects.get(outer) for outer in lineage(parent(folder)))
         return any(project and project.eligible and not project.is_root for project in around)
+
+
+ECOSYSTEM = Ecosystem(
+    name="python",
+    manifests=("pyproject.toml", "setup.py", "setup.cfg", *requirements.MANIFESTS),
+    read=_read,
+    slicers={"uv.lock": uv_lock.read},
+    pinning=PINNING,
+)

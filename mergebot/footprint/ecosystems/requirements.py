@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from mergebot.footprint.ecosystems.documents import Unreadable, decode, load
+from packaging.utils import canonicalize_name
+
+from mergebot.config.parsing import decode
+from mergebot.footprint.ecosystems.documents import Unreadable, load
 from mergebot.footprint.ecosystems.folders import basename, parent, resolve
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import lineage
@@ -17,12 +20,6 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _OWN_FOLDER = re.compile(r"(?:file:/*)?(?:\{root:(?:uri|real)\}|\$\{PROJECT_ROOT\}|\$\{?PWD\}?)")
 _URL = re.compile(r"[\w+]+://|git\+|git@")
 _AFTER_PATH = re.compile(r"[\[;#]|\s--")
-_SEPARATORS = re.compile(r"[-_.]+")
-
-
-def normalise(name: str) -> str:
-    """A name as PEP 503 compares it."""
-    return _SEPARATORS.sub("-", name).lower()
 
 
 @dataclass
@@ -47,7 +44,7 @@ class Requirements:
 
     def _add_named(self, requirement: str) -> None:
         if named := _NAMED.fullmatch(requirement):
-            self.names.add(normalise(named[1]))
+            self.names.add(canonicalize_name(named[1]))
             if named[2]:
                 self._add_location(named[2])
         elif re.search(r"[/\\]|^[.{$]", requirement):
@@ -60,7 +57,7 @@ class Requirements:
         if location.startswith("file:"):
             location = unquote(location.removeprefix("file:").removeprefix("//"))
         elif _URL.match(location):
-            self.names.update(normalise(name) for name in re.findall(r"[#&]egg=([\w.-]+)", location))
+            self.names.update(canonicalize_name(name) for name in re.findall(r"[#&]egg=([\w.-]+)", location))
             return
         if "{" in location:
             raise Unreadable(f"the path {location!r} cannot be placed in the repository")

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
+from mergebot.config.parsing import decode
 from mergebot.footprint.ecosystems.documents import (
     Table,
     Unreadable,
     array,
-    decode,
     find,
     load,
     one_or_more,

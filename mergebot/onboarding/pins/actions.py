@@ -3,8 +3,8 @@
 import re
 
 from mergebot.actions.source import Node, parse
+from mergebot.footprint.ecosystems.pinning import Finding, Results, Unchecked
 from mergebot.onboarding.pins import images
-from mergebot.onboarding.pins.model import Finding, Results, Unchecked
 
 _COMMIT = re.compile(r"@(?:[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$")
 _EXPRESSION = re.compile(r"\$\{\{[^$]*?\}\}")

@@ -5,7 +5,8 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mergebot.footprint.ecosystems.documents import Unreadable, decode
+from mergebot.config.parsing import decode
+from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.git.clones import git_in
 from mergebot.onboarding.reading import OnboardingError
 

@@ -1,19 +1,27 @@
-"""Entries and their references, hashed so that each hash covers all that its entry can reach."""
+"""Lock files by slice: a package's digest covers only the entries that it resolves to.
+
+Each format's reader lists entries and what they refer to in a `Graph`, which hashes them once:
+
+    lock = PARSERS["uv.lock"](content)
+    lock.slice([("services/api", "api")])  # moves when api's dependencies do, and not when web's do
+"""
 
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import networkx as nx
+import yaml
 
-from mergebot.footprint.locks.shapes import Unreadable
+from mergebot.footprint.cycles import Cycles
+from mergebot.footprint.ecosystems.documents import Unreadable
 
 # The first part is the kind of entry. A key never depends on where in the file its entry is.
 Key = tuple[str, ...]
 # From a member's folder and name to the entries that stand for it.
 Locate = Callable[[str, str], Sequence[Key]]
 
+MAX_BYTES = 32 * 2**20
 WHOLE_FILE: Key = ("whole file",)
 _SETTINGS: Key = ("settings",)
 _MAX_REFERENCES = 1_000_000  # an ambiguous name refers to all its entries, so references can outgrow the file
@@ -26,11 +34,16 @@ def _hash(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class HashedLock:
+class Lock:
     hashes: Mapping[Key, str]
     locate: Locate
 
     def slice(self, members: Iterable[tuple[str, str]]) -> str | None:
+        """A hash of the global settings and of all that the root and these members resolve to.
+
+        A member is its folder, relative to the lock file's, and its name: Cargo.lock records no folders.
+        None if one of them is not known, so that the file counts whole.
+        """
         covered = {self.hashes[_SETTINGS]}
         for directory, name in members:
             keys = self.locate(directory, name)
@@ -56,24 +69,32 @@ class Graph:
             raise Unreadable("too many references")
         self._entries[key] = (content, set(listed))
 
-    def finish(self, *, settings: object, root: Iterable[Key], locate: Locate) -> HashedLock:
+    def finish(self, *, settings: object, root: Iterable[Key], locate: Locate) -> Lock:
         """Every slice will cover `settings`, and all that the entries in `root` reach."""
         self.add(_SETTINGS, settings, root)
-        references: nx.DiGraph[Key] = nx.DiGraph()
-        references.add_nodes_from(self._entries)
-        own = {}
-        for key, (content, needs) in self._entries.items():
-            targets = sorted(need if need in self._entries else WHOLE_FILE for need in needs)
-            references.add_edges_from((key, target) for target in targets)
-            own[key] = _hash(key, content, targets)
-        return HashedLock(_merkle_hashes(references, own), locate)
+        edges = {
+            key: sorted(need if need in self._entries else WHOLE_FILE for need in needs)
+            for key, (_, needs) in self._entries.items()
+        }
+        hashes = Cycles(edges).hashes(
+            lambda key: _hash(key, self._entries[key][0], edges[key]),
+            lambda own, below: _hash(sorted(own), sorted(below)),
+        )
+        return Lock(hashes, locate)
 
 
-def _merkle_hashes(references: "nx.DiGraph[Key]", own: Mapping[Key, str]) -> dict[Key, str]:
-    """Entries in a cycle reach the same things, so they share one hash."""
-    cycles = nx.condensation(references)
-    hashes: dict[int, str] = {}
-    for cycle in reversed(list(nx.topological_sort(cycles))):
-        inside = sorted(own[key] for key in cycles.nodes[cycle]["members"])
-        hashes[cycle] = _hash(inside, sorted(hashes[below] for below in cycles.successors(cycle)))
-    return {key: hashes[cycle] for key, cycle in cycles.graph["mapping"].items()}
+def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:
+    def parse(content: bytes) -> Lock | None:
+        """None if the file cannot be read, so that it counts whole."""
+        if len(content) > MAX_BYTES:
+            return None
+        try:
+            return read(content.decode("utf-8-sig").replace("\r\n", "\n"))
+        except (
+            ValueError,
+            RecursionError,
+            yaml.YAMLError,
+        ):  # bad UTF-8, JSON and TOML are ValueErrors
+            return None
+
+    return parse

@@ -12,9 +12,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import itemgetter
 
-from mergebot.footprint.locks.graph import WHOLE_FILE, Graph, Key
-from mergebot.footprint.locks.shapes import Table, array, require_version, string, table, tables, without
-from mergebot.footprint.model import Lock
+from mergebot.footprint.ecosystems.documents import Table, array, require_version, string, table, tables, without
+from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock
 
 _LOCAL_SOURCES = ("editable", "virtual", "directory")
 _GROUPS = ("optional-dependencies", "dev-dependencies", "dependency-groups")

@@ -8,9 +8,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from mergebot.footprint.locks.graph import WHOLE_FILE, Graph, Key
-from mergebot.footprint.locks.shapes import Table, Unreadable, array, require_version, string, table, without
-from mergebot.footprint.model import Lock
+from mergebot.footprint.ecosystems.documents import Table, Unreadable, array, require_version, string, table, without
+from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock
 
 _SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _MAX_PATH = 4096
