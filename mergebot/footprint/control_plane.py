@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, pipelines
 from mergebot.footprint.links import Links
-from mergebot.footprint.objects import Entry, Kind, Objects
+from mergebot.footprint.objects import Entry, Objects
 from mergebot.footprint.regions import Source, join, lineage
 from mergebot.footprint.tree import TreeFiles
 from mergebot.footprint.workflows import FOLDER, WORKFLOW_FILES, Workflows, manifests_of
@@ -18,21 +19,8 @@ _PIPELINES = (*pipelines.AT_THE_TOP, *pipelines.ANYWHERE)
 
 def changed_files(objects: Objects, before: str, after: str) -> dict[str, Entry | None] | None:
     """What `after` has at each path that differs, so a rename is two. None if there are too many."""
-    changed: dict[str, Entry | None] = {}
-    pending: list[tuple[str, bytes | None, bytes | None]] = [("", bytes.fromhex(before), bytes.fromhex(after))]
-    visited = 0
-    while pending and visited <= MOST_CHANGED:
-        folder, *oids = pending.pop()
-        old, new = (objects.listing(oid) if oid else {} for oid in oids)
-        for name in [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]:
-            visited += 1
-            sides = old.get(name), new.get(name)
-            first, second = (one.oid if one and one.kind is Kind.FOLDER else None for one in sides)
-            if first or second:
-                pending.append((join(folder, name), first, second))
-            if any(one and one.kind is not Kind.FOLDER for one in sides):
-                changed[join(folder, name)] = None if second else sides[1]
-    return changed if visited <= MOST_CHANGED else None
+    found = list(islice(objects.differences(bytes.fromhex(before), bytes.fromhex(after)), MOST_CHANGED + 1))
+    return {path: new for path, old, new in found if old or new} if len(found) <= MOST_CHANGED else None
 
 
 def selected(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.objects import Kind
@@ -61,7 +62,8 @@ class Side:
 
 
 def explain(before: Side, after: Side) -> Explanation:
-    changes = sorted(before.tree.objects.differences(before.tree.oid, after.tree.oid), key=lambda change: change[0])
+    differences = before.tree.objects.differences(before.tree.oid, after.tree.oid)
+    changes = sorted({(path, side.kind) for path, *sides in differences for side in sides if side}, key=itemgetter(0))
     trails = _Trails(before, after, changes)
     removed = sorted(before.package_hashes.keys() - after.package_hashes.keys())
     packages = {

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, pipelines, workflows
 from mergebot.footprint.ecosystems import ECOSYSTEMS, FIXTURE_FOLDERS, MANIFESTS
+from mergebot.footprint.graphs import reachable
 from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
@@ -104,12 +105,7 @@ class Inputs:
         return self._parts[key]
 
     def reached_from(self, roots: Iterable[Key]) -> dict[Key, Part]:
-        reached, pending = {}, list(roots)
-        while pending:
-            if (key := pending.pop()) not in reached:
-                reached[key] = self.part(key)
-                pending += reached[key].leads_to
-        return reached
+        return {key: self.part(key) for key in reachable(roots, lambda key: self.part(key).leads_to)}
 
     def unread_packages(self, reached: Mapping[Key, Part]) -> list[str]:
         return [name for name in self._layout.packages if _package(name) not in reached]

@@ -8,6 +8,7 @@ from posixpath import commonpath
 from mergebot.config import Config
 from mergebot.footprint import globs
 from mergebot.footprint.ecosystems import discover
+from mergebot.footprint.graphs import reachable
 from mergebot.footprint.model import Package
 from mergebot.footprint.objects import Kind
 from mergebot.footprint.regions import EVERYTHING, Region, Source, gather, lineage
@@ -75,13 +76,9 @@ class Layout:
         return bool(package.manifests) and self.ignored.at(package.directory) is EVERYTHING
 
     def _in_use(self, config: Config) -> Mapping[str, PackageInfo]:
-        pending = [one.name for one in self.every_package.values() if not self.is_ignored(one)]
-        pending += config.packages.keys() & self.every_package.keys()
-        used = set()
-        while pending:
-            if (name := pending.pop()) not in used:
-                used.add(name)
-                pending += self.every_package[name].needs
+        wanted = [one.name for one in self.every_package.values() if not self.is_ignored(one)]
+        wanted += config.packages.keys() & self.every_package.keys()
+        used = reachable(wanted, lambda name: self.every_package[name].needs)
         return {name: self.every_package[name] for name in sorted(used)}
 
 

@@ -187,18 +187,15 @@ class Objects:
         pruned = content and hashlib.new(_HASH[len(tree)], b"tree %d\0%s" % (len(content), content)).digest()
         return self._pruned.keep((tree, region), pruned)
 
-    def differences(self, before: bytes, after: bytes) -> Iterator[tuple[str, Kind]]:
-        """The files, links and submodules that are not the same in two trees. One that changed kind comes twice."""
+    def differences(self, before: bytes, after: bytes) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+        """Each path that is not the same in two trees, with what each has there. A folder counts as nothing."""
         pending = [("", before, after)]
         while pending:
             folder, *trees = pending.pop()
             old, new = (self.listing(tree) if tree else {} for tree in trees)
-            for name in old.keys() | new.keys():
-                sides = old.get(name), new.get(name)
-                if sides[0] == sides[1]:
-                    continue
-                path = join(folder, name)
-                yield from ((path, kind) for kind in {side.kind for side in sides if side} - {Kind.FOLDER})
+            for name in [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]:
+                path, sides = join(folder, name), (old.get(name), new.get(name))
                 was, now = (side.oid if side and side.kind is Kind.FOLDER else b"" for side in sides)
+                yield path, None if was else sides[0], None if now else sides[1]
                 if was != now:
                     pending.append((path, was, now))

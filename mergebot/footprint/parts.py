@@ -11,7 +11,7 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple
 
-from mergebot.footprint.cycles import Cycles
+from mergebot.footprint.graphs import Cycles
 from mergebot.footprint.regions import Source
 from mergebot.footprint.tree import Tree
 

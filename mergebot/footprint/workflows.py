@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from mergebot.footprint import globs
+from mergebot.footprint.graphs import reachable
 from mergebot.footprint.links import Links
 from mergebot.footprint.objects import decode
 from mergebot.footprint.regions import join
@@ -35,27 +36,19 @@ class Workflows:
 
     def run_by(self, name: str | None) -> list[str]:
         """This workflow and those it calls. All of them, if none is named or there is no such file."""
-        pending = [join(FOLDER, name or "")]
-        if pending[0] not in self._uses:
+        if (start := join(FOLDER, name or "")) not in self._uses:
             return sorted(self._uses)
-        reached = set()
-        while pending:
-            if (path := pending.pop()) not in reached:
-                reached.add(path)
-                pending += filter(WORKFLOW_FILES.holds, self._uses.get(path, ()))
-        return sorted(reached)
+        return sorted(reachable([start], lambda path: filter(WORKFLOW_FILES.holds, self._uses.get(path, ()))))
 
     def actions(self, workflows: Iterable[str] | None = None) -> set[str]:
         """The folders of the local actions that these workflows use, or any does, directly or through another."""
         uses = self._uses.values() if workflows is None else (self._uses.get(path, ()) for path in workflows)
-        pending = [path for used in uses for path in used if not WORKFLOW_FILES.holds(path)]
-        folders = set()
-        while pending:
-            for folder in self._candidates(pending.pop()):
-                if folder not in folders:
-                    folders.add(folder)
-                    pending += (path for manifest in manifests_of(folder) for path in self._used_by(manifest))
-        return folders
+        paths = (path for used in uses for path in used if not WORKFLOW_FILES.holds(path))
+        return set(reachable((folder for path in paths for folder in self._candidates(path)), self._inner_actions))
+
+    def _inner_actions(self, folder: str) -> Iterator[str]:
+        paths = (path for manifest in manifests_of(folder) for path in self._used_by(manifest))
+        return (inner for path in paths for inner in self._candidates(path))
 
     def _candidates(self, path: str) -> Iterator[str]:
         """A workflow may check the repository out into a folder, whose name then starts the path."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mergebot.footprint.ecosystems.folders import Folders, basename, parent
-from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.ecosystems.model import Project
 from mergebot.footprint.model import Found, Package
 from mergebot.footprint.regions import is_within, lineage
 

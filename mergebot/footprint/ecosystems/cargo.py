@@ -37,8 +37,7 @@ from mergebot.footprint.ecosystems.documents import (
 )
 from mergebot.footprint.ecosystems.folders import Folders, parent, resolve
 from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock
-from mergebot.footprint.ecosystems.pinning import Pinning, Texts, nearest
-from mergebot.footprint.ecosystems.project import Ecosystem, Project
+from mergebot.footprint.ecosystems.model import Ecosystem, Pinning, Project, Texts, nearest
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import Region, is_within, join, lineage
 
@@ -237,15 +236,8 @@ def _unpinned(source: str) -> str:
 
 def _has_dependencies(source: str) -> bool:
     manifest = tomllib.loads(source)
-    sections: list[Table] = [manifest, table(manifest, "workspace"), *map(table, table(manifest, "target").values())]
-    wanted = (
-        dependency
-        for section in sections
-        for kind in section
-        if kind.endswith("dependencies")
-        for dependency in table(section, kind).values()
-    )
-    return any(not (isinstance(each, dict) and {"path", "workspace"} & each.keys()) for each in wanted)
+    wanted = [spec for _, spec in (*_dependencies(manifest), *_dependencies(table(manifest, "workspace")))]
+    return any({"path", "workspace"}.isdisjoint(spec) for spec in wanted)
 
 
 def _lock_folder(files: Texts, folder: str) -> str:

@@ -14,13 +14,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import networkx as nx
-
 from mergebot.config.parsing import decode
 from mergebot.footprint.ecosystems.documents import Unreadable, find, load
 from mergebot.footprint.ecosystems.folders import Folders, parent, resolve
-from mergebot.footprint.ecosystems.pinning import Pinning, Texts, nearest
-from mergebot.footprint.ecosystems.project import Ecosystem, Project
+from mergebot.footprint.ecosystems.model import Ecosystem, Pinning, Project, Texts, nearest
+from mergebot.footprint.graphs import reachable
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import Region, join
 
@@ -134,14 +132,13 @@ def _overruling(files: Files, members: Iterable[str]) -> dict[str, set[str]]:
             replacers[name].add(path)
     # A member stands for every version of itself, however it is required or replaced.
     local = {directives.module for directives in manifests.values()}
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(manifests)
+    above: dict[str, set[str]] = {path: set() for path in manifests}
     for path, directives in manifests.items():
         for name in directives.versions.keys() - local:
             version, source = highest[name]
             raisers = [source] if version != directives.versions[name] else []
-            graph.add_edges_from((path, other) for other in (*raisers, *replacers[name]))
-    return {path: nx.descendants(graph, path) for path in manifests}
+            above[path].update(raisers, replacers[name])
+    return {path: set(reachable([path], above.__getitem__)) - {path} for path in manifests}
 
 
 def _rank(version: str) -> tuple[object, ...]:

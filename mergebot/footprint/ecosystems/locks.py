@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import yaml
 
-from mergebot.footprint.cycles import Cycles
 from mergebot.footprint.ecosystems.documents import Unreadable
+from mergebot.footprint.graphs import Cycles
 
 # The first part is the kind of entry. A key never depends on where in the file its entry is.
 Key = tuple[str, ...]

@@ -36,8 +36,7 @@ from mergebot.footprint.ecosystems.documents import (
     texts,
 )
 from mergebot.footprint.ecosystems.folders import Folders, basename, parent, resolve
-from mergebot.footprint.ecosystems.pinning import Pinning, Texts, is_member, nearest
-from mergebot.footprint.ecosystems.project import Ecosystem, Project
+from mergebot.footprint.ecosystems.model import Ecosystem, Pinning, Project, Texts, is_member, nearest
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import Region, join, lineage
 

@@ -26,7 +26,7 @@ from packaging.utils import canonicalize_name
 from mergebot.footprint.ecosystems import pyproject, requirements, uv_lock
 from mergebot.footprint.ecosystems.documents import Table, find, load, parse_toml, salvage_name, table, texts
 from mergebot.footprint.ecosystems.folders import Folders, basename, fixed_part, parent, resolve
-from mergebot.footprint.ecosystems.project import Ecosystem, Project
+from mergebot.footprint.ecosystems.model import Ecosystem, Project
 from mergebot.footprint.ecosystems.python_pins import PINNING
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import Region, join, lineage

@@ -11,8 +11,9 @@ from packaging.utils import canonicalize_name
 
 from mergebot.footprint.ecosystems.documents import Unreadable, array, table, text, texts
 from mergebot.footprint.ecosystems.folders import parent
-from mergebot.footprint.ecosystems.pinning import Finding, Lists, Pinning, Results, Texts, Unchecked, is_member, nearest
+from mergebot.footprint.ecosystems.model import Finding, Lists, Pinning, Results, Texts, Unchecked, is_member, nearest
 from mergebot.footprint.ecosystems.requirements import is_requirements_file
+from mergebot.footprint.graphs import reachable
 from mergebot.footprint.regions import join
 
 _INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[\s=]*(\S+)")
@@ -70,15 +71,14 @@ def _check_line(path: str, number: int, line: str, pinned: set[str]) -> Results:
 
 def _included(files: Texts, start: str) -> tuple[set[str], set[str]]:
     """The files that are installed from, and those that only constrain."""
-    found, pending = {(start, True)}, [(start, True)]
-    while pending:
-        path, installs = pending.pop()
+
+    def includes(entry: tuple[str, bool]) -> Iterator[tuple[str, bool]]:
+        path, installs = entry
         for include in filter(None, (_INCLUDE.match(line) for _, line in _lines(files[path]))):
-            target = posixpath.normpath(join(parent(path), include[2].strip("\"'")))
-            entry = (target, installs and include[1] in ("-r", "--requirement"))
-            if target in files and entry not in found:
-                found.add(entry)
-                pending.append(entry)
+            if (target := posixpath.normpath(join(parent(path), include[2].strip("\"'")))) in files:
+                yield target, installs and include[1] in ("-r", "--requirement")
+
+    found = reachable([(start, True)], includes)
     return {path for path, installs in found if installs}, {path for path, installs in found if not installs}
 
 

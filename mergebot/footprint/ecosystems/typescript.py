@@ -18,7 +18,7 @@ from mergebot.footprint.ecosystems.documents import (
     texts,
 )
 from mergebot.footprint.ecosystems.folders import fixed_part, parent, resolve
-from mergebot.footprint.ecosystems.project import Project
+from mergebot.footprint.ecosystems.model import Project
 from mergebot.footprint.model import Files
 from mergebot.footprint.regions import is_within, lineage
 

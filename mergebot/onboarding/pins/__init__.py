@@ -1,6 +1,6 @@
 """Finds what can change while every digest stays the same: images, actions and requirements that are not pinned."""
 
-from mergebot.footprint.ecosystems.pinning import Finding, Unchecked
+from mergebot.footprint.ecosystems.model import Finding, Unchecked
 from mergebot.onboarding.pins.search import Report, find_pins
 from mergebot.onboarding.pins.tracked import TrackedFiles
 

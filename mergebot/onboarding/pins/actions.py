@@ -3,7 +3,7 @@
 import re
 
 from mergebot.actions.source import Node, parse
-from mergebot.footprint.ecosystems.pinning import Finding, Results, Unchecked
+from mergebot.footprint.ecosystems.model import Finding, Results, Unchecked
 from mergebot.onboarding.pins import images
 
 _COMMIT = re.compile(r"@(?:[0-9a-fA-F]{40}|[0-9a-fA-F]{64})$")

@@ -6,7 +6,7 @@ from fnmatch import filter as matching
 
 from mergebot.actions.source import Node, parse
 from mergebot.footprint.ecosystems.documents import Unreadable
-from mergebot.footprint.ecosystems.pinning import Finding, Results, Unchecked
+from mergebot.footprint.ecosystems.model import Finding, Results, Unchecked
 
 UNKNOWN = "\0"  # stands for a value that is given only when the file is used
 

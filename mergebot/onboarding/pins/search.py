@@ -12,7 +12,7 @@ import yaml
 from mergebot.footprint.ecosystems import ECOSYSTEMS
 from mergebot.footprint.ecosystems.documents import is_own
 from mergebot.footprint.ecosystems.folders import basename, parent
-from mergebot.footprint.ecosystems.pinning import Finding, Pinning, Results, Texts, Unchecked
+from mergebot.footprint.ecosystems.model import Finding, Pinning, Results, Texts, Unchecked
 from mergebot.footprint.regions import join
 from mergebot.onboarding.pins import actions, images
 

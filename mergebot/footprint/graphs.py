@@ -1,4 +1,4 @@
-"""A hash for each node of a graph that covers all that it can reach, at a cost linear in the size of the graph."""
+"""What the nodes of a graph can reach, and hashes that cover it, at a cost linear in the size of the graph."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
@@ -7,6 +7,17 @@ import networkx as nx
 
 K = TypeVar("K", bound=Hashable)
 H = TypeVar("H")
+
+
+def reachable(starts: Iterable[K], following: Callable[[K], Iterable[K]]) -> list[K]:
+    """The starts and all that they lead to, each once."""
+    reached: dict[K, None] = {}
+    pending = list(starts)
+    while pending:
+        if (node := pending.pop()) not in reached:
+            reached[node] = None
+            pending += following(node)
+    return list(reached)
 
 
 class Cycles(Generic[K]):
