@@ -120,9 +120,10 @@ class _Local:
     """Whoever has the database is the operator, and GitHub is not asked."""
 
     def __init__(self, store: "Engine") -> None:
-        from mergebot.store import control, views
+        from mergebot import views
+        from mergebot.store import orders
 
-        self._store, self._views, self._control = store, views, control
+        self._store, self._views, self._orders = store, views, orders
 
     def queues(self, repository: str | None) -> Json:
         found = self._views.queues(self._store, time.time(), self._named(repository).id if repository else None)
@@ -133,7 +134,7 @@ class _Local:
 
     def give(self, repository: str, order: Order) -> int:
         known = self._named(repository).id
-        return self._control.give(
+        return self._orders.give(
             self._store, known, order, by=getpass.getuser(), source=Source.OPERATOR, now=time.time()
         ).id
 

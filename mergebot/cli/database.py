@@ -19,7 +19,7 @@ from mergebot.planning.text import code, counted, date_and_time, escaped, one_li
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-    from mergebot.store.flakes import Flaky
+    from mergebot.store.evidence import Flaky
     from mergebot.store.transcript import Line, Repetition
 
 _ALARMING = frozenset({"uncertain", "duplicate"})
@@ -30,7 +30,7 @@ _MOST_SHOWN = 3  # of a test's history, outside JSON
 def database() -> Iterator["Engine"]:
     from mergebot.settings import SettingsError, StoreSettings
     from mergebot.store import StoreError, open_database
-    from mergebot.store.lookup import NotFound
+    from mergebot.store.repositories import NotFound
 
     with reported(SettingsError, StoreError, NotFound):
         settings = StoreSettings.from_environment()
@@ -94,7 +94,7 @@ def _print_verdict(lines: Sequence["Line"], repeated: Sequence["Repetition"]) ->
 def flaky(repository: str, days: int, as_json: bool) -> None:
     """Rank flaky jobs and tests by the CI minutes that they have cost."""
     from mergebot.planning.model import DAY
-    from mergebot.store.flakes import ranking
+    from mergebot.store.evidence import ranking
 
     with database() as store:
         ranked = ranking(store, repository, time.time() - days * DAY)
@@ -225,16 +225,17 @@ def resolve(key: str, done: bool | None, result: str) -> None:
 
     It needs the settings of `mergebot serve`, since it refuses what GitHub contradicts.
     """
-    from mergebot.engine import Bot, resolution
+    from mergebot.engine.bot import Bot, CannotResolve
+    from mergebot.engine.bot import resolve as resolve_effect
     from mergebot.git import GitError
     from mergebot.github import GitHubError
     from mergebot.settings import Settings
 
     if done is None:
         raise BadInput("say --done or --not-done")
-    with database() as store, reported(resolution.CannotResolve, GitHubError, GitError):
+    with database() as store, reported(CannotResolve, GitHubError, GitError):
         bot = Bot(Settings.from_environment(), store, holder=f"operator:{uuid.uuid4()}", clock=time.time)
-        resolution.resolve(bot, key, done=done, result=result, by=getpass.getuser())
+        resolve_effect(bot, key, done=done, result=result, by=getpass.getuser())
     click.echo(f"Resolved {key}.")
 
 

@@ -61,3 +61,7 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
         by_line = one.line is not None and one.cause is not Cause.CONFIG
         kept.setdefault((one.cause, one.where) if by_line else one, one)
     return list(kept.values())
+
+
+def advised(reason: str, findings: Iterable[Finding], most: int = 3) -> str:
+    return " ".join([reason, *[one.advice for one in findings][:most]])

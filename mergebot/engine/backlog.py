@@ -17,7 +17,6 @@ from mergebot.planning.reasons import ITS_OWN
 from mergebot.planning.scheduler import Standing
 from mergebot.store import entries as stored
 from mergebot.store import queues
-from mergebot.store.places import places_of
 from mergebot.store.tables import EntryRow, HintRow, Topic
 
 _NEVER_DUE = 2.0**40  # the queue's own timer says when to go on
@@ -33,7 +32,7 @@ def affected_by_the_base(entries: Iterable[EntryRow]) -> list[int]:
 
 def near_the_front(context: Context, entries: Sequence[EntryRow]) -> list[EntryRow]:
     """The active entries that the next plan may hold, or that it may soon. Only they are worth a merge in each pass."""
-    far_back = [place.number for place in places_of(context.queue) if place.standing is Standing.FAR_BACK]
+    far_back = [place.number for place in context.queue.line if place.standing is Standing.FAR_BACK]
     waiting = [entry.number for entry in entries if entry.state == EntryState.WAITING]
     distant = {*far_back[pacing.FRONT :], *waiting[pacing.FRONT :]}
     return [entry for entry in entries if entry.active and entry.number not in distant]
@@ -72,7 +71,7 @@ class Backlog:
     def _pressing(self, config: Config) -> set[int]:
         """Those at the front, and those that a webhook has shown with a label that may take them there."""
         hurried = stored.seen_with(self._journal, [*config.priority_labels, config.hotfix_label])
-        front = (place for place in places_of(self._context.queue) if place.standing is not Standing.FAR_BACK)
+        front = (place for place in self._context.queue.line if place.standing is not Standing.FAR_BACK)
         return {*(seen.number for seen in hurried), *(place.number for place in front)}
 
     def _fetch_together(self, newcomers: Sequence[int]) -> None:

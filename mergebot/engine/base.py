@@ -7,7 +7,7 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from mergebot.config import Config
+from mergebot.config import CONFIG_PATH, Config, read_config
 from mergebot.config.policy import quarantine_of
 from mergebot.engine.context import Context
 from mergebot.footprint import Surveyor, has_jobs
@@ -226,3 +226,7 @@ class Base:
             at = max(self._git.commit(parent).time for parent in parents)  # git walks history by date
             self._memo.commits[tree, parents] = self._git.write_commit(tree, parents, at=at)
         return self._memo.commits[tree, parents]
+
+
+def config_in(context: Context, tree: str) -> Config:
+    return read_config(context.mirror.read_file(tree, CONFIG_PATH) or b"")

@@ -16,7 +16,7 @@ from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
-from mergebot.engine.gate.tasks import unverified
+from mergebot.engine.reruns import unverified
 from mergebot.git import BaseConfig
 from mergebot.planning.certificate import Certificate, Member, Proof
 from mergebot.planning.landing import setback, under_way

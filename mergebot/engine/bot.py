@@ -1,6 +1,7 @@
-"""The engine as a runtime sees it: route, sweep, and run whichever queues are due."""
+"""The engine as a runtime sees it: route, sweep, and run whichever queues are due. An operator may `resolve`."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -8,28 +9,46 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from cachetools import LRUCache
-from sqlalchemy import Engine
-from sqlalchemy.exc import OperationalError
-from sqlmodel import Session, col, exists, or_, select, update
 
 from mergebot.engine import router, sweeps
 from mergebot.engine.base import Memo
 from mergebot.engine.context import Context
+from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, Unreachable
 from mergebot.github import App, GitHubError, OutOfReach, RateLimited, Refused
 from mergebot.settings import Settings
-from mergebot.store import Journal, LeaseLost, chores, lease
-from mergebot.store.tables import HintRow, QueueRow, RepositoryRow
+from mergebot.store import (
+    Database,
+    DatabaseFailure,
+    Journal,
+    LeaseLost,
+    chores,
+    lease,
+    operations,
+    queues,
+    repositories,
+)
+from mergebot.store.tables import EffectRow, EffectState, HintRow, QueueRow, RepositoryRow
 
 log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
 _BATCHES_A_TICK = 10
+_PATIENCE = 60.0  # of an operator, with a queue that is busy
+_COMMIT = ("the full id of the commit that landed", "[0-9a-f]{40}|[0-9a-f]{64}")
+_CHECK_RUN = ("the check run's id", "[0-9]{1,18}")
+_RESULTS = {
+    "LandByMerge": _COMMIT,
+    "LandByPush": _COMMIT,
+    "CreateCheckRun": _CHECK_RUN,
+    "CreateReport": _CHECK_RUN,
+    "Comment": ("the comment's id", "[0-9]{1,18}"),
+}
 
 
 class Bot:
-    def __init__(self, settings: Settings, database: Engine, *, holder: str, clock: Callable[[], float] = time.time):
+    def __init__(self, settings: Settings, database: Database, *, holder: str, clock: Callable[[], float] = time.time):
         """`holder` names this process in leases. No two living processes may share one."""
         self.settings, self.database, self.clock = settings, database, clock
         self.app = App(settings, clock)
@@ -56,7 +75,7 @@ class Bot:
 
     def sweep(self) -> None:
         installations = self.app.installations()
-        sweeps.forget_others(self.database, installations, self.clock())
+        repositories.forget_others(self.database, installations, self.clock())
         limited = chores.held_back(self.database, self.clock())
         for installation in (one for one in installations if one not in limited):
             try:
@@ -74,16 +93,7 @@ class Bot:
         if not self._knows_whom_to_serve():
             return {}
         now = self.clock()
-        hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
-        query = (
-            select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name)
-            .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
-            .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
-            .where(or_(QueueRow.lease_until <= now, QueueRow.holder == self.holder))
-        )
-        released = col(QueueRow.lease_until) == 0
-        with Session(self.database) as session:
-            due = session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id))).all()
+        due = queues.due(self.database, self.holder, now)
         limited = chores.held_back(self.database, now) if due else set()
         served = (one for one in due if self.app.accounts.serves(one[2].partition("/")[0]))
         return {queue: installation for queue, installation, _ in served if installation not in limited}
@@ -98,7 +108,7 @@ class Bot:
             except LeaseLost:
                 log.warning("queue %d: another writer has taken over", queue_id)
             except Exception as error:
-                expected = isinstance(error, GitHubError | GitError | OperationalError)
+                expected = isinstance(error, GitHubError | GitError | DatabaseFailure)
                 log.log(
                     logging.WARNING if expected else logging.ERROR,
                     "queue %d: %s",
@@ -117,7 +127,7 @@ class Bot:
     @contextmanager
     def context(self, journal: Journal, queue: QueueRow) -> Iterator[Context]:
         """For whoever holds the queue's lease."""
-        known = journal.one(select(RepositoryRow).where(RepositoryRow.id == queue.repository))
+        known = journal.get(RepositoryRow, queue.repository)
         with (
             self._sharing_limits(known.installation),
             self._doubting(known),
@@ -151,7 +161,7 @@ class Bot:
             yield
         except (OutOfReach, Unreachable, Refused):
             self.app.forget_token(known.installation, known.id)
-            sweeps.doubt(self.database, known.installation, self.clock())
+            repositories.doubt(self.database, known.installation, self.clock())
             raise
 
     def _memo(self, queue_id: int, mirror: Mirror) -> Memo:
@@ -164,9 +174,51 @@ class Bot:
         return memo
 
     def _back_off(self, journal: Journal, queue_id: int, error: Exception) -> None:
-        failures = journal.one(select(QueueRow.failures).where(QueueRow.id == queue_id))
-        delay = min(2 ** min(failures, 10), _LONGEST_BACKOFF)
+        queue = journal.get(QueueRow, queue_id)  # afresh, so that nothing that the failed pass changed is saved
+        delay = min(2 ** min(queue.failures, 10), _LONGEST_BACKOFF)
         until = error.until if isinstance(error, RateLimited) else self.clock() + delay
-        journal.save(
-            update(QueueRow).filter_by(id=queue_id).values(failures=failures + 1, not_before=until, wake_at=until)
-        )
+        queue.failures, queue.not_before, queue.wake_at = queue.failures + 1, until, until
+        journal.save(queue)
+
+
+class CannotResolve(Exception):
+    pass
+
+
+def resolve(bot: Bot, key: str, *, done: bool, result: str, by: str) -> None:
+    """Hold an operator's word on an effect of unknown outcome against what GitHub shows, and then record it.
+
+    One that is not done is sent again at once if it is still wanted.
+    """
+    record = operations.effect(bot.database, key)
+    if record is None:
+        raise CannotResolve(f"no effect has the key {key}")
+    what, pattern = _RESULTS.get(record.kind, ("", ".*"))
+    if done and not re.fullmatch(pattern, result):
+        raise CannotResolve(f"--done needs --result with {what}")
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with lease(bot.database, record.queue, bot.holder, bot.clock) as journal:
+            if journal:
+                with bot.context(journal, journal.queue) as context:
+                    return _record(context, key, result if done else None, by)
+        time.sleep(0.1)
+    raise CannotResolve("the queue has been busy for a minute; try again")
+
+
+def _record(context: Context, key: str, result: str | None, by: str) -> None:
+    """`result` is None if the operator says that it is not done."""
+    journal = context.journal
+    record = journal.get(EffectRow, key)
+    if record.state != EffectState.UNKNOWN:
+        raise CannotResolve(f"{key} is {record.state}, not unknown")
+    effect = Effect.of(record)
+    context.mirror.open()
+    made = None if result is None else effect.as_reported(context, result)
+    if made is None and (found := effect.read_back(context)) is not None:
+        raise CannotResolve(f"GitHub shows that {key} did happen" + (f", and made {found}" if found else ""))
+    if made is None and result is not None:
+        raise CannotResolve(f"GitHub does not show that this happened: {effect.describe()}. Nothing was changed.")
+    record.state, record.detail = (EffectState.INTENDED, "") if made is None else (EffectState.DONE, made)
+    line = journal.line("resolved", f"as {'not done' if made is None else 'done'}, by {by}", record.number, key)
+    journal.save(record, line, HintRow(queue=record.queue))

@@ -1,25 +1,29 @@
 """Builds: making them, starting them and retiring them."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 
-from sqlalchemy import Executable
-from sqlmodel import SQLModel, and_, col, func, or_, select
-
-from mergebot.engine import effects, evidence, learning, results
-from mergebot.engine.advice import refused_build
-from mergebot.engine.attempts import as_builds, number_of, push_of
+from mergebot.diagnosis import rules
+from mergebot.diagnosis.findings import advised
+from mergebot.engine import effects, results
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
-from mergebot.planning import pacing
+from mergebot.github import GitHubError
+from mergebot.planning import landing, pacing
 from mergebot.planning.commit_messages import build_message
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Build, Conflict, Outcome, Result, Survey
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import StartBuild
-from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState
+from mergebot.planning.text import code
+from mergebot.store import Write
+from mergebot.store.builds import attempts_at, charge_retry, not_gone, on_parent, open_or_troubled
+from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState, EntryRow
 
 _LEFT_OUT_WATCHED = 20
+_RUNS_APPEAR_WITHIN = 120.0
 
 
 class Builds:
@@ -27,8 +31,7 @@ class Builds:
 
     def __init__(self, context: Context) -> None:
         self._context, self._journal = context, context.journal
-        self._ours = select(BuildRow).where(BuildRow.queue == context.queue.id).order_by(col(BuildRow.id))
-        self.rows = self._journal.all(self._ours.where(BuildRow.state != BuildState.GONE))
+        self.rows = not_gone(self._journal)
 
     @property
     def open(self) -> list[BuildRow]:
@@ -40,16 +43,15 @@ class Builds:
         return [build for build in self.rows if build.state in (BuildState.OPEN, BuildState.TRYING)]
 
     def for_planning(self, first_build: int) -> list[Build]:
-        troubled = and_(col(BuildRow.troubled), col(BuildRow.id) >= first_build, BuildRow.state != BuildState.TRYING)
-        rows = self._journal.all(self._ours.where(or_(BuildRow.state == BuildState.OPEN, troubled)))
-        # The planner would retire the tip's builds, which no queued change needs.
+        rows = open_or_troubled(self._journal, first_build)
+        # The scheduler would retire the tip's builds, which no queued change needs.
         rows = [row for row in rows if row.changes or row.parent != self._context.queue.last_proven]
-        return [build for row in rows for build in as_builds(row)]
+        return [build for row in rows for build in row.as_builds()]
 
     def of_the_tip(self) -> list[Build]:
         """Every build so far of what an interrupted batch has left on the base."""
-        rows = self._journal.all(self._ours.where(BuildRow.parent == self._context.queue.last_proven))
-        return [build for row in rows if not row.changes for build in as_builds(row)]
+        rows = on_parent(self._journal, self._context.queue.last_proven)
+        return [build for row in rows if not row.changes for build in row.as_builds()]
 
     def add(self, start: StartBuild, base: Base, *, tip: Survey | None = None) -> None:
         """Record a build. `push` starts it.
@@ -61,16 +63,14 @@ class Builds:
             return
         build = self.make(start, base, tree, context.queue.last_proven if tip else base.tip)
         build.base_only = not (start.changes or tip)
-        self.record(build, *(evidence.charge(context, start.changes[-1].author) if start.retry else []))
+        self.record(build, *(charge_retry(context.journal, start.changes[-1].author) if start.retry else []))
 
     def make(self, start: StartBuild, base: Base, tree: Survey, parent: str) -> BuildRow:
         """Its commit, and a row to `record`."""
         context = self._context
         heads = [(change.number, change.head) for change in start.changes]
-        recipe = _hash(context.queue.repository, context.queue.base, base.tip, heads, sorted(start.jobs.items()))
-        key = _hash(
-            recipe, self._journal.one(select(func.count()).select_from(BuildRow).where(BuildRow.recipe == recipe))
-        )
+        recipe = hashed(context.queue.repository, context.queue.base, base.tip, heads, sorted(start.jobs.items()))
+        key = hashed(recipe, attempts_at(self._journal, recipe))
         touched = footprint(base.survey(), tree)
         left_out = sorted(touched.keys() - start.jobs.keys())[:_LEFT_OUT_WATCHED]
         return BuildRow(
@@ -95,10 +95,10 @@ class Builds:
             created_at=context.clock(),
         )
 
-    def record(self, build: BuildRow, *along: SQLModel | Executable) -> None:
+    def record(self, build: BuildRow, *along: Write) -> None:
         what = " + ".join(f"#{number}" for number in build.changes) or "the base's tip"
         why = f"{what} lacks evidence for {', '.join(sorted(build.plan))}"
-        self._journal.save(build, self._journal.line("build", why, number_of(build), build.key), *along)
+        self._journal.save(build, self._journal.line("build", why, build.number, build.key), *along)
         self.rows.append(build)
 
     def push(self, base: Base, only: Collection[BuildRow] = ()) -> bool:
@@ -107,7 +107,7 @@ class Builds:
         unstarted = [build for build in only or self.open if build.started_at is None]
         for build in [build for build in unstarted if not context.mirror.find(build.commit)]:
             known = effects.recall(context, push_of(build).key)
-            if not (known and effects.ended(known)):  # its commit went with the mirror; the planner will ask anew
+            if not (known and effects.ended(known)):  # its commit went with the mirror; the scheduler will ask anew
                 unstarted.remove(build)
                 self.retire(build.id, "its commit was lost before it was pushed")
                 upset = True
@@ -138,31 +138,60 @@ class Builds:
         return bool(queue.blocking_branch)
 
     def retire(
-        self, serial: int, why: str = "no queued change needs it", *along: SQLModel, remember: bool = False
+        self, serial: int, why: str = "no queued change needs it", *along: Write, remember: bool = False
     ) -> None:
         [build] = [build for build in self.rows if build.id == serial]
         # The scheduler is told of troubled builds, and must hold no try against a queued change.
         build.troubled = (build.troubled or remember) and build.state != BuildState.TRYING
-        learning.count_cut_short(self._context, build)
+        self._count_cut_short(build)
         build.state, build.deadline = BuildState.RETIRED, self._context.clock()
-        self._journal.save(build, self._journal.line("retire", why, number_of(build), build.key), *along)
+        self._journal.save(build, self._journal.line("retire", why, build.number, build.key), *along)
+
+    def _count_cut_short(self, build: BuildRow) -> None:
+        """A retired build is not read again, so its unfinished jobs are taken to have run until now."""
+        if build.started_at is not None:
+            known, elapsed = self._context.queue.learned.jobs, self._context.clock() - build.last_start
+            cut = {job: known[job] for job in build.pending if job in known}
+            build.count_seconds({f"cut {job}": min(elapsed, one.seconds) * one.runners for job, one in cut.items()})
 
     def clear_away(self, changed_commits: Collection[str], *, everything: bool) -> None:
-        clear_away(self._context, self.rows, changed_commits, everything=everything)
+        _clear_away(self._context, self.rows, changed_commits, everything=everything)
         self.rows = [build for build in self.rows if build.state != BuildState.GONE]
 
 
-def _hash(*parts: object) -> str:
+def hashed(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
-# Clearing away the builds that are no longer needed.
+def push_of(build: BuildRow) -> effects.PushBuild:
+    return effects.PushBuild(key=f"build/{build.key}", number=build.number, ref=build.ref, commit=build.commit)
 
 
-_RUNS_APPEAR_WITHIN = 120.0
+def refused_build(context: Context, key: str, refusal: str) -> str:
+    reason = f"GitHub refused the push of its build: {code(refusal, limit=600)}."
+    if re.search(r"workflows?.? (permission|scope)|create or update workflow|\b403\b", refusal):
+        return f"{reason} {landing.NEEDS_ACCESS}"
+    try:
+        branch_rules = context.repo.branch_rules(f"mergebot/{context.queue.base}/{key}", classic=False)
+    except GitHubError:
+        return reason
+    found = list(rules.on_builds([one for one in branch_rules if one.rule != "deletion"]))
+    return advised(reason, [one for one in found if one.stalls] or found)
 
 
-def clear_away(
+def price_landings(context: Context, entries: Iterable[EntryRow], base: Base) -> None:
+    """Note what one run of every job would have taken. A job that has never been timed counts as nothing."""
+    landed = [entry for entry in entries if entry.state == EntryState.LANDED and entry.full_seconds is None]
+    if not landed:
+        return
+    known = context.queue.learned.jobs
+    seconds = sum(known[job].seconds * known[job].runners for job in base.survey().jobs if job in known)
+    for entry in landed:
+        entry.full_seconds = seconds
+    context.journal.save(*landed)
+
+
+def _clear_away(
     context: Context, builds: Sequence[BuildRow], changed_commits: Collection[str], *, everything: bool
 ) -> None:
     """Cancel the runs of retired builds, and delete their refs."""

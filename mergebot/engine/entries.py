@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from mergebot.engine.context import Context
-from mergebot.engine.learning import learn_from_change
 from mergebot.planning import limits
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Change, Method
@@ -73,7 +72,9 @@ class Entries:
         entry.become(reason, now)
         if not entry.active:
             landed = entry.state == EntryState.LANDED != before[0]
-            learned = [learn_from_change(self._context.queue, broken=False)] if landed else []
+            learned = (
+                [self._context.queue.learn(self._context.queue.learned.after_change(broken=False))] if landed else []
+            )
             return [entry, self._journal.line(entry.state, entry.reason, entry.number), *learned]
         entry.read_at, entry.unreadable_since = now, None
         if (entry.state, entry.reason) == before:

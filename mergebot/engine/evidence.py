@@ -1,11 +1,8 @@
-"""Stored evidence, as the mapping that the landing rule reads."""
+"""Stored evidence, as the mapping that the landing rule reads, and the flakes that it shows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-
-from sqlalchemy import Executable
-from sqlmodel import SQLModel, col, delete, func, select, update
 
 from mergebot.config import Config
 from mergebot.engine.context import Context
@@ -13,8 +10,9 @@ from mergebot.planning.authorisation import last_label
 from mergebot.planning.facts import IssueEvent
 from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
 from mergebot.planning.rule import standing, with_exemption
-from mergebot.planning.scheduler import BUDGET_SECONDS, Retry, Trouble
-from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow, RetryRow
+from mergebot.store import Write
+from mergebot.store.evidence import first_flakes, histories, known_to_flake
+from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow
 
 
 class StoredEvidence(Mapping[str, Evidence]):
@@ -36,16 +34,9 @@ class StoredEvidence(Mapping[str, Evidence]):
         wanted = iter({digest for digest in digests if digest not in self._known})
         while chunk := list(islice(wanted, 500)):
             self._known.update(dict.fromkeys(chunk))
-            query = select(EvidenceRow).where(
-                EvidenceRow.repository == self._context.queue.repository,
-                col(EvidenceRow.digest).in_(chunk),
-                col(EvidenceRow.dropped).is_(False),
-            )
-            histories = defaultdict(list)
-            for row in self._context.journal.all(query.order_by(col(EvidenceRow.at), col(EvidenceRow.id))):
-                histories[row.digest].append(_as_evidence(row))
-            for digest, history in histories.items():
-                self._known[digest] = with_exemption(standing(history), self._quarantine, self._context.clock())
+            for digest, rows in histories(self._context.journal, chunk).items():
+                found = standing([row.as_value() for row in rows])
+                self._known[digest] = with_exemption(found, self._quarantine, self._context.clock())
 
     def __getitem__(self, digest: str) -> Evidence:
         if digest not in self._known:
@@ -63,18 +54,9 @@ class StoredEvidence(Mapping[str, Evidence]):
         return sum(1 for _ in self)
 
 
-def _as_evidence(row: EvidenceRow) -> Evidence:
-    tests = tuple(row.tests)
-    return Evidence(row.job, row.digest, row.passed, row.run, row.commit, row.at, row.final, tests, row.tests_whole)
-
-
-# Recording flakes: a digest that has both failed and passed, and a test that passed on a second try.
-
-
-def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expires: float) -> list[SQLModel]:
-    """The rows to save with new evidence. `retried` names the tests that passed on a second try in its run."""
-    known = select(EvidenceRow).filter_by(repository=new.repository, digest=new.digest, dropped=False)
-    history = context.journal.all(known.order_by(col(EvidenceRow.at), col(EvidenceRow.id)))
+def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expires: float) -> list[Write]:
+    """The flakes to save with new evidence: its digest if that has both failed and passed, and the `retried` tests."""
+    history = histories(context.journal, [new.digest]).get(new.digest, [])
     if new.passed:
         failures = [one for one in history if not one.passed and not one.flaked]
     else:
@@ -86,9 +68,7 @@ def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expi
         flakes += [_flake(context, failure, test, failure.seconds / len(failure.tests)) for test in failure.tests]
     if not flakes:
         return []
-    seen = set(
-        context.journal.all(select(col(FlakeRow.test)).filter_by(repository=new.repository, job=new.job).distinct())
-    )
+    seen = known_to_flake(context.journal, new.job)
     for flake in flakes:
         flake.first = flake.test not in seen
         seen.add(flake.test)
@@ -114,38 +94,11 @@ def first_seen_with(context: Context, entries: Sequence[EntryRow]) -> dict[int, 
     found: dict[int, list[FlakeRow]] = defaultdict(list)
     if not entries:
         return found
-    firsts = select(FlakeRow).filter_by(repository=context.queue.repository, first=True).order_by(col(FlakeRow.id))
-    for flake in context.journal.all(firsts.where(FlakeRow.at >= min(entry.labelled_at for entry in entries))):
+    for flake in first_flakes(context.journal, min(entry.labelled_at for entry in entries)):
         theirs = [entry for entry in entries if entry.number == flake.number and entry.labelled_at <= flake.at]
         if theirs:
             found[max(entry.id for entry in theirs)].append(flake)
     return found
-
-
-# What keeps retries in bounds across restarts and labellings: the budget, and failures that are final.
-
-
-def recent(context: Context) -> list[Retry]:
-    spent = select(RetryRow).where(RetryRow.queue == context.queue.id, RetryRow.at > context.clock() - BUDGET_SECONDS)
-    return [Retry(row.author, row.at) for row in context.journal.all(spent)]
-
-
-def charge(context: Context, author: str) -> list[SQLModel | Executable]:
-    """To be saved with the retry itself."""
-    queue, now = context.queue.id, context.clock()
-    old = delete(RetryRow).where(col(RetryRow.queue) == queue, col(RetryRow.at) < now - BUDGET_SECONDS)
-    return [old, RetryRow(queue=queue, author=author, at=now)]
-
-
-def refund(context: Context, author: str) -> Executable:
-    """For a retry that never ran."""
-    newest = select(func.max(RetryRow.id)).where(RetryRow.queue == context.queue.id, RetryRow.author == author)
-    return delete(RetryRow).where(col(RetryRow.id) == newest.scalar_subquery())
-
-
-def make_final(context: Context, failure: Trouble) -> Executable:
-    failures = update(EvidenceRow).filter_by(repository=context.queue.repository, digest=failure.digest, passed=False)
-    return failures.values(final=True)
 
 
 def carry_over(

@@ -5,18 +5,13 @@ GUID once however often it comes.
 """
 
 import logging
-from collections.abc import Collection
 from http import HTTPStatus
 from itertools import chain, islice, takewhile
 
 from pydantic import BaseModel
-from sqlalchemy import Engine
-from sqlmodel import Session, col, select, update
 
 from mergebot.github import App, GitHubError, Refused
-from mergebot.store import chores, retention
-from mergebot.store.tables import ChoreRow
-from webhooks import Delivery
+from mergebot.store import Database, chores, deliveries, retention
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +40,7 @@ class _Progress(BaseModel):
     missing: dict[str, _Missing] = {}  # by GUID, oldest first
 
 
-def keep_house(database: Engine, app: App, now: float) -> None:
+def keep_house(database: Database, app: App, now: float) -> None:
     """Do whichever chores are due. Every worker may call this as often as it likes."""
     if chores.claim(database, _REDELIVERY, every=REDELIVER_EVERY, now=now):
         try:
@@ -56,15 +51,15 @@ def keep_house(database: Engine, app: App, now: float) -> None:
         retention.prune(database, now)
 
 
-def _redeliver(database: Engine, app: App, now: float) -> None:
-    progress = _load(database)
-    if progress is None:  # a new database has no use for what happened before it
+def _redeliver(database: Database, app: App, now: float) -> None:
+    if not (cursor := chores.cursor_of(database, _REDELIVERY)):  # a new database has no use for what happened before it
         _save(database, _Progress(listed_until=int(now)))  # GitHub's times are whole seconds
         return
+    progress = _Progress.model_validate_json(cursor)
     if now < max(progress.resting_until, progress.listed_until + ON_ITS_WAY):
         return
     listed = progress.missing | _list_further(app, progress, now)
-    stored = _stored(database, listed)
+    stored = deliveries.stored_among(database, listed)
     missing = [(guid, one) for guid, one in listed.items() if guid not in stored and one.asks < MOST_ASKS_EACH]
     progress.missing = dict(missing[-MOST_LISTED:])
     _save(database, progress)
@@ -96,22 +91,5 @@ def _list_further(app: App, progress: _Progress, now: float) -> dict[str, _Missi
     return {one.guid: _Missing(attempt=one.id) for one in settled}
 
 
-def _stored(database: Engine, guids: Collection[str]) -> set[str]:
-    stored: set[str] = set()
-    rest = iter(guids)
-    with Session(database) as session:
-        while chunk := list(islice(rest, 500)):
-            stored.update(session.exec(select(Delivery.guid).where(col(Delivery.guid).in_(chunk))))
-    return stored
-
-
-def _load(database: Engine) -> _Progress | None:
-    with Session(database) as session:
-        cursor = session.get_one(ChoreRow, _REDELIVERY).cursor
-    return _Progress.model_validate_json(cursor) if cursor else None
-
-
-def _save(database: Engine, progress: _Progress) -> None:
-    with database.begin() as connection:
-        cursor = progress.model_dump_json(exclude_defaults=True)
-        connection.execute(update(ChoreRow).filter_by(name=_REDELIVERY).values(cursor=cursor))
+def _save(database: Database, progress: _Progress) -> None:
+    chores.set_cursor(database, _REDELIVERY, progress.model_dump_json(exclude_defaults=True))

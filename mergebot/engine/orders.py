@@ -4,11 +4,8 @@ An order changes only the database, in one transaction with its own state and it
 once, whatever crashes. What GitHub is to show follows from the entries, as it always does.
 """
 
-from sqlalchemy import Executable
-from sqlmodel import SQLModel, col, select
-
 from mergebot.config.policy import policy_of
-from mergebot.engine import conversation, evidence
+from mergebot.engine import conversation
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
@@ -27,11 +24,15 @@ from mergebot.planning.reasons import Wait, Withdrawal
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler.steps import Budget
 from mergebot.planning.text import code, listed, time_of_day
+from mergebot.store import Write, orders
+from mergebot.store.builds import charge_retry, recent_retries
+from mergebot.store.entries import of_pull_request
 from mergebot.store.tables import EntryRow, HintRow, OrderRow, OrderState, Topic
 
 _PATIENCE = 10 * 60.0  # with GitHub, for an order about one pull request
 _SKEW = 5.0  # between GitHub's clock and ours
 _RIVALS = ((Kind.PAUSE, Kind.RESUME), (Kind.RETRY, Kind.DEQUEUE), (Kind.PRIORITY,))
+_VOIDING = frozenset({"closed", "base_ref_changed", "head_ref_force_pushed"})
 _FOR_BOTS = (TRY, Kind.DEQUEUE, *conversation.QUESTIONS)
 _DONE = {
     Kind.PAUSE: "paused",
@@ -41,15 +42,11 @@ _DONE = {
     Kind.DEQUEUE: "dequeued",
 }
 
-Changes = list[SQLModel | Executable]
-
 
 class Orders:
     def __init__(self, context: Context, entries: Entries, builds: Builds) -> None:
         self._context, self._journal, self._queue, self._entries = context, context.journal, context.queue, entries
-        unfinished = col(OrderRow.state).in_([OrderState.PENDING, OrderState.UNDER_WAY]) | col(OrderRow.owes_answer)
-        ours = select(OrderRow).where(OrderRow.queue == context.queue.id, unfinished)
-        self.open = self._journal.all(ours.order_by(col(OrderRow.id)))
+        self.open = orders.unfinished(self._journal)
         self.tries = Tries(context, builds, self.open)
 
     def carry_out(self, base: Base | None) -> None:
@@ -71,7 +68,7 @@ class Orders:
         for order in self.open:
             if order.owes_answer and order.state != OrderState.PENDING:
                 with self._context.isolated(f"the answer to order {order.id}"):
-                    conversation.answer(self._context, order)
+                    conversation.answer(self._context, order, self.tries.under_way)
 
     def _decide(self, order: OrderRow, base: Base | None) -> None:
         by_bot = order.source != Source.OPERATOR and self._context.lists(order.actor)
@@ -111,13 +108,11 @@ class Orders:
 
     def _is_overtaken(self, order: OrderRow) -> bool:
         """A comment's webhook can come hours late, and must not undo what was ordered meanwhile."""
-        later = (
-            select(OrderRow).filter_by(queue=order.queue, state=OrderState.DONE).where(OrderRow.at > order.at + _SKEW)
-        )
+        later = orders.done_after(self._journal, order.at + _SKEW)
         rivals = next((kinds for kinds in _RIVALS if order.kind in kinds), ())
-        return any(one.kind in rivals and _subject(one) == _subject(order) for one in self._journal.all(later))
+        return any(one.kind in rivals and _subject(one) == _subject(order) for one in later)
 
-    def _obey(self, order: OrderRow, base: Base | None) -> tuple[str, Changes]:
+    def _obey(self, order: OrderRow, base: Base | None) -> tuple[str, list[Write]]:
         if order.source == Source.COMMENT and self._is_overtaken(order):
             raise Refusal("It arrived late, and a newer order stands.")
         if order.kind == Kind.PAUSE:
@@ -140,7 +135,7 @@ class Orders:
         entry.ordered_priority, entry.priority = order.priority, max(entry.priority, order.priority)
         return f"Its priority is now {order.priority}, unless a label gives it more.", [entry, again]
 
-    def _resume(self, order: OrderRow) -> tuple[str, Changes]:
+    def _resume(self, order: OrderRow) -> tuple[str, list[Write]]:
         queue = self._queue
         # A comment's `alarm_at` is that of when its webhook came, which can be long after it was written.
         predates = order.source == Source.COMMENT and order.at < queue.alarm_at
@@ -153,8 +148,7 @@ class Orders:
         return outcome or f"The queue for {code(queue.base)} is resumed.", [queue, *hints]
 
     def _entry_for(self, order: OrderRow) -> EntryRow:
-        its_own = select(EntryRow).filter_by(repository=self._queue.repository, number=order.number)
-        latest = self._journal.all(its_own.order_by(col(EntryRow.id).desc()).limit(1))
+        latest = of_pull_request(self._journal, order.number or 0)[-1:]
         if not latest or latest[0].queue != self._queue.id:
             raise Refusal("It is not in the queue. Add the label first.")
         if order.head not in ("", latest[0].head):
@@ -163,7 +157,7 @@ class Orders:
             raise Refusal("It has been labelled anew since that comment.")
         return next((entry for entry in self._entries.rows if entry.id == latest[0].id), latest[0])
 
-    def _close(self, order: OrderRow, state: OrderState, outcome: str, changes: Changes) -> None:
+    def _close(self, order: OrderRow, state: OrderState, outcome: str, changes: list[Write]) -> None:
         order.state, order.outcome = state, outcome
         who, key = f"by {order.actor} ({order.source})", f"order/{order.id}"
         if state == OrderState.DONE:
@@ -178,25 +172,18 @@ def _subject(order: OrderRow) -> int | None:
     return None if order.kind in (Kind.PAUSE, Kind.RESUME) else order.number
 
 
-# A retry: putting an ended entry back, under the label that authorised it.
-#
-# It authorises nothing. The entry keeps its head and its labelling, and is judged by both again like any other.
+def put_back(context: Context, entries: Entries, entry: EntryRow, order: OrderRow, base: Base) -> list[Write]:
+    """Retry an ended entry, under the label that authorised it. Returns what to store, or raises `Refusal`.
 
-
-_VOIDING = frozenset({"closed", "base_ref_changed", "head_ref_force_pushed"})
-
-
-def put_back(
-    context: Context, entries: Entries, entry: EntryRow, order: OrderRow, base: Base
-) -> list[SQLModel | Executable]:
-    """Returns what to store, or raises `Refusal`."""
+    This authorises nothing. The entry keeps its head and its labelling, and is judged by both again like any other.
+    """
     if entry.active or entry.state == EntryState.LANDED:
         raise Refusal("It is in the queue already." if entry.active else "It has landed.")
     if entries.full:
         raise Refusal(str(limits.refusal_at_the_door(full=True)))
     if not _is_still_authorised(context, entry, order):
         raise Refusal(f"No label covers it as it is now. Add the label {code(base.config.label)} again.")
-    budget = Budget(evidence.recent(context), policy_of(base.config, batch=1), context.clock())
+    budget = Budget(recent_retries(context.journal), policy_of(base.config, batch=1), context.clock())
     if not budget.allows(entry.author):
         raise Refusal(f"This hour's retries are spent. The next may be free at {time_of_day(budget.refills_at)}.")
     forced = order.source == Source.OPERATOR or context.repo.can_maintain(order.actor)
@@ -212,7 +199,7 @@ def put_back(
     entry.retried, entry.read_at = entry.retried + 1, context.clock()
     if all(one.id != entry.id for one in entries.rows):
         entries.rows.append(entry)
-    return [entry, *(evidence.charge(context, entry.author) if forced else [])]
+    return [entry, *(charge_retry(context.journal, entry.author) if forced else [])]
 
 
 def _is_still_authorised(context: Context, entry: EntryRow, order: OrderRow) -> bool:

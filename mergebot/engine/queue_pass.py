@@ -11,7 +11,6 @@ from mergebot.engine import (
     evidence,
     holding,
     labels,
-    learning,
     reports,
     reruns,
     results,
@@ -21,7 +20,7 @@ from mergebot.engine import (
 from mergebot.engine.admission import Reviewer
 from mergebot.engine.backlog import Backlog, affected_by_the_base
 from mergebot.engine.base import Base, Memo
-from mergebot.engine.builds import Builds
+from mergebot.engine.builds import Builds, price_landings
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate
@@ -38,7 +37,6 @@ from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
 from mergebot.store import entries, queues
-from mergebot.store.places import places_of
 from mergebot.store.tables import HintRow, Topic
 
 _MOST_ROUNDS = 10  # then other queues have their turn
@@ -132,7 +130,7 @@ class QueuePass:
             self._context.wake(self._context.clock())
         named = {hint.number for hint in self._hints.about(Topic.PULL_REQUEST)}
         self._orders.tries.advance(base, None if self._hints.everything else named)
-        learning.price_landings(self._context, self._entries.rows, base)
+        price_landings(self._context, self._entries.rows, base)
         self._tidy()
 
     def _label(self, branch: Branch) -> str:
@@ -289,7 +287,7 @@ class QueuePass:
             stirring = self._hints.commits | {hint.name for hint in self._hints.about(Topic.NEW_RUN)}
             self._builds.clear_away(stirring, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
-        places = {place.number: place for place in places_of(self._queue)}
+        places = {place.number: place for place in self._queue.line}
         flaked = evidence.first_seen_with(self._context, self._entries.rows)
         for entry in reports.in_turn(self._context, self._entries.rows, places):
             with self._context.isolated(f"#{entry.number}"):

@@ -31,7 +31,6 @@ from mergebot.store.tables import (
     LandingState,
     RepositoryRow,
 )
-from mergebot.store.views import hold_on
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
@@ -209,7 +208,7 @@ def with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
         return replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE))
     paused = bool(context.queue.paused_by)
     status = replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE, Kind.RESUME if paused else Kind.PAUSE))
-    if hold := hold_on(entry, context.queue, context.clock()):
+    if hold := entry.hold(context.queue, context.clock()):
         summary = f"{hold}\n\nIt keeps its place, and is still tested. {status.summary}"
         return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
     return status

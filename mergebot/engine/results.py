@@ -1,32 +1,38 @@
-"""Reading a build's checks into results and evidence."""
+"""Reading a build's checks into results and evidence. Its annotations and test reports help, and cannot stall it."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sqlalchemy import Executable
-from sqlmodel import SQLModel, select, update
-
-from mergebot.engine import attempts, evidence, learning
-from mergebot.engine.advice import BuildWorkflows
+from mergebot.engine import evidence
 from mergebot.engine.base import Base
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.evidence import StoredEvidence
-from mergebot.engine.learning import experience_of, learn_from_build, learn_from_flake
-from mergebot.engine.scrutiny import Scrutiny
+from mergebot.engine.scrutiny import BuildWorkflows, Scrutiny
 from mergebot.github import Refused, TooMany, Unavailable
 from mergebot.junit import TestReport, read_archive
 from mergebot.planning.ci import failures
+from mergebot.planning.ci.experience import Experience, first_starts, heeded_plan, runners_taken
 from mergebot.planning.ci.failures import Causes, Uploads, causes
 from mergebot.planning.ci.reruns import shows_old_attempt
 from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.facts import Artifact, Check, CommitChecks
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import in_force, proof
+from mergebot.store import Write
+from mergebot.store.evidence import drop_pass, failures_of, is_recorded
 from mergebot.store.tables import BuildRow, EvidenceRow
 
 _GIVEN_UP = (Outcome.UNPROVEN, Outcome.INTERRUPTED)
+_MOST_ANNOTATED = 20  # checks of one build
+_MOST_ARTIFACTS = 10  # of one job
+_MOST_AT_ONCE = 100  # artifacts of jobs that end together: each download is a counted request
+_MOST_BYTES = 10 * 2**20  # of one artifact
+_MOST_TESTS = 100
+
+log = logging.getLogger(__name__)
 
 
 def observe(context: Context, build: BuildRow, base: Base, *, glance: bool = False) -> bool:
@@ -47,22 +53,25 @@ def read(context: Context, build: BuildRow, base: Base, *, glance: bool = False)
         return _Reading(context, build, base, CommitChecks()).give_up(excess.message)
     if glance and not reported.checks:
         return False
-    learning.count_checks(build, reported.checks)
-    return _Reading(context, build, base, mark_losses(context, build, reported)).record()
+    _count_seconds(build, reported.checks)
+    return _Reading(context, build, base, _mark_losses(context, build, reported)).record()
+
+
+def _count_seconds(build: BuildRow, checks: Sequence[Check]) -> None:
+    """Of all that ran, asked for or not. A re-run's copy of a passed job keeps its name and time, and counts once."""
+    ended, since = (check for check in checks if check.conclusion not in (None, "skipped")), build.last_start
+    times = {f"{one.at:.0f} {one.name}": one.at - since if one.seconds is None else one.seconds for one in ended}
+    build.count_seconds(times)
 
 
 def record(
-    context: Context,
-    build: BuildRow,
-    changed: Mapping[str, Result],
-    deadline: float | None,
-    *along: SQLModel | Executable,
+    context: Context, build: BuildRow, changed: Mapping[str, Result], deadline: float | None, *along: Write
 ) -> None:
     lines = []
-    attempts.set_results(build, changed)
+    build.set_results(changed)
     for job, result in changed.items():
         text = f"{job}: {result.outcome}. {result.reason} {result.url}"
-        lines.append(context.journal.line("result", text, attempts.number_of(build), build.key))
+        lines.append(context.journal.line("result", text, build.number, build.key))
     build.deadline = deadline
     context.journal.save(build, *lines, *along)
 
@@ -71,10 +80,10 @@ class _Reading:
     def __init__(self, context: Context, build: BuildRow, base: Base, reported: CommitChecks) -> None:
         self._context, self._build, self._base, self._workflows = context, build, base, BuildWorkflows(context, build)
         self._report = Report.of_build(reported, self._workflows.declares)
-        self._jobs, self._before = attempts.jobs_of(build), attempts.results_of(build)
-        self._reruns, self._now = attempts.reruns_of(build), context.clock()
-        self._started_at = attempts.last_start(build)
-        self._may_prove = not build.base_only or experience_of(context.queue).reads_plan
+        self._jobs, self._before = build.planned_jobs, build.job_results
+        self._reruns, self._now = build.job_reruns, context.clock()
+        self._started_at = build.last_start
+        self._may_prove = not build.base_only or context.queue.learned.reads_plan
         self._tests = TestReports(context, self._report, base.config.test_reports.artifacts)
 
     def record(self) -> bool:
@@ -87,11 +96,11 @@ class _Reading:
         changed = {job: self._workflows.with_advice(one, self._jobs[job], self._report) for job, one in changed.items()}
         if changed:
             writes = [write for job, result in changed.items() for write in self._consequences(job, result)]
-            learned = learn_from_build(context, build, self._report, changed)
+            learned = context.queue.learn(self._experience_after(changed))
             record(context, build, changed, judged.deadline, learned, *writes)
         elif judged.deadline != build.deadline:
             record(context, build, {}, judged.deadline)
-        unasked = [self._record_unasked(job) for job in attempts.left_out_of(build)]
+        unasked = [self._record_unasked(job) for job in build.left_out_jobs]
         return bool(changed) or any(unasked)
 
     def give_up(self, why: str) -> bool:
@@ -104,9 +113,25 @@ class _Reading:
             record(self._context, self._build, changed, None, *writes)
         return bool(changed)
 
+    def _experience_after(self, new: Mapping[str, Result]) -> Experience:
+        """`new` holds the results that the build has yet to record."""
+        build, report, jobs = self._build, self._report, list(self._jobs.values())
+        experience = self._context.queue.learned
+        passed = {job: result for job, result in new.items() if result.outcome is Outcome.PASSED}
+        if passed and not build.base_only:
+            failed = failures_of(self._context.journal, [build.plan[job] for job in passed])
+            runners, flakes = runners_taken(jobs, report), Counter(row.digest for row in failed)
+            starts = first_starts(jobs, report, pushed_at=build.started_at or build.created_at)
+            for job, result in passed.items():
+                seconds, flaked = max(0.0, result.at - starts[job]), flakes[build.plan[job]]
+                experience = experience.after_pass(job, seconds=seconds, runners=runners[job], failures=flaked)
+        finished = {*build.results, *new} == build.plan.keys()
+        heeded = heeded_plan(jobs, build.left_out_jobs, report) if finished else None
+        return experience if heeded is None else replace(experience, reads_plan=heeded)
+
     def _last_start(self) -> float:
         """Someone may run a job that has passed again, long after its build began. It gets its timeouts anew."""
-        starts = [attempts.last_start(self._build)]
+        starts = [self._build.last_start]
         for job, before in self._before.items():
             if before.outcome is Outcome.PENDING:
                 starts.append(before.at)
@@ -135,16 +160,15 @@ class _Reading:
         at = min(max(at, self._build.created_at), self._context.clock())
         return replace(result, url=result.url or self._context.commit_url(self._build.commit), at=at)
 
-    def _consequences(self, job: str, result: Result) -> Iterator[SQLModel | Executable]:
-        build, queue = self._build, self._context.queue
+    def _consequences(self, job: str, result: Result) -> Iterator[Write]:
+        build = self._build
         if self._before.get(job, Result()).outcome is Outcome.PASSED:  # its check has been run again
-            its = update(EvidenceRow).filter_by(repository=queue.repository, digest=build.plan[job], passed=True)
-            yield its.filter_by(commit=build.commit).values(dropped=True)
+            yield drop_pass(self._context.journal, build.plan[job], build.commit)
         proves = result.outcome is Outcome.PASSED and self._may_prove
         if proves or (result.outcome is Outcome.FAILED and not result.vetoed):
             yield from self._evidence(self._jobs[job], build.plan[job], result)
 
-    def _evidence(self, job: Job, digest: str, result: Result) -> list[SQLModel]:
+    def _evidence(self, job: Job, digest: str, result: Result) -> list[Write]:
         context, build, wanted = self._context, self._build, self._base.config.test_reports
         passed, tests, seconds = result.outcome is Outcome.PASSED, Tests(), 0.0
         if not passed:
@@ -162,7 +186,7 @@ class _Reading:
             run=result.url,
             commit=build.commit,
             at=result.at,
-            number=attempts.number_of(build),
+            number=build.number,
             seconds=seconds,
             tests=list(tests.failed),
             tests_whole=tests.whole,
@@ -191,37 +215,18 @@ class _Reading:
         if not asked.isdisjoint([*report.failures(job), *causes(job, report).checks]):
             return False  # it may have failed for a job that was asked for
         result = self._ours(result)
-        same = select(EvidenceRow.id).filter_by(repository=context.queue.repository, digest=digest, commit=build.commit)
-        if context.journal.all(same.filter_by(run=result.url)):
+        if is_recorded(context.journal, digest, build.commit, result.url):
             return False
         if not proof(job, digest, StoredEvidence(context), self._now):
             return False
         text = f"{job.name}: failed, though it was not asked for. {result.url}"
-        line = context.journal.line("result", text, attempts.number_of(build), build.key)
-        context.journal.save(line, *self._evidence(job, digest, result), learn_from_flake(context.queue, job.name))
+        line = context.journal.line("result", text, build.number, build.key)
+        writes = self._evidence(job, digest, result)
+        context.journal.save(line, *writes, context.queue.learn(context.queue.learned.after_flake(job.name)))
         return True
 
 
-# Looking into a failed check: whether its runner was lost, and which tests failed. None of this can stall a queue.
-
-
-_MOST_ANNOTATED = 20  # checks of one build
-_MOST_ARTIFACTS = 10  # of one job
-_MOST_AT_ONCE = 100  # artifacts of jobs that end together: each download is a counted request
-_MOST_BYTES = 10 * 2**20  # of one artifact
-_MOST_TESTS = 100
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Tests:
-    failed: tuple[str, ...] = ()
-    flaky: tuple[str, ...] = ()  # they passed when the test runner itself tried them again
-    whole: bool = False  # the job failed for these tests, and for nothing else that can be seen
-
-
-def mark_losses(context: Context, build: BuildRow, reported: CommitChecks) -> CommitChecks:
+def _mark_losses(context: Context, build: BuildRow, reported: CommitChecks) -> CommitChecks:
     """Correct conclusions that mislead. A check's annotations are read once, and the answer kept with the build."""
     failed = [check for check in reported.checks if check.conclusion == "failure"]
     cancelled = [check for check in reported.checks if check.conclusion == "cancelled"]
@@ -246,6 +251,13 @@ def _is_annotated_otherwise(context: Context, check: Check) -> bool:
     except (Refused, Unavailable) as error:
         log.warning("queue %d, annotations of check %d: %s", context.queue.id, check.id, error)
         return False
+
+
+@dataclass(frozen=True)
+class Tests:
+    failed: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()  # they passed when the test runner itself tried them again
+    whole: bool = False  # the job failed for these tests, and for nothing else that can be seen
 
 
 class TestReports:

@@ -18,13 +18,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy.exc import OperationalError
-
 from mergebot.engine.bot import Bot
 from mergebot.engine.housekeeping import keep_house
 from mergebot.github import GitHubError
 from mergebot.settings import Settings, SettingsError
-from mergebot.store import chores, open_database
+from mergebot.store import DatabaseFailure, chores, open_database
 from mergebot.store.postgres import ServerClock, end_stalled_transactions
 
 log = logging.getLogger(__name__)
@@ -135,7 +133,7 @@ def _survive(work: Callable[[], object]) -> bool:
         work()
     except GitHubError as error:
         log.warning("%s", error)
-    except OperationalError as error:
+    except DatabaseFailure as error:
         log.warning("the database failed: %s", error.orig)
     except Exception:
         log.exception("unexpected failure")
@@ -144,11 +142,9 @@ def _survive(work: Callable[[], object]) -> bool:
     return False
 
 
-# What makes a bot one process's own: a folder, a name in leases, and a clock.
-
-
 @contextmanager
 def open_bot(settings: Settings) -> Iterator[Bot]:
+    """With what makes it one process's own: a folder, a name in leases, and a clock."""
     with (_alone if settings.on_sqlite else _one_of_many)(settings) as bot:
         yield bot
 

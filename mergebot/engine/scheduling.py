@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mergebot.config.policy import policy_of
-from mergebot.engine import evidence
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
-from mergebot.engine.gate.tasks import unverified
-from mergebot.engine.learning import experience_of, learn_from_change
+from mergebot.engine.reruns import unverified
 from mergebot.planning.model import Conflict, Job
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.rule import as_exempted
 from mergebot.planning.scheduler import Eject, Place, Schedule, Snapshot, Standing, make_schedule
-from mergebot.store.places import places_of, set_places
+from mergebot.store.builds import recent_retries
+from mergebot.store.evidence import make_final
 
 _SET_ASIDE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES)
 
@@ -28,7 +27,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
     known = builds.for_planning(min((one.known_since or one.first_build for one in changes), default=2**62))
     stored = StoredEvidence(context, base.quarantine)
     stored.load(digest for build in known for digest in build.plan.values())
-    before, built = places_of(queue), {job for build in known for job in build.plan}
+    before, built = queue.line, {job for build in known for job in build.plan}
     snapshot = Snapshot(
         changes,
         base.survey(),
@@ -36,13 +35,13 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         [as_exempted(build, stored) for build in known] if base.quarantine else known,
         stored,
         replace(policy_of(config, batch=batch), unverified=unverified(context, base, built, entries.rows)),
-        experience_of(queue),
+        queue.learned,
         before,
         entries.landed_among({number for build in known for number in build.changes}),
-        evidence.recent(context),
+        recent_retries(context.journal),
     )
     steps = make_schedule(snapshot, now=context.clock())
-    set_places(queue, steps.places)
+    queue.set_line(steps.places)
     if steps.wake_at is not None:
         context.wake(steps.wake_at)
     for change in steps.pardon:
@@ -76,5 +75,5 @@ def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
         *[Ejection.NOT_BUILT_AGAIN()] * step.again,
         Ejection.FAILED_FOR_GOOD(package=job.package, job=job.name, until=until, label=base.config.override_label),
     )
-    learned = [] if step.again else [learn_from_change(context.queue, broken=True)]
-    entries.move(entry, replace(reason, url=step.reason.url), evidence.make_final(context, failure), *learned)
+    learned = [] if step.again else [context.queue.learn(context.queue.learned.after_change(broken=True))]
+    entries.move(entry, replace(reason, url=step.reason.url), make_final(context.journal, failure.digest), *learned)

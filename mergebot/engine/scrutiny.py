@@ -5,20 +5,27 @@
 3. The build skipped no test that its pull requests ran.
 """
 
-from collections.abc import Iterator, Sequence, Set
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 from mergebot.actions.naming import overlaps
 from mergebot.diagnosis import omissions
+from mergebot.diagnosis.ci import Ci, Setting
+from mergebot.diagnosis.findings import Cause, Finding, advised, distinct
 from mergebot.diagnosis.omissions import Skip
-from mergebot.engine import attempts
-from mergebot.engine.advice import BuildWorkflows
+from mergebot.diagnosis.producers import Producer
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
-from mergebot.engine.learning import experience_of, learn_of_checks
+from mergebot.git import GitError
+from mergebot.git.trees import read_workflows
+from mergebot.github import Unavailable
 from mergebot.planning.ci import vetoes
-from mergebot.planning.ci.verdicts import Judgement, Report, judge_build
+from mergebot.planning.ci.verdicts import NEVER_STARTED_ADVICE, Judgement, Report, judge_build
 from mergebot.planning.ci.vetoes import expectation
+from mergebot.planning.commit_messages import heads_in
 from mergebot.planning.facts import Check, RunJob, WorkflowRun
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import in_force
@@ -26,6 +33,72 @@ from mergebot.store.tables import BuildRow
 
 _MOST_HEADS = 10  # of one build, from its last. Each change further ahead has been compared with an earlier build
 _LOOK_AGAIN = 60.0  # at a pull request's own run, whose end tells no build
+_UNTOLD = 2  # jobs of one name, in a workflow that cannot be read. So its whole run is waited for
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class BuildWorkflows:
+    """The build's own workflows. They are read only when a result depends on them."""
+
+    def __init__(self, context: Context, build: BuildRow) -> None:
+        self._context, self._commit = context, build.commit
+
+    def declares(self, workflow: str, job: Job) -> int:
+        return self._ask(lambda ci: ci.declares(workflow, job), _UNTOLD)
+
+    def makers(self, job: Job) -> dict[str, bool]:
+        return self._ask(lambda ci: ci.makers(job), {})
+
+    def producers_in(self, workflow: str) -> list[Producer]:
+        return self._ask(lambda ci: ci.producers_in(workflow), [])
+
+    def with_advice(self, result: Result, job: Job, report: Report) -> Result:
+        if result.outcome not in (Outcome.UNPROVEN, Outcome.INTERRUPTED) or result.vetoed:
+            return result
+        found: list[Finding] = self._ask(lambda ci: distinct(ci.of_job(job)), []) if self._files else []
+        if result.outcome is Outcome.INTERRUPTED:
+            found = [one for one in found if one.cause is Cause.CONCURRENCY]
+        elif (seen := report.result(job)) is None:
+            found = [one for one in found if one.cause is not Cause.CONCURRENCY]
+        else:
+            found = [one for one in found if one.cause is Cause.CONDITION and seen.outcome is Outcome.UNPROVEN]
+        certain = [one for one in found if one.stalls]
+        reason = result.reason.removesuffix(NEVER_STARTED_ADVICE).rstrip() if certain else result.reason
+        return replace(result, reason=advised(reason, certain or found))
+
+    def _ask(self, question: Callable[[Ci], T], otherwise: T) -> T:
+        try:
+            return question(self._ci)
+        except (GitError, Unavailable):
+            raise
+        except Exception:  # no workflow, however odd, may keep a result from being recorded
+            log.warning("queue %d: the workflows of %s", self._context.queue.id, self._commit, exc_info=True)
+            return otherwise
+
+    @cached_property
+    def heads(self) -> list[str]:
+        """Those of the pull requests in the build."""
+        return heads_in(self._context.mirror.run("show", "--no-patch", "--format=%B", self.commit))
+
+    @cached_property
+    def _files(self) -> Mapping[str, bytes]:
+        return read_workflows(self._context.mirror, self.commit)
+
+    @cached_property
+    def commit(self) -> str:
+        """The build's, once the mirror has it."""
+        if self._context.mirror.fetch_commits([self._commit]):
+            raise Unavailable(f"the build's commit {self._commit} cannot be fetched")
+        return self._commit
+
+    @cached_property
+    def _ci(self) -> Ci:
+        context, commit = self._context, self.commit
+        diff = ("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
+        changed = set(context.mirror.run(*diff).split("\0")) - {""} if self._files else set()
+        return Ci(self._files, Setting(context.queue.base, context.repo.facts.default_branch, changed=changed))
 
 
 class Scrutiny:
@@ -33,7 +106,7 @@ class Scrutiny:
         self, context: Context, base: Base, build: BuildRow, workflows: BuildWorkflows, report: Report
     ) -> None:
         self._context, self._base, self._workflows, self._report = context, base, workflows, report
-        self._build, self._planned, self._now = build, list(attempts.jobs_of(build).values()), context.clock()
+        self._build, self._planned, self._now = build, list(build.planned_jobs.values()), context.clock()
         self._run_jobs: dict[int, list[RunJob]] = {}
 
     def judge(self, *, started_at: float, held: Set[str], passed_before: Set[str]) -> Judgement:
@@ -80,6 +153,7 @@ class Scrutiny:
         quarantined = {job.name for job in self._planned if in_force(self._base.quarantine, job.name, self._now)}
         if not vetoes.could_land(judged, quarantined):
             return judged, ()
+        learned = self._context.queue.learned
         veto = vetoes.judge_required(
             vetoes.required_jobs(self._base.rules.required_checks, self._jobs, self._report),
             self._jobs,
@@ -87,11 +161,11 @@ class Scrutiny:
             self._base.timeouts,
             to_come=self._is_to_come,
             behind=self._behind,
-            on_builds=experience_of(self._context.queue).on_builds,
+            on_builds=learned.on_builds,
             started_at=started_at,
             now=self._now,
         )
-        learn_of_checks(self._context.queue, veto.on_builds)
+        self._context.queue.learn(replace(learned, on_builds={**learned.on_builds, **veto.on_builds}))
         return vetoes.with_veto(judged, veto, quarantined), veto.checks
 
     def _is_to_come(self, required: Job) -> bool | None:

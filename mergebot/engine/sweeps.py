@@ -5,178 +5,39 @@ it again. But then webhooks are arriving, and would tell of a change that matter
 """
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
-
-from sqlalchemy import Connection, Engine, Update
-from sqlalchemy.orm import aliased
-from sqlmodel import and_, col, delete, exists, or_, select, update
 
 from mergebot.github import App
-from mergebot.planning.facts import Repository
-from mergebot.store import chores
-from mergebot.store.postgres import Lock, take
-from mergebot.store.queues import ensure_queue, hint, upsert
-from mergebot.store.tables import Absence, HintRow, QueueRow, RepositoryRow, Topic
+from mergebot.store import Database, repositories
 
-T = TypeVar("T")
-
-BATCH = 100  # repositories in one transaction, so that a huge installation holds up neither routing nor the ingress
 _QUIET_AFTER = 2 * 60.0
 _LIST_AT_LEAST_EVERY = 10 * 60.0
 _UNHEARD_AFTER = 60.0  # clocks differ, and a push of certificates sends no webhook
-_HEARD, _ALTERED, _LISTED = "webhook from {}", "change to {}", "listing of {}"
+KEPT_FOR = 60 * 60.0  # a mirror, so that a transfer or a short suspension costs no fresh clone
 
 
-def sweep(database: Engine, app: App, installation: int, now: float) -> None:
+def sweep(database: Database, app: App, installation: int, now: float) -> None:
     unheard: set[int] = set()  # pushed to since the last webhook, so webhooks are not arriving
     if _listing_is_due(database, installation, now):
         listed = app.repositories(installation)
-        _learn(database, installation, listed, now)
-        with _routing(database) as connection:
-            chores.mark(connection, _LISTED.format(installation), now)
-            heard = chores.marked(connection, _HEARD.format(installation))
+        heard = repositories.store_listing(database, installation, listed, now)
         unheard = {one.id for one in listed if one.pushed_at > heard + _UNHEARD_AFTER}
-    for batch in _batches(_served(database, installation)):
-        with _routing(database) as connection:
-            _hint_everything(connection, batch, unheard.intersection(batch))
+    repositories.hint_everything(database, installation, unheard)
 
 
-def doubt(database: Engine, installation: int, now: float) -> None:
-    """Have the next sweep list its repositories."""
-    with database.begin() as connection:
-        chores.mark(connection, _ALTERED.format(installation), now)
-
-
-def note_webhooks(connection: Connection, heard: Collection[int], altered: Collection[int], now: float) -> None:
-    """Which installations have been heard from, and which told of a change to their repositories."""
-    for installation in heard:
-        chores.mark(connection, _HEARD.format(installation), now)
-    for installation in altered:
-        chores.mark(connection, _ALTERED.format(installation), now)
-
-
-def forget_others(database: Engine, installations: list[int], now: float) -> None:
-    """Stop serving repositories whose installation is suspended or gone. Their queues are kept as they are."""
-    with _routing(database) as connection:
-        others = (col(RepositoryRow.installed), col(RepositoryRow.installation).not_in(installations))
-        connection.execute(_absent(Absence.UNINSTALLED, now).where(*others))
-
-
-def _listing_is_due(database: Engine, installation: int, now: float) -> bool:
-    with database.connect() as connection:
-        names = (name.format(installation) for name in (_HEARD, _ALTERED, _LISTED))
-        heard, altered, listed = (chores.marked(connection, name) for name in names)
+def _listing_is_due(database: Database, installation: int, now: float) -> bool:
+    heard, altered, listed = repositories.last_heard_altered_and_listed(database, installation)
     rests_until = min(heard + _QUIET_AFTER, listed + _LIST_AT_LEAST_EVERY)
-    return altered >= listed or now >= rests_until or not _served(database, installation)
-
-
-def _served(database: Engine, installation: int) -> Sequence[int]:
-    with database.connect() as connection:
-        return connection.scalars(select(RepositoryRow.id).filter_by(installation=installation, installed=True)).all()
-
-
-def _learn(database: Engine, installation: int, listed: Sequence[Repository], now: float) -> None:
-    """Write only what is news."""
-    _note_absences(database, installation, listed, now)
-    listed = [one for one in listed if not one.archived]
-    row, queue = RepositoryRow, QueueRow
-    has_its_queue = exists().where(col(queue.repository) == row.id, col(queue.base) == row.default_branch)
-    stored = select(row.id, row.full_name, row.default_branch).filter_by(installation=installation, installed=True)
-    with database.connect() as connection:
-        known = {tuple(one) for one in connection.execute(stored.where(has_its_queue))}
-    for batch in _batches([one for one in listed if (one.id, one.full_name, one.default_branch) not in known]):
-        with _routing(database) as connection:
-            for one in batch:
-                _store(connection, installation, one)
-
-
-def _note_absences(database: Engine, installation: int, listed: Sequence[Repository], now: float) -> None:
-    theirs = select(RepositoryRow.id, RepositoryRow.absence).filter_by(installation=installation)
-    with database.connect() as connection:
-        stored = {row.id: row.absence for row in connection.execute(theirs)}
-    present, archived = {one.id for one in listed}, {one.id for one in listed if one.archived}
-    were_archived = {repository for repository, absence in stored.items() if absence == Absence.ARCHIVED}
-    news = {
-        Absence.ARCHIVED: (archived & stored.keys()) - were_archived,
-        Absence.UNLISTED: set(_served(database, installation)) - present,
-    }
-    for absence, repositories in news.items():
-        for batch in _batches(list(repositories)):
-            with _routing(database) as connection:
-                change = _absent(absence, now).filter_by(installation=installation)
-                connection.execute(change.where(col(RepositoryRow.id).in_(batch)))
-    for batch in _batches(list(were_archived & (present - archived))):
-        with _routing(database) as connection:
-            connection.execute(hint(Topic.UNARCHIVED, col(QueueRow.repository).in_(batch), ~col(QueueRow.idle)))
-
-
-def _absent(absence: Absence, now: float) -> Update:
-    return update(RepositoryRow).values(installed=False, absence=absence, absent_since=now)
-
-
-def _store(connection: Connection, installation: int, repository: Repository) -> None:
-    dialect = connection.dialect.name
-    names = {"full_name": repository.full_name, "default_branch": repository.default_branch}
-    values = {"installation": installation, "installed": True, "absence": "", **names}
-    new = upsert(dialect)(RepositoryRow).values(id=repository.id, **values)
-    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=values))
-    connection.execute(ensure_queue(dialect, repository.id, repository.default_branch))
-
-
-def _hint_everything(connection: Connection, repositories: Sequence[int], unheard: Collection[int]) -> None:
-    """The default branch's queue finds its label on every base, and hands it on. So the others may rest when idle.
-
-    But one with another label has to look for itself, and one that is paused has to notice if it is renamed.
-    """
-    its_repository = exists().where(col(RepositoryRow.id) == QueueRow.repository)
-    is_default = its_repository.where(col(RepositoryRow.default_branch) == QueueRow.base)
-    default = aliased(QueueRow)
-    shares_its_label = its_repository.where(
-        col(default.repository) == RepositoryRow.id,
-        col(default.base) == RepositoryRow.default_branch,
-        col(default.label) == QueueRow.label,
-    )
-    apart = or_(~shares_its_label, col(QueueRow.alarm) != "", col(QueueRow.paused_by) != "")
-    ours = col(QueueRow.repository).in_(repositories)
-    queues = (ours, or_(col(QueueRow.idle).is_(False), is_default, and_(col(QueueRow.tip) != "", apart)))
-    theirs = col(HintRow.queue).in_(select(QueueRow.id).where(*queues))
-    unheeded = select(HintRow.id).where(theirs, col(HintRow.topic).in_([Topic.EVERYTHING, Topic.OTHER_BASES]))
-    connection.execute(delete(HintRow).where(col(HintRow.id).in_(unheeded.with_for_update(skip_locked=True))))
-    connection.execute(hint(Topic.EVERYTHING, *queues))
-    if unheard:
-        connection.execute(hint(Topic.OTHER_BASES, col(QueueRow.repository).in_(unheard), is_default))
-
-
-@contextmanager
-def _routing(database: Engine) -> Iterator[Connection]:
-    with database.begin() as connection:
-        take(connection, Lock.ROUTING)
-        yield connection
-
-
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
-
-
-# Where mirrors are kept, and removing those of repositories that are no longer served.
-
-
-KEPT_FOR = 60 * 60.0  # so that a transfer or a short suspension costs no fresh clone
+    return altered >= listed or now >= rests_until or not repositories.served(database, installation)
 
 
 def path_of(data_dir: Path, repository: int) -> Path:
     return data_dir.resolve() / "mirrors" / f"{repository}.git"
 
 
-def remove_unserved(database: Engine, data_dir: Path, now: float) -> None:
-    """Each worker has its own disk, and sees to it when the sweep is its turn."""
-    long_gone = (~col(RepositoryRow.installed), RepositoryRow.absent_since <= now - KEPT_FOR)
-    with database.connect() as connection:
-        repositories = connection.scalars(select(RepositoryRow.id).where(*long_gone)).all()
-    for repository in repositories:
+def remove_unserved(database: Database, data_dir: Path, now: float) -> None:
+    """Their mirrors. Each worker has its own disk, and sees to it when the sweep is its turn."""
+    for repository in repositories.absent_since(database, now - KEPT_FOR):
         mirror = path_of(data_dir, repository)
         (mirror / "generation").unlink(missing_ok=True)  # first, so that half a mirror is never taken for a whole one
         shutil.rmtree(mirror, ignore_errors=True)

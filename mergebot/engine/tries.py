@@ -8,24 +8,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
-from sqlmodel import SQLModel, col, select
-
 from mergebot.config.policy import policy_of
-from mergebot.engine import evidence
-from mergebot.engine.attempts import as_builds, results_of
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.gate.keeper import approver_of
-from mergebot.engine.gate.tasks import unverified_in
-from mergebot.engine.learning import experience_of
 from mergebot.engine.pull_facts import HeadFacts, commit_time, recorded_pushes, sight
+from mergebot.engine.reruns import unverified_in
 from mergebot.engine.stacks import trunk_of
 from mergebot.planning import admission, limits, tries
 from mergebot.planning.authorisation import Sighting
 from mergebot.planning.facts import PullRequest
-from mergebot.planning.model import DAY, Change, Conflict, Outcome, Survey
+from mergebot.planning.model import DAY, Change, Conflict, Survey
 from mergebot.planning.orders import Refusal
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection
@@ -33,7 +28,10 @@ from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import StartBuild
 from mergebot.planning.scheduler.steps import Budget
 from mergebot.planning.text import code, time_of_day
-from mergebot.store.tables import BuildRow, BuildState, EvidenceRow, OrderRow, OrderState
+from mergebot.store import Write
+from mergebot.store.builds import charge_retry, recent_retries
+from mergebot.store.evidence import failures_of
+from mergebot.store.tables import BuildRow, BuildState, OrderRow, OrderState
 
 _WAITS_FOR_RUNNERS = DAY
 
@@ -70,10 +68,10 @@ class Tries:
         for order in self.under_way:
             with self._context.isolated(f"order {order.id}"):
                 self._check(order, base, reread is None or order.number in reread)
-        queued = [as_builds(build)[-1] for build in self._builds.open]
-        room = tries.Room(queued, experience_of(self._context.queue), base.config.runners, self._context.clock())
+        queued = [build.as_builds()[-1] for build in self._builds.open]
+        room = tries.Room(queued, self._context.queue.learned, base.config.runners, self._context.clock())
         for order in self.under_way:
-            if (build := self._build_of(order)) and not room.take(_pending(build)):
+            if (build := self._build_of(order)) and not room.take(build.pending):
                 self._builds.retire(build.id, "the queue needs its runners")
         for order in [order for order in self.under_way if not self._build_of(order)]:
             with self._context.isolated(f"order {order.id}"):
@@ -103,7 +101,7 @@ class Tries:
                 self._builds.retire(build.id, "the base moved before it was pushed")
             elif self._may_build(order, base):
                 self._push(build, base)
-        elif build and not _pending(build):
+        elif build and not build.pending:
             self._report(order, build)
         elif reread:
             self._pull_of(order)
@@ -141,8 +139,8 @@ class Tries:
             self._stop(order, tree)
             return
         needs, policy = self._needs(tree, base), policy_of(base.config, batch=1)
-        budget = Budget(evidence.recent(context), tries.share_of(policy), now)
-        running = {build.plan[job] for build in self._builds.running for job in _pending(build)}
+        budget = Budget(recent_retries(context.journal), tries.share_of(policy), now)
+        running = {build.plan[job] for build in self._builds.running for job in build.pending}
         if not needs.jobs:
             self._end(order, tries.report(order.head, context.queue.base, base.tip, needs.known))
         elif now > order.at + _WAITS_FOR_RUNNERS:
@@ -156,7 +154,7 @@ class Tries:
         elif room.take(list(needs.jobs)) and self._may_build(order, base):
             build = self._builds.make(StartBuild((change,), needs.jobs), base, tree, base.tip)
             build.state, order.build, order.unbuilt = BuildState.TRYING, build.key, [*map(asdict, needs.known)]
-            self._builds.record(build, order, *evidence.charge(context, tries.account_of(order.actor)))
+            self._builds.record(build, order, *charge_retry(context.journal, tries.account_of(order.actor)))
             self._push(build, base)
 
     def _tree(self, change: Change, base: Base) -> Survey | str:
@@ -174,12 +172,8 @@ class Tries:
         evidence, now = StoredEvidence(context, base.quarantine), context.clock()
         evidence.load(wanted.values())
         failed = [digest for digest in wanted.values() if (found := evidence.get(digest)) and not found.passed]
-        rows = select(EvidenceRow).filter_by(repository=context.queue.repository, passed=False, dropped=False)
-        failures = Counter(
-            row.digest
-            for row in self._journal.all(rows.where(col(EvidenceRow.digest).in_(failed)))
-            if now < row.at + tree.jobs[row.job].expires
-        )
+        rows = failures_of(self._journal, failed)
+        failures = Counter(row.digest for row in rows if now < row.at + tree.jobs[row.job].expires)
         policy = replace(policy_of(base.config, batch=1), unverified=unverified_in(context, base, tree.tree))
         return tries.needs(wanted, tree, evidence, failures, policy, now)
 
@@ -188,7 +182,7 @@ class Tries:
             self._context.wake(self._context.clock())  # it was refused or lost, or has results already
 
     def _report(self, order: OrderRow, build: BuildRow) -> None:
-        lines = [tries.line_for(job, result) for job, result in sorted(results_of(build).items())]
+        lines = [tries.line_for(job, result) for job, result in sorted(build.job_results.items())]
         lines += [tries.Line(**line) for line in order.unbuilt]
         url = self._context.commit_url(build.commit)
         self._end(order, tries.report(order.head, self._context.queue.base, build.parent, lines, url))
@@ -198,13 +192,8 @@ class Tries:
 
     def _end(self, order: OrderRow, outcome: str, state: OrderState = OrderState.DONE, *, silent: bool = False) -> None:
         order.state, order.outcome, order.owes_answer = state, outcome, not silent
-        ended: list[SQLModel] = [order, self._journal.line("tried", outcome, order.number, f"order/{order.id}")]
+        ended: list[Write] = [order, self._journal.line("tried", outcome, order.number, f"order/{order.id}")]
         if build := self._build_of(order):
             self._builds.retire(build.id, "its try has ended", *ended)
         else:
             self._journal.save(*ended)
-
-
-def _pending(build: BuildRow) -> list[str]:
-    results = results_of(build)
-    return [job for job in build.plan if job not in results or results[job].outcome is Outcome.PENDING]

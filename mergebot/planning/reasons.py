@@ -2,6 +2,8 @@
 
 A cause is called with its details: `Wait.UNRESOLVED(threads=2)`. Decisions go by the cause, and never by the words.
 A cause is stored under its name. In the words, `{name:code}` picks one of `_FORMATS`, which keep users' text as text.
+
+Once a change is queued, `scheduler.places` has the words for why it has not landed: its standing, a pause or a freeze.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,14 +1,11 @@
-"""The database, which is the truth: its tables, its migrations, and the leases that give each queue one writer.
+"""The database, which is the truth: its `tables`, its `migrations`, and every query, by what it is for.
 
-A queue's writer goes through its `journal`. Anyone else may add a hint (`queues`) or an order (`control`), and read:
-
-    views                      for the API, `status` and `explain`; its fields are public
-    boards, dossier, charts    for the dashboard
-    figures                    for `/metrics`
-    operations                 for an operator's corrections
+A queue's writer holds a lease, and reads and writes through its `journal`. So a function that takes a `Journal` is for
+that writer, and one that returns a `Write` changes nothing until the journal saves it. Anyone else may read, and may
+add a hint (`queues`) or an order (`orders`).
 """
 
-from mergebot.store.database import StoreError, open_database
+from mergebot.store.database import Database, DatabaseFailure, StoreError, open_database
 from mergebot.store.journal import Journal, LeaseLost, Write, lease
 
-__all__ = ["Journal", "LeaseLost", "StoreError", "Write", "lease", "open_database"]
+__all__ = ["Database", "DatabaseFailure", "Journal", "LeaseLost", "StoreError", "Write", "lease", "open_database"]

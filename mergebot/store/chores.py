@@ -1,7 +1,7 @@
 """Taking turns at periodic work, with no scheduler to lose, and holding off together when GitHub says so."""
 
 from sqlalchemy import Connection, Engine
-from sqlmodel import col, select, update
+from sqlmodel import Session, col, select, update
 
 from mergebot.store.queues import ensure, upsert
 from mergebot.store.tables import ChoreRow
@@ -26,6 +26,16 @@ def mark(connection: Connection, name: str, at: float) -> None:
 
 def marked(connection: Connection, name: str) -> float:
     return connection.scalar(select(ChoreRow.at).where(ChoreRow.name == name)) or 0.0
+
+
+def cursor_of(database: Engine, name: str) -> str:
+    with Session(database) as session:
+        return session.get_one(ChoreRow, name).cursor
+
+
+def set_cursor(database: Engine, name: str, cursor: str) -> None:
+    with database.begin() as connection:
+        connection.execute(update(ChoreRow).filter_by(name=name).values(cursor=cursor))
 
 
 def hold_back(database: Engine, installation: int, until: float) -> None:

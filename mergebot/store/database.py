@@ -7,9 +7,13 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from mergebot.store import postgres
+
+Database = Engine
+DatabaseFailure = OperationalError
+"""The database is out of reach or too busy, which may pass."""
 
 
 class StoreError(Exception):

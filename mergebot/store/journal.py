@@ -36,7 +36,7 @@ class Journal:
     """Reads and fenced writes. No transaction outlives a call, so none is open while GitHub is slow."""
 
     def __init__(self, database: Engine, queue: int, fence: int, clock: Callable[[], float]) -> None:
-        self._database, self._queue, self._clock = database, queue, clock
+        self._database, self._queue, self.clock = database, queue, clock
         self.dialect = database.dialect.name
         self._held = update(QueueRow).where(col(QueueRow.id) == queue, col(QueueRow.fence) == fence)
 
@@ -66,7 +66,7 @@ class Journal:
     def save(self, *changes: Write) -> None:
         """Store rows and run statements, all or none."""
         with Session(self._database, expire_on_commit=False, autoflush=False) as session:
-            renewed = session.connection().execute(self._held.values(lease_until=self._clock() + LEASE_SECONDS))
+            renewed = session.connection().execute(self._held.values(lease_until=self.clock() + LEASE_SECONDS))
             if renewed.rowcount != 1:
                 raise LeaseLost
             for change in changes:
@@ -84,7 +84,7 @@ class Journal:
     def line(self, kind: str, text: str, number: int | None = None, key: str = "") -> TranscriptRow:
         """A line of the transcript, to be saved with what it tells of."""
         text = storable(text)
-        return TranscriptRow(queue=self._queue, number=number, at=self._clock(), kind=kind, key=key, text=text)
+        return TranscriptRow(queue=self._queue, number=number, at=self.clock(), kind=kind, key=key, text=text)
 
     def release(self) -> None:
         with self._database.begin() as connection:

@@ -3,12 +3,13 @@
 from sqlalchemy import ColumnElement, Engine
 from sqlmodel import Session, col, select, update
 
-from mergebot.store import control
-from mergebot.store.boards import Board, board
-from mergebot.store.lookup import queues_of
+from mergebot.planning.orders import Kind, Order, Source
+from mergebot.store import orders
+from mergebot.store.repositories import queues_of
 from mergebot.store.tables import (
     EffectRow,
     EffectState,
+    EntryRow,
     EvidenceRow,
     HintRow,
     QueueRow,
@@ -16,21 +17,21 @@ from mergebot.store.tables import (
 )
 
 
-def overview(database: Engine) -> list[Board]:
-    """Every queue that is paused or has something in it."""
+def is_any_queue_in_use(database: Engine) -> bool:
+    """Whether one is paused or has something in it."""
     with Session(database) as session:
-        boards = [board(session, queue) for queue in session.exec(select(QueueRow)).all()]
-    return [one for one in boards if one.changes or one.pause]
+        paused = any(orders.pause_of(session, queue) for queue in session.exec(select(QueueRow)).all())
+        return paused or any(entry.active for entry in session.exec(select(EntryRow).filter_by(settled=False)).all())
 
 
 def resume(database: Engine, repository: str, base: str | None, *, by: str, now: float) -> list[str]:
     """Lift the pause on a repository's queues. Returns the bases that were paused."""
     with Session(database) as session:
         queues = [queue for queue in queues_of(session, repository) if base in (None, queue.base)]
-        paused = [queue for queue in queues if control.pause_of(session, queue)]
+        paused = [queue for queue in queues if orders.pause_of(session, queue)]
     for queue in paused:
-        order = control.Order(control.Kind.RESUME, queue.base)
-        control.give(database, queue.repository, order, by=by, source=control.Source.OPERATOR, now=now)
+        order = Order(Kind.RESUME, queue.base)
+        orders.give(database, queue.repository, order, by=by, source=Source.OPERATOR, now=now)
     return [queue.base for queue in paused]
 
 
@@ -67,3 +68,8 @@ def unknown_effects(database: Engine) -> list[EffectRow]:
     with Session(database) as session:
         unknown = select(EffectRow).where(EffectRow.state == EffectState.UNKNOWN)
         return list(session.exec(unknown.order_by(col(EffectRow.sent_at))))
+
+
+def effect(database: Engine, key: str) -> EffectRow | None:
+    with Session(database) as session:
+        return session.get(EffectRow, key)

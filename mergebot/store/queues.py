@@ -1,14 +1,14 @@
 """Queues, the hints that wake them, and the paces that they share. Anyone may add a hint, with no lease."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Select, insert, literal
+from sqlalchemy import ColumnElement, Engine, Executable, Select, insert, literal
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import SQLModel, col, delete, exists, func, select
+from sqlmodel import Session, SQLModel, col, delete, exists, func, or_, select
 
 from mergebot.store.journal import Journal, Write
-from mergebot.store.tables import ChoreRow, HintRow, QueueRow, Topic
+from mergebot.store.tables import ChoreRow, HintRow, QueueRow, RepositoryRow, Topic
 
 
 def upsert(dialect: str) -> Callable[[type[SQLModel]], sqlite.Insert | postgresql.Insert]:
@@ -47,6 +47,26 @@ def hand_label_to(journal: Journal, base: str, number: int, label: str) -> None:
 
 def queue_for(journal: Journal, base: str) -> QueueRow | None:
     return next(iter(journal.all(select(QueueRow).filter_by(repository=journal.queue.repository, base=base))), None)
+
+
+def made_for(journal: Journal, base: str) -> QueueRow:
+    """The repository's queue for that base, which may be new."""
+    journal.save(ensure_queue(journal.dialect, journal.queue.repository, base))
+    return journal.one(select(QueueRow).filter_by(repository=journal.queue.repository, base=base))
+
+
+def due(database: Engine, holder: str, now: float) -> Sequence[tuple[int, int, str]]:
+    """The queues with work that `holder` could lease, each with its installation and its repository's name."""
+    hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
+    query = (
+        select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name)
+        .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
+        .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
+        .where(or_(QueueRow.lease_until <= now, QueueRow.holder == holder))
+    )
+    released = col(QueueRow.lease_until) == 0
+    with Session(database) as session:
+        return session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id))).all()
 
 
 def due_hints(journal: Journal, now: float) -> list[HintRow]:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Mapped
 from sqlmodel import Session, col, delete, exists, func, update
 
 from mergebot.planning.model import DAY
-from mergebot.store.control import KEYS_LAST, VOUCHED_FOR
+from mergebot.store.orders import KEYS_LAST, VOUCHED_FOR
 from mergebot.store.tables import (
     BuildRow,
     BuildState,

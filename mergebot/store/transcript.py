@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Engine
 from sqlmodel import Session, col, select
 
-from mergebot.store.lookup import NotFound, queues_of
+from mergebot.store.repositories import NotFound, queues_of
 from mergebot.store.tables import EffectRow, EffectState, TranscriptRow
 
 _LANDING = re.compile(r"(?P<labelling>\d+/\d+/\d+)/land/\d+")

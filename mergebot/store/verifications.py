@@ -1,4 +1,4 @@
-"""Reading the verification reports that are kept."""
+"""Verifications: those that a queue's writer pursues, and the reports that are kept."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,27 @@ from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from mergebot.planning.lifecycles import VerificationState
-from mergebot.store.lookup import NotFound, queues_of
+from mergebot.store.journal import Journal
+from mergebot.store.repositories import NotFound, queues_of
 from mergebot.store.tables import VerificationRow
+
+
+def unsettled(journal: Journal) -> list[VerificationRow]:
+    ours = select(VerificationRow).filter_by(queue=journal.queue.id, settled=False)
+    return journal.all(ours.order_by(col(VerificationRow.id)))
+
+
+def of_subject(journal: Journal, subject: str) -> list[VerificationRow]:
+    """The newest first."""
+    same = select(VerificationRow).filter_by(repository=journal.queue.repository, subject=subject)
+    return journal.all(same.order_by(col(VerificationRow.id).desc()))
+
+
+def is_verified(journal: Journal, definition: str) -> bool:
+    """The latest answer about a step's definition decides. A waiver is none."""
+    states = select(VerificationRow.state).filter_by(repository=journal.queue.repository, definition=definition)
+    answers = states.where(col(VerificationRow.state).in_([VerificationState.VERIFIED, VerificationState.FAILED]))
+    return journal.all(answers.order_by(col(VerificationRow.id).desc()).limit(1)) == [VerificationState.VERIFIED]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 from pydantic import BaseModel
 
-from mergebot import settings
+from mergebot import settings, views
 from mergebot.cli import main
-from mergebot.store import views
 from mergebot.web.api import PREFIX, app, routes
 
 ROOT = Path(__file__).parents[2]

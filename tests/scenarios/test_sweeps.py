@@ -11,6 +11,7 @@ from sqlmodel import Session, select, update
 from mergebot.engine import router, sweeps
 from mergebot.engine.runtime import Runtime
 from mergebot.github import App
+from mergebot.store import repositories
 from mergebot.store.tables import RepositoryRow
 from webhooks import Delivery, Inbox
 
@@ -60,14 +61,14 @@ def test_a_webhook_that_contradicts_what_is_stored_has_the_next_sweep_find_out(w
 
 def test_a_huge_installation_is_swept_in_short_transactions(world):
     [shop] = world.bot.app.repositories(installation(world))
-    many = [replace(shop, id=10**6 + number, full_name=f"acme/{number}") for number in range(5 * sweeps.BATCH)]
+    many = [replace(shop, id=10**6 + number, full_name=f"acme/{number}") for number in range(5 * repositories.BATCH)]
     statements = [0]
     event.listen(world.bot.database, "begin", lambda *_: statements.append(0))
     event.listen(world.bot.database, "after_execute", lambda *_: statements.append(statements.pop() + 1))
 
     sweeps.sweep(world.bot.database, SimpleNamespace(repositories=lambda _: many), 7, world.now)
 
-    assert max(statements) <= 2 * sweeps.BATCH + 1
+    assert max(statements) <= 2 * repositories.BATCH + 1
     assert len(world.bot.due()) == len(many)
 
 

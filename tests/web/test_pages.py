@@ -3,9 +3,8 @@ from sqlmodel import Session, select
 
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.scheduler import Place, Standing
-from mergebot.store.boards import Change
-from mergebot.store.places import set_places
 from mergebot.store.tables import EntryRow, QueueRow
+from mergebot.web.dashboard.boards import Change
 from mergebot.web.dashboard.picture import draw
 from tests.web.visitor import SHOP, Visitor
 
@@ -118,7 +117,7 @@ def test_a_thousand_changes_cost_few_queries_a_small_page_and_nothing_of_the_app
         same |= {"labelled_at": world.now, "label_event": 1, "state": EntryState.QUEUED}
         session.add_all(EntryRow(number=number, title=f"Change {number}.", **same) for number in numbers)
         planned = [Place(number, Standing.BUILDING, world.now, tuple(range(1, number))) for number in numbers[:200]]
-        set_places(queue, planned + [Place(number, Standing.FAR_BACK) for number in numbers[200:]])
+        queue.set_line(planned + [Place(number, Standing.FAR_BACK) for number in numbers[200:]])
         session.commit()
     visitor, queries = Visitor(world).sign_in(), []
     event.listen(world.bot.database, "before_cursor_execute", lambda *call: queries.append(call[2]))

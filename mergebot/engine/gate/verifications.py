@@ -4,28 +4,26 @@ Its builds are ordinary rows in a state of their own, so the scheduler never see
 Once retired, they are cancelled and deleted like any other.
 """
 
-import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
-from sqlmodel import col, func, select
-
 from mergebot.engine import effects
-from mergebot.engine.advice import refused_build
-from mergebot.engine.attempts import jobs_of, push_of
 from mergebot.engine.base import Base
-from mergebot.engine.builds import Builds
+from mergebot.engine.builds import Builds, hashed, push_of, refused_build
 from mergebot.engine.context import Context
 from mergebot.engine.gate import steps, twice
 from mergebot.engine.gate.steps import Verdict, check_name, check_run, could_not_tell
-from mergebot.engine.gate.tasks import Task, unverified_in, verifying_tree
+from mergebot.engine.gate.tasks import Task, verifying_tree
+from mergebot.engine.reruns import unverified_in
 from mergebot.planning.commit_messages import gate_message
 from mergebot.planning.gate import RUN_TWICE, Sample, sample
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.model import Job
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.text import listed
+from mergebot.store.builds import attempts_at
 from mergebot.store.tables import BuildRow, BuildState, EffectState, HintRow, Topic, VerificationRow
+from mergebot.store.verifications import of_subject, unsettled
 
 
 class Verifications:
@@ -33,8 +31,7 @@ class Verifications:
 
     def __init__(self, context: Context, builds: Builds) -> None:
         self._context, self._journal, self._builds = context, context.journal, builds
-        unsettled = select(VerificationRow).filter_by(queue=context.queue.id, settled=False)
-        self.rows = self._journal.all(unsettled.order_by(col(VerificationRow.id)))
+        self.rows = unsettled(self._journal)
 
     @property
     def open(self) -> list[VerificationRow]:
@@ -42,9 +39,8 @@ class Verifications:
 
     def find(self, task: Task, number: int, head: str, request: int) -> VerificationRow | None:
         """A pass answers for anyone, and a failure for that head. Anything else is tried anew with a new label."""
-        same = select(VerificationRow).filter_by(repository=self._context.queue.repository, subject=task.subject)
         live = {row.id: row for row in self.rows}
-        for row in self._journal.all(same.order_by(col(VerificationRow.id).desc())):
+        for row in of_subject(self._journal, task.subject):
             ours = (row.number, row.head) == (number, head) and row.state != VerificationState.DROPPED
             lasting = row.state in (VerificationState.FAILED, VerificationState.UNEXERCISED)
             if row.state == VerificationState.VERIFIED or (ours and (lasting or row.request == request)):
@@ -150,7 +146,7 @@ class Verifications:
 
     def _repeat(self, row: VerificationRow, first: BuildRow, base: Base) -> BuildRow | None:
         """With another plan, a job that only one of them ran would pass for a difference."""
-        plan = jobs_of(first)
+        plan = first.planned_jobs
         if held := sorted(job for job in unverified_in(self._context, base, first.tree) if not plan or job in plan):
             why = f"It was not run again: {listed(held)} now runs a step with outside effects that is not verified."
             self.conclude(row, could_not_tell(why))
@@ -165,9 +161,8 @@ class Verifications:
 
     def _record_build(self, row: VerificationRow, tree: str, parent: str, plan: list[Job]) -> BuildRow:
         context = self._context
-        recipe = _hash(row.repository, context.queue.base, parent, tree, row.number, row.head, row.subject)
-        attempt = self._journal.one(select(func.count()).select_from(BuildRow).where(BuildRow.recipe == recipe))
-        key = ("" if row.step is None else "verify-") + _hash(recipe, attempt)
+        recipe = hashed(row.repository, context.queue.base, parent, tree, row.number, row.head, row.subject)
+        key = ("" if row.step is None else "verify-") + hashed(recipe, attempts_at(self._journal, recipe))
         message, time = gate_message(key, row.number, row.head, row.step, plan), context.mirror.commit(parent).time + 1
         build = BuildRow(
             queue=row.queue,
@@ -227,7 +222,7 @@ class Verifications:
             return steps.verdict(repo, row, first.build.commit, first.sample)
         if len(sides) == 1:
             return twice.after_one(row, first)
-        plan, tree = jobs_of(first.build), first.build.tree
+        plan, tree = first.build.planned_jobs, first.build.tree
         known = {*base.survey_of(tree).jobs, *unverified_in(self._context, base, tree)} if plan else set()
         held = sorted(known - plan.keys())
         return twice.after_two(repo, row, first, sides[1], base.config.gate.ignore_artifacts, held)
@@ -235,7 +230,3 @@ class Verifications:
     def _look_again(self, row: VerificationRow, at: float) -> None:
         row.due_at = at
         self._journal.save(row)
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

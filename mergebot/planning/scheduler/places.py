@@ -1,9 +1,11 @@
-"""Where each change stands, why, and when it should land."""
+"""Where each queued change stands, when it should land, and the words for why it has not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from mergebot.planning.text import roughly
+from mergebot.planning.freezes import Freeze
+from mergebot.planning.text import code, roughly
 
 
 class Standing(StrEnum):
@@ -66,6 +68,31 @@ class Place:
     def outlook(self, now: float) -> str:
         estimate = "" if self.lands_at is None else f"It should land in {roughly(self.lands_at - now)}. "
         return estimate + self.reason
+
+
+def hold_on(base: str, paused_by: str, paused_for: str, freeze: Freeze | None) -> str:
+    """What would keep a change from landing even once proven, or an empty string."""
+    if paused_by:
+        return f"{code(paused_by)} has paused the queue: {code(paused_for)}."
+    if freeze is None:
+        return ""
+    why = f": {code(freeze.reason)}" if freeze.reason else ""
+    return (
+        f"{code(base)} is frozen until {freeze.local_until}{why}. "
+        f"For a hotfix, someone with write access can add the label {code(freeze.hotfix_label)}."
+    )
+
+
+def lanes(places: Sequence[Place]) -> list[list[Place]]:
+    """The parts of the queue that share no job, and so do not wait for one another. Each is in the queue's order."""
+    lane_of: dict[int, set[int]] = {}
+    for place in places:
+        lane = set[int]().union(*(lane_of.get(one, {one}) for one in (place.number, *place.behind, *place.batch)))
+        lane_of |= dict.fromkeys(lane, lane)
+    found: dict[int, list[Place]] = {}
+    for place in places:
+        found.setdefault(min(lane_of[place.number]), []).append(place)
+    return list(found.values())
 
 
 def _numbers(numbers: tuple[int, ...], most: int = 5) -> str:

@@ -1,13 +1,22 @@
 """Builds, and what they have shown."""
 
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning.ci.reruns import Rerun
 from mergebot.planning.lifecycles import VerificationState
+from mergebot.planning.model import Build, Evidence, Job, Outcome, Result
 from mergebot.store.tables.columns import big, json_of, serial, word
+
+_JOBS = TypeAdapter(list[Job])
+_RESULTS = TypeAdapter(dict[str, Result])
+_RERUNS = TypeAdapter(dict[str, Rerun])
 
 
 class BuildState(StrEnum):
@@ -52,6 +61,75 @@ class BuildRow(SQLModel, table=True):
     started_at: float | None = None
     deadline: float | None = None  # when to look again, even if no webhook says so
 
+    @property
+    def planned_jobs(self) -> dict[str, Job]:
+        return {job.name: job for job in _JOBS.validate_python(self.jobs)}
+
+    @property
+    def left_out_jobs(self) -> list[Job]:
+        return _JOBS.validate_python(self.left_out)
+
+    @property
+    def job_results(self) -> dict[str, Result]:
+        return _RESULTS.validate_python(self.results)
+
+    @property
+    def job_reruns(self) -> dict[str, Rerun]:
+        return _RERUNS.validate_python(self.reruns)
+
+    def set_reruns(self, reruns: dict[str, Rerun]) -> None:
+        self.reruns = self.reruns | _RERUNS.dump_python(reruns, mode="json")
+
+    def set_results(self, results: Mapping[str, Result]) -> None:
+        """A failure that is being run again is kept, since the scheduler counts it."""
+        if not results:
+            return
+        old = self.results
+        anew = [job for job, result in results.items() if result.outcome in (Outcome.PENDING, Outcome.PASSED)]
+        failures = [{job: old[job]} for job in anew if old.get(job, {}).get("outcome") == Outcome.FAILED]
+        self.earlier = [*self.earlier, *failures]
+        self.results = old | {job: asdict(result) for job, result in results.items()}
+        sound = all(one["outcome"] in (Outcome.PENDING, Outcome.PASSED) for one in self.results.values())
+        self.troubled = bool(self.earlier) or not sound
+
+    def restore_failure(self, job: str) -> None:
+        """The job was not run again after all."""
+        last = max(index for index, attempt in enumerate(self.earlier) if job in attempt)
+        self.results = self.results | self.earlier[last]
+        self.earlier = [*self.earlier[:last], *self.earlier[last + 1 :]]
+
+    @property
+    def last_start(self) -> float:
+        """Timeouts count from here."""
+        return max([self.started_at or 0.0, *(rerun.begun_at or 0.0 for rerun in self.job_reruns.values())])
+
+    def as_builds(self) -> list[Build]:
+        """One for each earlier failure, and then the build as it stands."""
+        is_open = self.state == BuildState.OPEN
+        build = Build(self.id, tuple(self.changes), self.plan, self.job_results, is_open, self.started_at)
+        earlier = [
+            replace(build, plan={job: self.plan[job] for job in results}, results=results, open=False)
+            for results in map(_RESULTS.validate_python, self.earlier)
+        ]
+        if self.reruns and all(result.outcome is not Outcome.FAILED for result in build.results.values()):
+            build = replace(build, started_at=self.last_start)
+        return [*earlier, build]
+
+    @property
+    def number(self) -> int | None:
+        """The pull request in whose transcript it belongs. A build of the base alone has none."""
+        return self.changes[-1] if self.changes else None
+
+    @property
+    def pending(self) -> list[str]:
+        results = self.job_results
+        return [job for job in self.plan if results.get(job, Result()).outcome is Outcome.PENDING]
+
+    def count_seconds(self, times: Mapping[str, float]) -> None:
+        """Each key counts once. The total is for the dashboard's charts, and decides nothing."""
+        if news := {key: max(0.0, seconds) for key, seconds in times.items() if key not in self.timed}:
+            self.timed, self.seconds = self.timed | news, self.seconds + sum(news.values())
+
 
 class EvidenceRow(SQLModel, table=True):
     __tablename__ = "evidence"
@@ -72,6 +150,10 @@ class EvidenceRow(SQLModel, table=True):
     tests: list[str] = json_of(list)  # those that failed
     tests_whole: bool = False  # every report was read, and they account for the failure
     flaked: bool = False  # it is on record as a flake
+
+    def as_value(self) -> Evidence:
+        failure = (self.final, tuple(self.tests), self.tests_whole)
+        return Evidence(self.job, self.digest, self.passed, self.run, self.commit, self.at, *failure)
 
 
 class FlakeRow(SQLModel, table=True):

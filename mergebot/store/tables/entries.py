@@ -10,8 +10,10 @@ from mergebot.planning import admission, lifecycles
 from mergebot.planning.certificate import Clearance
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.reasons import CAUSES, Cause, Reason, Wait
+from mergebot.planning.scheduler.places import Place, hold_on
 from mergebot.planning.stacks import UNLINKED, Links
 from mergebot.store.tables.columns import big, json_of, serial, word
+from mergebot.store.tables.queues import QueueRow
 
 
 class SightingRow(SQLModel, table=True):
@@ -111,6 +113,17 @@ class EntryRow(SQLModel, table=True):
     def as_value(self) -> admission.Entry:
         its_label = (self.head, self.label, self.label_event, self.by_bot)
         return admission.Entry(*its_label, self.why, self.queued_at, self.ties, self.clearance)
+
+    def hold(self, queue: QueueRow, now: float) -> str:
+        return hold_on(queue.base, queue.paused_by, queue.paused_for, None if self.hotfix_by else queue.freeze_at(now))
+
+    def explanation(self, queue: QueueRow, place: Place | None, now: float) -> str:
+        """Why it stands where it does, in Markdown."""
+        if self.state != EntryState.QUEUED:
+            return self.reason
+        if hold := self.hold(queue, now):
+            return f"{place.reason if place else ''} {hold}".strip()
+        return place.outlook(now) if place else ""
 
     def become(self, reason: Reason | None, now: float) -> None:
         """The one place where an entry's state is set. No reason queues it."""

@@ -1,12 +1,20 @@
 """Repositories, their queues, and what wakes a queue."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning.ci.experience import Experience
+from mergebot.planning.freezes import Freeze
+from mergebot.planning.scheduler import Place
 from mergebot.store.tables.columns import big, json_of, serial, word
+
+_EXPERIENCE = TypeAdapter(Experience)
+_PLACES = TypeAdapter(list[Place])
 
 
 class Absence(StrEnum):
@@ -56,6 +64,25 @@ class QueueRow(SQLModel, table=True):
     pushes_paid_at: float = 0.0  # see `planning.pacing`; the latest of a repository's queues counts
     last_proven: str = ""  # where the base was, while a batch is part of the way through the merge API
     batch: list[int] = json_of(list)  # the entries of that batch that have yet to be merged
+
+    @property
+    def line(self) -> list[Place]:
+        return _PLACES.validate_python(self.places)
+
+    def set_line(self, places: Sequence[Place]) -> None:
+        self.places = _PLACES.dump_python(list(places), mode="json", exclude_defaults=True)
+
+    @property
+    def learned(self) -> Experience:
+        return _EXPERIENCE.validate_python(self.experience)
+
+    def learn(self, experience: Experience) -> "QueueRow":
+        """Returns the queue, to be saved with whatever it learned from."""
+        self.experience = _EXPERIENCE.dump_python(experience)
+        return self
+
+    def freeze_at(self, now: float) -> Freeze | None:
+        return Freeze(**self.freeze) if self.freeze and now < self.freeze["until"] else None
 
 
 class Topic(StrEnum):

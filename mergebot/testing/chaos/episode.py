@@ -193,7 +193,7 @@ class _Episode:
             return list(connection.execute(_QUEUES))
 
     def _is_drained(self) -> bool:
-        if not operations.overview(self._database):
+        if not operations.is_any_queue_in_use(self._database):
             return True
         held_up = {pull.number for pull in self._people.held_up()}
         with Session(self._database) as session:

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 from sqlalchemy import Engine
 
+from mergebot import views
 from mergebot.github.users import Access, BadToken, Users
-from mergebot.store import views
-from mergebot.store.lookup import NotFound
+from mergebot.store.repositories import NotFound
 from mergebot.store.tables import RepositoryRow
 
 

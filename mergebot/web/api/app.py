@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 from mergebot.engine import Bot
 from mergebot.github import GitHubError
 from mergebot.github.users import BadToken, Users
-from mergebot.store.control import BadOrder, KeyConflict
-from mergebot.store.lookup import NotFound
+from mergebot.planning.orders import BadOrder
+from mergebot.store.orders import KeyConflict
+from mergebot.store.repositories import NotFound
 from mergebot.web.api.access import Forbidden, Service
 from mergebot.web.api.routes import router
 

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Path, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from mergebot import views
 from mergebot.github.users import Access
 from mergebot.planning.orders import HIGHEST_NUMBER, BadOrder, Kind, Order, Source
-from mergebot.store import control, views
-from mergebot.store.views import OrderJson, PullJson, QueuesJson, ReceiptJson
+from mergebot.store import orders
+from mergebot.views import OrderJson, PullJson, QueuesJson, ReceiptJson
 from mergebot.web.api.access import Calling
 from mergebot.web.untrusted import LARGEST_BODY, read_body
 
@@ -71,7 +72,7 @@ def give(
     key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
 ) -> ReceiptJson:
     service, repository = caller.service, caller.repository(owner, repo, Access.WRITE).id
-    row = control.give(
+    row = orders.give(
         service.database, repository, order, by=caller.login, source=Source.API, now=service.clock(), key=key
     )
     service.wake()

@@ -5,9 +5,10 @@ from urllib.parse import urlencode
 
 from starlette.responses import RedirectResponse, Response
 
-from mergebot.store import control
-from mergebot.store.control import BadOrder, KeyConflict, Kind, Order, Source
-from mergebot.store.lookup import NotFound
+from mergebot.planning.orders import BadOrder, Kind, Order, Source
+from mergebot.store import orders
+from mergebot.store.orders import KeyConflict
+from mergebot.store.repositories import NotFound
 from mergebot.web.dashboard.site import Problem
 from mergebot.web.dashboard.visit import RepositoryVisit
 
@@ -18,7 +19,7 @@ def give(visit: RepositoryVisit) -> Response:
     try:
         order = _order(visit.form)
         by = visit.person.login
-        control.give(database, visit.repository.id, order, by=by, source=Source.DASHBOARD, now=visit.now, key=key)
+        orders.give(database, visit.repository.id, order, by=by, source=Source.DASHBOARD, now=visit.now, key=key)
     except (BadOrder, NotFound) as error:
         raise Problem(422, "That cannot be done", f"Nothing was done: {error}.") from None
     except KeyConflict:

@@ -5,14 +5,14 @@ from starlette.responses import Response
 
 from mergebot.engine.effects import Effect
 from mergebot.planning.model import DAY
-from mergebot.store import boards, dossier, verifications
-from mergebot.store.charts import history
-from mergebot.store.control import pause_of
-from mergebot.store.flakes import ranking_by_id
-from mergebot.store.lookup import NotFound
+from mergebot.store import verifications
+from mergebot.store.evidence import ranking_by_id
+from mergebot.store.orders import pause_of
+from mergebot.store.repositories import NotFound
 from mergebot.verification.model import BadReport, Report
 from mergebot.verification.render import as_html
-from mergebot.web.dashboard import bars
+from mergebot.web.dashboard import boards, charts, dossier
+from mergebot.web.dashboard.charts import history
 from mergebot.web.dashboard.picture import draw
 from mergebot.web.dashboard.site import not_found
 from mergebot.web.dashboard.visit import RepositoryVisit, Visit
@@ -110,12 +110,12 @@ def uncertain(visit: RepositoryVisit) -> Response:
     return visit.render("uncertain", effects=effects, more=len(records) > ROWS)
 
 
-def charts(visit: RepositoryVisit) -> Response:
+def charts_page(visit: RepositoryVisit) -> Response:
     days = _days(visit)
     with visit.database() as session:
         found = history(session, visit.repository.id, days=days, now=visit.now)
     return visit.render(
-        "charts", days=days, totals=bars.totals(found), waits=bars.of_waits(found), ci=bars.of_ci(found)
+        "charts", days=days, totals=charts.totals(found), waits=charts.of_waits(found), ci=charts.of_ci(found)
     )
 
 

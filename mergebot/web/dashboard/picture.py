@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from mergebot.planning.lanes import lanes
 from mergebot.planning.scheduler import Place, Standing
-from mergebot.store.boards import Change
+from mergebot.planning.scheduler.places import lanes
+from mergebot.web.dashboard.boards import Change
 
 MOST_LANES = 8
 MOST_IN_A_LANE = 8

@@ -32,7 +32,7 @@ _PAGES = {
     "/reports": pages.reports,
     "/flaky": pages.flaky,
     "/uncertain": pages.uncertain,
-    "/charts": pages.charts,
+    "/charts": pages.charts_page,
 }
 _ACTIONS = {"/orders": actions.give}
 

@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from mergebot.github.users import Access, Person
-from mergebot.store import boards
 from mergebot.store.sessions import SignedIn
 from mergebot.store.tables import RepositoryRow
+from mergebot.web.dashboard import boards
 from mergebot.web.dashboard.site import Problem, Site, not_found
 
 _NAME = re.compile(r"[\w.-]{1,100}/[\w.-]{1,100}", re.ASCII)

@@ -8,9 +8,9 @@ from sqlmodel import Session, col, func, select
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.orders import TRY, Kind
 from mergebot.planning.scheduler import Place
-from mergebot.store.control import Pause, pause_of
-from mergebot.store.places import in_line
+from mergebot.store.orders import Pause, pause_of
 from mergebot.store.tables import EffectRow, EffectState, EntryRow, OrderRow, OrderState, QueueRow, RepositoryRow
+from mergebot.views import in_line
 
 _ACTIVE = (col(EntryRow.settled).is_(False), col(EntryRow.state).in_([EntryState.QUEUED, EntryState.WAITING]))
 

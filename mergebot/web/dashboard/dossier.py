@@ -10,8 +10,7 @@ from mergebot.planning.certificate import Certificate
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.orders import TRY
 from mergebot.planning.scheduler import Place
-from mergebot.store.lookup import latest_entry
-from mergebot.store.places import places_of
+from mergebot.store.repositories import latest_entry
 from mergebot.store.tables import (
     BuildRow,
     BuildState,
@@ -58,7 +57,7 @@ def dossier(session: Session, repository: int, number: int) -> Dossier | None:
     if entry is None:
         return None
     queue = session.get_one(QueueRow, entry.queue)
-    places = places_of(queue) if entry.state == EntryState.QUEUED else []
+    places = queue.line if entry.state == EntryState.QUEUED else []
     place = next((place for place in places if place.number == number), None)
     builds, certificate = _builds(session, entry, place), _certificate(session, entry)
     tries = set(session.exec(select(OrderRow.build).filter_by(queue=entry.queue, number=number, kind=TRY)))

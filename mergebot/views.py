@@ -1,21 +1,22 @@
 """Queues, pull requests and orders as the API and `--json` show them. Every field here is public, and must last."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Engine
+from sqlalchemy import Engine, Row
 from sqlmodel import Session, col, select
 
-from mergebot.planning.freezes import Freeze
-from mergebot.planning.lanes import lanes
 from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.orders import Kind
 from mergebot.planning.scheduler import Place
-from mergebot.planning.text import code
-from mergebot.store import control
-from mergebot.store.lookup import NotFound, bearer_of, latest_entry, never_labelled
-from mergebot.store.places import in_line, places_of
+from mergebot.planning.scheduler.places import lanes
+from mergebot.store import orders
+from mergebot.store.repositories import NotFound, bearer_of, latest_entry, never_labelled
 from mergebot.store.tables import Absence, EntryRow, OrderRow, OrderState, QueueRow, RepositoryRow, TranscriptRow
 
+_Entry = TypeVar("_Entry", bound=EntryRow | Row[Any])  # a whole row, or some of its columns
 _MOST_EVENTS = 100
 _LISTED_UNSERVED_FOR = 7 * 24 * 60 * 60.0
 _ABSENCES: dict[str, str] = {
@@ -102,7 +103,7 @@ def queues(database: Engine, now: float, repository: int | None = None) -> list[
     """All of one repository's, or else every queue that is paused or has something in it."""
     chosen = select(RepositoryRow, QueueRow).where(RepositoryRow.id == QueueRow.repository)
     if repository is None:
-        used = select(OrderRow.queue).filter_by(kind=control.Kind.PAUSE, state=OrderState.PENDING)
+        used = select(OrderRow.queue).filter_by(kind=Kind.PAUSE, state=OrderState.PENDING)
         paused = (col(QueueRow.alarm) != "") | (col(QueueRow.paused_by) != "") | col(QueueRow.id).in_(used)
         lately = col(RepositoryRow.installed) | (col(RepositoryRow.absent_since) > now - _LISTED_UNSERVED_FOR)
         chosen = chosen.where(~col(QueueRow.idle) | paused, lately)
@@ -117,7 +118,7 @@ def queues(database: Engine, now: float, repository: int | None = None) -> list[
 def _queue(session: Session, repository: RepositoryRow, queue: QueueRow, now: float) -> QueueJson:
     active = select(EntryRow).filter_by(queue=queue.id, settled=False)
     rows = [row for row in session.exec(active.order_by(col(EntryRow.state), col(EntryRow.place))) if row.active]
-    pause, freeze = control.pause_of(session, queue), _freeze(queue, now)
+    pause, freeze = orders.pause_of(session, queue), queue.freeze_at(now)
     line = in_line(queue, rows)
     found = lanes([place for _, place in line if place])
     lane_of = {place.number: lane for lane, places in enumerate(found, 1) for place in places}
@@ -134,8 +135,17 @@ def _queue(session: Session, repository: RepositoryRow, queue: QueueRow, now: fl
     )
 
 
+def in_line(queue: QueueRow, entries: Sequence[_Entry]) -> list[tuple[_Entry, Place | None]]:
+    """Active entries in the last schedule's order, and then as they are given. Only a queued one has a place."""
+    queued = {entry.number for entry in entries if entry.state == EntryState.QUEUED}
+    places = {place.number: place for place in queue.line if place.number in queued}
+    ranks = {number: rank for rank, number in enumerate(places)}
+    ordered = sorted(entries, key=lambda entry: ranks.get(entry.number, len(ranks)))
+    return [(entry, places.get(entry.number)) for entry in ordered]
+
+
 def _entry(row: EntryRow, queue: QueueRow, now: float, place: Place | None, lane: int | None) -> EntryJson:
-    lands_at = place.lands_at if place and not hold_on(row, queue, now) else None
+    lands_at = place.lands_at if place and not row.hold(queue, now) else None
     return EntryJson(
         pull_request=row.number,
         head=row.head,
@@ -145,7 +155,7 @@ def _entry(row: EntryRow, queue: QueueRow, now: float, place: Place | None, lane
         hotfix=bool(row.hotfix_by),
         lane=lane,
         lands_at=None if lands_at is None else _time(lands_at),
-        explanation=_explanation(row, queue, place, now),
+        explanation=row.explanation(queue, place, now),
     )
 
 
@@ -176,37 +186,6 @@ def order(database: Engine, repository: int, order_id: int) -> OrderJson:
     row, base = found
     same = {name: getattr(row, name) for name in ("id", "kind", "reason", "source", "state", "outcome")}
     return OrderJson(**same, base=base, pull_request=row.number, by=row.actor, at=_time(row.at))
-
-
-def explanation(row: EntryRow, queue: QueueRow, now: float) -> str:
-    """Why an entry stands where it does, in Markdown."""
-    return _explanation(row, queue, next((one for one in places_of(queue) if one.number == row.number), None), now)
-
-
-def _explanation(row: EntryRow, queue: QueueRow, place: Place | None, now: float) -> str:
-    if row.state != EntryState.QUEUED:
-        return row.reason
-    if hold := hold_on(row, queue, now):
-        return f"{place.reason if place else ''} {hold}".strip()
-    return place.outlook(now) if place else ""
-
-
-def hold_on(row: EntryRow, queue: QueueRow, now: float) -> str:
-    """What would keep it from landing even once proven, or an empty string."""
-    if queue.paused_by:
-        return f"{code(queue.paused_by)} has paused the queue: {code(queue.paused_for)}."
-    freeze = _freeze(queue, now)
-    if freeze is None or row.hotfix_by:
-        return ""
-    why = f": {code(freeze.reason)}" if freeze.reason else ""
-    return (
-        f"{code(queue.base)} is frozen until {freeze.local_until}{why}. "
-        f"For a hotfix, someone with write access can add the label {code(freeze.hotfix_label)}."
-    )
-
-
-def _freeze(queue: QueueRow, now: float) -> Freeze | None:
-    return Freeze(**queue.freeze) if queue.freeze and now < queue.freeze["until"] else None
 
 
 def _time(at: float) -> datetime:

@@ -1,4 +1,4 @@
-"""Recording people's orders. The queue's writer carries them out: see `mergebot.engine.control.orders`.
+"""People's orders. Anyone records one, and the queue's writer carries it out: see `mergebot.engine.orders`.
 
     give(database, repository_id, Order(Kind.PAUSE, base="main", reason="Deploying"), by="ada",
          source=Source.DASHBOARD, now=clock(), key=nonce_of_the_form)
@@ -16,10 +16,9 @@ from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
 from mergebot.planning.orders import BadOrder, Kind, Order, Source
-from mergebot.store.lookup import NotFound, latest_entry, never_labelled
-from mergebot.store.tables import HintRow, OrderRow, OrderState, QueueRow, RepositoryRow, Topic
-
-__all__ = ["BadOrder", "KeyConflict", "Kind", "Order", "Pause", "Source", "give", "pause_of", "row_for"]
+from mergebot.store.journal import Journal
+from mergebot.store.repositories import NotFound, latest_entry, never_labelled
+from mergebot.store.tables import EffectRow, HintRow, OrderRow, OrderState, QueueRow, RepositoryRow, Topic
 
 KEYS_LAST = 24 * 60 * 60.0
 VOUCHED_FOR = (Source.DASHBOARD, Source.API, Source.OPERATOR)  # they have shown their access before it is stored
@@ -115,3 +114,20 @@ def _pause_after(queue: QueueRow, orders: Sequence[OrderRow]) -> Pause | None:
         elif order.kind == Kind.RESUME:
             alarm, held = "" if queue.alarm_at == order.alarm_at else alarm, None
     return Pause(alarm, "") if alarm else held
+
+
+def unfinished(journal: Journal) -> list[OrderRow]:
+    """Oldest first."""
+    to_do = col(OrderRow.state).in_([OrderState.PENDING, OrderState.UNDER_WAY]) | col(OrderRow.owes_answer)
+    return journal.all(select(OrderRow).where(OrderRow.queue == journal.queue.id, to_do).order_by(col(OrderRow.id)))
+
+
+def done_after(journal: Journal, at: float) -> list[OrderRow]:
+    done = select(OrderRow).filter_by(queue=journal.queue.id, state=OrderState.DONE)
+    return journal.all(done.where(OrderRow.at > at))
+
+
+def answered_since(journal: Journal, at: float) -> list[int | None]:
+    """The pull request of each answer."""
+    lately = select(col(EffectRow.number)).where(EffectRow.queue == journal.queue.id, EffectRow.sent_at > at)
+    return journal.all(lately.where(col(EffectRow.key).startswith("answer/")))
