@@ -20,8 +20,8 @@ from mergebot.engine.base import Base, config_in
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.entries import Entries
-from mergebot.planning.ci import reruns
-from mergebot.planning.ci.reruns import Rerun
+from mergebot.planning.ci import failures
+from mergebot.planning.ci.failures import Rerun
 from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Outcome, Result
@@ -43,7 +43,7 @@ def instead_of(context: Context, start: StartBuild, builds: Builds, entries: Ent
     for build in reversed(builds.open):
         if not _has_failed(build, start) or not (build.changes or build.base_only):
             continue
-        if reruns.counts_against(start.changes, build.id, build.changes, entries.landed_among(set(build.changes))):
+        if failures.counts_against(start.changes, build.id, build.changes, entries.landed_among(set(build.changes))):
             with context.isolated(f"build {build.key}"):
                 return build if _ask(context, build, start) else None
     return None
@@ -60,9 +60,9 @@ def _has_failed(build: BuildRow, start: StartBuild) -> bool:
 
 def _ask(context: Context, build: BuildRow, start: StartBuild) -> bool:
     report, jobs = Report.of_build(context.repo.checks(build.commit)), build.planned_jobs
-    wanted = {job: rerun for job in start.jobs if (rerun := reruns.rerun_of(jobs[job], report, context.clock()))}
+    wanted = {job: rerun for job in start.jobs if (rerun := failures.rerun_of(jobs[job], report, context.clock()))}
     reads_plan = context.queue.learned.reads_plan
-    if len(wanted) < len(start.jobs) or not reruns.is_cheaper(
+    if len(wanted) < len(start.jobs) or not failures.is_cheaper(
         wanted.keys(), list(jobs.values()), report, reads_plan=reads_plan
     ):
         return False

@@ -15,8 +15,7 @@ from mergebot.github import Refused, TooMany, Unavailable
 from mergebot.junit import TestReport, read_archive
 from mergebot.planning.ci import failures
 from mergebot.planning.ci.experience import Experience, first_starts, heeded_plan, runners_taken
-from mergebot.planning.ci.failures import Causes, Uploads, causes
-from mergebot.planning.ci.reruns import shows_old_attempt
+from mergebot.planning.ci.failures import Causes, Uploads, causes, shows_old_attempt
 from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.facts import Artifact, Check, CommitChecks
 from mergebot.planning.model import Job, Outcome, Result

@@ -130,6 +130,8 @@ class Quarantine:
 
 @dataclass(frozen=True)
 class Exemption:
+    """What a quarantine grants one failure. A certificate shows it as `waived`."""
+
     until: float
     tests: tuple[str, ...] = ()  # those that failed; none if the whole job is in quarantine
 

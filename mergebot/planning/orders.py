@@ -1,4 +1,4 @@
-"""What a person can tell a queue to do, and what makes an order well formed."""
+"""What a person can tell a queue to do, and the comments and buttons that give such orders."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -73,9 +73,6 @@ class Order:
             raise BadOrder("that is not a branch's name")
 
 
-# What people tell the bot in comments.
-
-
 _COMMAND = re.compile(r"/mergebot[ \t]+([a-z-]+)(?:\s(.*))?", re.IGNORECASE | re.ASCII | re.DOTALL)
 _LONGEST = 500
 
@@ -94,9 +91,6 @@ def read_command(comment: str) -> Command | None:
         return None
     printable = "".join(one if one.isprintable() else " " for one in found[2] or "")
     return Command(found[1].lower(), " ".join(printable.split())[:_LONGEST])
-
-
-# From a comment to an order.
 
 
 _LIKELY = re.compile(r"^/mergebot[ \t]+(?!waive\b)[a-z]", re.IGNORECASE | re.MULTILINE)  # a waiver is the gate's
@@ -160,8 +154,6 @@ def order_for(command: Command, number: int) -> Order:
 
 
 # The buttons on the check run. GitHub allows three, with at most 20 characters of label and 40 of description.
-
-
 _TEXTS = {
     Kind.PRIORITY: ("Prioritise", "Put this ahead of ordinary changes"),
     Kind.DEQUEUE: ("Dequeue", "Take this out of the queue"),

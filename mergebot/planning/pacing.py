@@ -1,4 +1,9 @@
-"""What the back of a long queue may cost. Landings need their share of an hour's 5,000 requests and 500 writes."""
+"""How fast a queue may read, report and push.
+
+Landings need their share of an hour's 5,000 requests and 500 writes, so the back of a long queue is rationed. GitHub
+also advises about six pushes a minute for one repository. Each push puts it in debt for its share of a minute, and
+`paid_at` is when that debt runs out. A burst may run five minutes ahead.
+"""
 
 from collections.abc import Sequence, Set
 
@@ -10,6 +15,10 @@ REST = 60.0  # before the back is tried again
 SECONDS_A_REPORT = 15.0  # 240 an hour
 REPORTS_AT_ONCE = 25  # with the front's, still under the 80 writes that a minute allows
 _TOP_UP = 5
+PUSHES_PER_MINUTE = 6.0
+REFS_PER_PUSH = 5  # a ruleset may cap the refs in one push, and GitHub suggests this cap
+_BURST_SECONDS = 5 * 60.0
+_MOST_OWED = _BURST_SECONDS + 60  # landings never wait, and a run of them must not stop builds for long
 
 
 def reads(wanted: Sequence[int], pressing: Set[int], *, queued: int, thrifty: bool) -> list[int]:
@@ -28,17 +37,6 @@ def reports_allowed(paid_at: float, now: float, *, urgent: bool = False) -> int:
 
 def after_reports(paid_at: float, count: int, now: float) -> float:
     return max(paid_at, now) + count * SECONDS_A_REPORT
-
-
-# GitHub advises about six pushes a minute for one repository. One number, `paid_at`, keeps the account.
-#
-# Each push puts the repository in debt for its share of a minute. A burst may run five minutes ahead of that.
-
-
-PUSHES_PER_MINUTE = 6.0
-REFS_PER_PUSH = 5  # a ruleset may cap the refs in one push, and GitHub suggests this cap
-_BURST_SECONDS = 5 * 60.0
-_MOST_OWED = _BURST_SECONDS + 60  # landings never wait, and a run of them must not stop builds for long
 
 
 def after_pushes(paid_at: float, count: int, *, now: float, per_minute: float = PUSHES_PER_MINUTE) -> float:

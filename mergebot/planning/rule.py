@@ -75,11 +75,8 @@ def prove(base: Survey, tree: Survey, evidence: Latest, now: float) -> tuple[Evi
     return tuple(proofs)
 
 
-# What the scheduler is told of failures that are waived.
-
-
 def as_exempted(build: Build, evidence: Latest) -> Build:
-    """While a failure is waived, nobody is suspected of it."""
+    """As the scheduler is told of it: while a failure is in quarantine, nobody is suspected of it."""
     waived = {
         job: replace(result, outcome=Outcome.PASSED)
         for job, result in build.results.items()

@@ -9,7 +9,7 @@ from mergebot.planning.facts import PullRequest
 from mergebot.planning.model import Build, Digests, Evidence, Outcome, Result, Survey
 from mergebot.planning.rule import Latest, proof
 from mergebot.planning.scheduler import Policy
-from mergebot.planning.scheduler.fleet import Costs, Fleet, Running
+from mergebot.planning.scheduler.runners import Costs, Fleet, Running
 from mergebot.planning.text import code, link
 
 FORK_NEEDS_APPROVAL = (

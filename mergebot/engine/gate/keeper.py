@@ -8,7 +8,7 @@ from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.gate import tasks
-from mergebot.engine.gate.steps import could_not_tell
+from mergebot.engine.gate.verdicts import could_not_tell
 from mergebot.engine.gate.verifications import Verifications
 from mergebot.planning import gate
 from mergebot.planning.authorisation import Label, Sighting, last_label
@@ -127,10 +127,9 @@ class Gate:
         self.tidy({})
 
 
-# The `run-twice` label. It asks for one report, which blocks nothing, and is taken off when that is there.
-
-
 class OnRequest:
+    """The `run-twice` label. It asks for one report, which blocks nothing, and is taken off when that is there."""
+
     def __init__(self, context: Context, verifications: Verifications) -> None:
         self._context, self._verifications = context, verifications
 

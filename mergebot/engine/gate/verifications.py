@@ -11,9 +11,9 @@ from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds, hashed, push_of, refused_build
 from mergebot.engine.context import Context
-from mergebot.engine.gate import steps, twice
-from mergebot.engine.gate.steps import Verdict, check_name, check_run, could_not_tell
+from mergebot.engine.gate import verdicts
 from mergebot.engine.gate.tasks import Task, verifying_tree
+from mergebot.engine.gate.verdicts import Verdict, check_name, check_run, could_not_tell
 from mergebot.engine.reruns import unverified_in
 from mergebot.planning.commit_messages import gate_message
 from mergebot.planning.gate import RUN_TWICE, Sample, sample
@@ -76,15 +76,15 @@ class Verifications:
         row.due_at = self._context.clock()  # until something better is known, any pass is a reason to look
         self._journal.save(row)
         if row.step is None and not row.workflows and not row.by_label:
-            self.conclude(row, twice.unexercised(row))
+            self.conclude(row, verdicts.unexercised(row))
             return
-        sides: list[twice.Side] = []
+        sides: list[verdicts.Side] = []
         for index in range(2):
             build = self._builds_of(row)[index] if index < len(row.builds) else self._add_build(row, tree, base)
             found = self._sample(row, build, base, sides) if build and self._push(row, build) else None
             if build is None or found is None:
                 return
-            sides.append(twice.Side(build, found))
+            sides.append(verdicts.Side(build, found))
             if verdict := self._verdict(row, sides, base):
                 self.conclude(row, verdict)
                 return
@@ -200,7 +200,7 @@ class Verifications:
             self._journal.save(build)
         return record.state == EffectState.DONE
 
-    def _sample(self, row: VerificationRow, build: BuildRow, base: Base, earlier: list[twice.Side]) -> Sample | None:
+    def _sample(self, row: VerificationRow, build: BuildRow, base: Base, earlier: list[verdicts.Side]) -> Sample | None:
         """A workflow that the first build did not start is not waited for again."""
         found = sample(
             self._context.repo.checks(build.commit),
@@ -216,16 +216,16 @@ class Verifications:
         self._look_again(row, found)
         return None
 
-    def _verdict(self, row: VerificationRow, sides: list[twice.Side], base: Base) -> Verdict | None:
+    def _verdict(self, row: VerificationRow, sides: list[verdicts.Side], base: Base) -> Verdict | None:
         repo, first = self._context.repo, sides[0]
         if row.step is not None:
-            return steps.verdict(repo, row, first.build.commit, first.sample)
+            return verdicts.of_step(repo, row, first.build.commit, first.sample)
         if len(sides) == 1:
-            return twice.after_one(row, first)
+            return verdicts.after_one(row, first)
         plan, tree = first.build.planned_jobs, first.build.tree
         known = {*base.survey_of(tree).jobs, *unverified_in(self._context, base, tree)} if plan else set()
         held = sorted(known - plan.keys())
-        return twice.after_two(repo, row, first, sides[1], base.config.gate.ignore_artifacts, held)
+        return verdicts.after_two(repo, row, first, sides[1], base.config.gate.ignore_artifacts, held)
 
     def _look_again(self, row: VerificationRow, at: float) -> None:
         row.due_at = at

@@ -1,1 +1,1 @@
-"""What CI reported, read as results. Start at `verdicts`."""
+"""What CI reported: `verdicts` reads it as results, `vetoes` and `failures` look closer, and `experience` learns."""

@@ -13,6 +13,7 @@ _NEWEST_WEIGHS = 0.25  # in a job's time and size
 _RUNS_REMEMBERED = 500
 _CHANGES_REMEMBERED = 200
 _MOST_JOBS = 5000
+_BRIEF = 0.1  # of the build's longest check; a summary check, or a job that only reads the plan, is no real job
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,6 @@ class Experience:
             return known
         usual = sum(one.seconds for one in self.jobs.values()) / len(self.jobs) if self.jobs else _FIRST_GUESS_SECONDS
         return JobRecord(usual, 1)
-
-
-# What the checks on one build show of CI itself: what a job takes of the runners, and whether plans are heeded.
-
-
-_BRIEF = 0.1  # of the build's longest check; a summary check, or a job that only reads the plan, is no real job
 
 
 def runners_taken(jobs: Sequence[Job], report: Report) -> dict[str, float]:

@@ -1,16 +1,19 @@
-"""Telling a lost runner from a failure. CI reports both as failures, and only its words differ.
+"""What a job's failure comes down to: a lost runner or certain checks, their test reports, and the runs to repeat.
 
-The code under test could print the same words. That wins it nothing: an interruption is no pass, and the third ejects.
+CI reports a lost runner as a failure, and only its words differ. The code under test could print the same words. That
+wins it nothing: an interruption is no pass, and the third ejects.
 """
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
+from mergebot.planning.ci.experience import runners_taken
 from mergebot.planning.ci.verdicts import FAILURES, LOST, Report
 from mergebot.planning.facts import Artifact, Check, CommitChecks, WorkflowRun
-from mergebot.planning.model import Job
+from mergebot.planning.model import Change, Job
 from mergebot.planning.rule import is_like
 
 _BY_ACTIONS = re.compile(
@@ -27,6 +30,7 @@ _BY_A_STATUS = re.compile(
 # Actions ends a job that outlasts its `timeout-minutes` as cancelled, and only an annotation says why.
 _OVERTIME = re.compile(r"^The job .{0,200}has exceeded the maximum execution time", re.M)
 _SUMMING_UP = 60.0  # a check that takes longer does work of its own
+_COMMON_WORDS = frozenset({"junit", "xml", "test", "tests", "report", "reports", "result", "results"})
 
 
 def says_lost(check: Check, text: str) -> bool:
@@ -92,14 +96,6 @@ def _is_among(check: Check, lost: Set[int]) -> bool:
     return check.id in lost and check.conclusion == "failure"
 
 
-# Which checks a job's failure comes down to, and which of a run's artifacts hold their test reports.
-#
-# GitHub does not say which job uploaded an artifact. It was one that was running then, and names settle the rest.
-
-
-_COMMON_WORDS = frozenset({"junit", "xml", "test", "tests", "report", "reports", "result", "results"})
-
-
 @dataclass(frozen=True)
 class Causes:
     checks: list[Check]
@@ -130,7 +126,10 @@ def causes(job: Job, report: Report, of_others: Set[Check] = frozenset()) -> Cau
 
 
 class Uploads:
-    """The artifacts of one run's latest attempt. Who made each is worked out once, however many jobs ask."""
+    """The artifacts of one run's latest attempt. Who made each is worked out once, however many jobs ask.
+
+    GitHub does not say which job uploaded one. It was one that was running then, and names settle the rest.
+    """
 
     def __init__(self, run: WorkflowRun, report: Report, artifacts: Sequence[Artifact], globs: Sequence[str]) -> None:
         of_run = [check for check in report.checks if check.suite_id == run.suite_id and check.conclusion != "skipped"]
@@ -169,3 +168,51 @@ def _likeliest_makers(artifact: Artifact, checks: Sequence[tuple[Check, set[str]
 
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", name.casefold())) - _COMMON_WORDS
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """GitHub's re-run of one job in one build, where a new build would run more than what failed. Stored as JSON."""
+
+    runs: Mapping[int, int]  # the attempt that failed, by workflow run
+    checks: tuple[int, ...]  # those that failed in it
+    asked_at: float
+    charged_to: str | None = None  # an author
+    begun_at: float | None = None
+    abandoned: bool = False  # a new build takes its place
+
+    @property
+    def awaited(self) -> bool:
+        return self.begun_at is None and not self.abandoned
+
+
+def counts_against(changes: Sequence[Change], serial: int, built: Sequence[int], landed: Mapping[int, int]) -> bool:
+    """Whether another failure in that build would tell the scheduler as much as one in a new build of `changes`."""
+    still_queued = [number for number in built if serial < landed.get(number, math.inf)]
+    same = still_queued == [change.number for change in changes] and bool(built) == bool(changes)
+    return same and all(serial >= change.first_build for change in changes)
+
+
+def is_cheaper(failed: Set[str], jobs: Sequence[Job], report: Report, *, reads_plan: bool) -> bool:
+    return not reads_plan or any(runners > 1 for job, runners in runners_taken(jobs, report).items() if job in failed)
+
+
+def rerun_of(job: Job, report: Report, now: float) -> Rerun | None:
+    """None unless all that failed is of GitHub Actions."""
+    failed = report.failures(job)
+    runs = [run for check in failed if (run := report.run_of(check))]
+    if not failed or len(runs) < len(failed):
+        return None
+    return Rerun({run.id: run.attempt for run in runs}, tuple(check.id for check in failed), now)
+
+
+def shows_old_attempt(rerun: Rerun, job: Job, report: Report) -> bool:
+    """GitHub keeps showing a failed check until the new attempt gets as far as that job."""
+    if rerun.abandoned:
+        return False
+    runs = [run for run in report.runs if run.id in rerun.runs]
+    if any(run.attempt <= rerun.runs[run.id] for run in runs):
+        return True
+    # A job that is run again might keep its id, so one that ended after the new attempt began is the new one's.
+    old = [(check, report.run_of(check)) for check in report.failures(job) if check.id in rerun.checks]
+    return any(run is None or check.at <= run.started_at for check, run in old)

@@ -139,13 +139,10 @@ def with_veto(judged: Judgement, veto: Veto, quarantined: Set[str]) -> Judgement
     return Judgement(judged.results | dict.fromkeys(overruled, instead), judged.deadline).no_later_than(veto.deadline)
 
 
-# When a pattern such as `ci/test-*` has met all the checks that it stands for.
-#
-# A run of GitHub Actions says when it has ended. Outside CI does not, and may post each check only as it starts.
-
-
 @dataclass(frozen=True)
 class Expectation:
+    """When a pattern such as `ci/test-*` has met all its checks. Outside CI may post each only as it starts."""
+
     job: Job  # with the name of each check that it must have
     not_before: float = 0.0
 

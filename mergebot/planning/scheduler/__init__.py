@@ -4,14 +4,12 @@ Take a large change L, whose slowest job has twenty minutes to go, and a newcome
 job with it.
 
 - `line` tests each change on top of those ahead that it overlaps, so S would wait for L.
-- `precedence` would keep S behind L, whatever else is gained, if S depended on it.
-- `forecast` says when each would land, and what a runner's time is worth just now.
-- `ordering` moves S ahead. L runs the shared job again, and is done with it long before its slowest.
-- `batching` lets a change that is still waiting for runners ride with one behind it.
-- `admission` hands the free runners to the jobs that can least afford to wait.
+- `runners` says when each would land, and hands the free runners to the jobs that can least afford to wait.
+- `ordering` moves S ahead, unless S depends on L. L runs the shared job again, and is done with it long before its
+  slowest. A change that is still waiting for runners may ride in a batch with one behind it.
 - `suspicion` weighs each failure. If S's job fails once, S is set aside while it is retried, and L goes on without it.
-- `inquiries` tells several suspects apart, by running the failed job on each alone.
-- `trials` ejects a suspect only if the job does not fail on the base too, and `budget` bounds the retries.
+- `trials` tells several suspects apart, and ejects one only if the job does not fail on the base too.
+- `planner` puts these together. `steps` holds what it is told and what it answers, and `places` the words for that.
 
 Every choice minimises one thing: the expected total wait, with runner time priced in.
 """

@@ -3,51 +3,14 @@
 Where every job reads the whole tree, all changes overlap, and the line is a speculative train.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mergebot.planning.model import Change, Conflict, Digests, Survey
 from mergebot.planning.rule import footprint, proof
-from mergebot.planning.scheduler.fleet import Costs, Running
-from mergebot.planning.scheduler.steps import Budget, Snapshot, Trouble
+from mergebot.planning.scheduler.runners import Costs, Running
+from mergebot.planning.scheduler.steps import Budget, Candidate, Snapshot
 from mergebot.planning.scheduler.suspicion import LIKELY, BaseHealth, Suspicion
-
-
-@dataclass(eq=False, slots=True)
-class Candidate:
-    """A tree that is tested in order to land: that of one change, or of a batch. Times count from now."""
-
-    changes: tuple[Change, ...]
-    ahead: tuple[Change, ...]
-    jobs: frozenset[str]  # those by which it overlaps others
-    needs: Digests  # what differs from the tree beneath it
-    lacks: Digests  # those with no proof yet
-    unstarted: dict[str, str]  # those that are not running either
-    runs_for: float  # until the running ones end
-    risk: float  # the chance that it is broken
-    blame: float  # the part of that which comes from failures seen
-    setback: Trouble | None
-    work: float = 0.0
-    lands_in: float = 0.0
-    chance: float = 1.0  # that everything ahead of it lands
-    aside: bool = False  # it is a suspect, and nothing is built on it
-    base_fails: tuple[str, ...] = ()  # the jobs that it lacks and that fail on the base
-    out_of_retries: bool = False
-
-    @classmethod
-    def of_the_base(cls, jobs: dict[str, str]) -> "Candidate":
-        return cls((), (), frozenset(jobs), jobs, jobs, dict(jobs), runs_for=0, risk=0, blame=1, setback=None)
-
-    @property
-    def tree(self) -> tuple[Change, ...]:
-        return *self.ahead, *self.changes
-
-    def narrow_to(self, jobs: Collection[str]) -> None:
-        """Start no other jobs, and keep no build for their sake."""
-        self.needs, self.lacks, self.unstarted = (
-            {job: digest for job, digest in digests.items() if job in jobs}
-            for digests in (self.needs, self.lacks, self.unstarted)
-        )
 
 
 @dataclass

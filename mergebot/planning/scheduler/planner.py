@@ -5,14 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from mergebot.planning.model import Change, Conflict
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.scheduler import ordering, runners
-from mergebot.planning.scheduler.batching import Batcher
-from mergebot.planning.scheduler.fleet import Costs, Fleet, Running
-from mergebot.planning.scheduler.forecast import Forecast
-from mergebot.planning.scheduler.line import Candidate, Line, Surveys
-from mergebot.planning.scheduler.ordering import dependencies_first
+from mergebot.planning.scheduler.line import Line, Surveys
+from mergebot.planning.scheduler.ordering import Batcher, dependencies_first
 from mergebot.planning.scheduler.places import Place, Standing
-from mergebot.planning.scheduler.runners import LEAST_CHANCE
-from mergebot.planning.scheduler.steps import Eject, Land, RetireBuild, Schedule, Snapshot, StartBuild
+from mergebot.planning.scheduler.runners import LEAST_CHANCE, Costs, Fleet, Forecast, Running
+from mergebot.planning.scheduler.steps import Candidate, Eject, Land, RetireBuild, Schedule, Snapshot, StartBuild
 from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
 
 _HORIZON = (50, 200)  # how many changes are planned, each at the cost of merges: `runners`, within these bounds
@@ -170,9 +167,6 @@ def _with_others_in_place(candidates: Sequence[Candidate], order: Sequence[Chang
     for change in order:
         furthest = max(furthest, ranks.setdefault(change.number, furthest + 0.5) // 1)
     return sorted(order, key=lambda change: ranks[change.number])
-
-
-# From the finished line to a place for each change.
 
 
 def _places(

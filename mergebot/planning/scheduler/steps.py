@@ -1,7 +1,7 @@
-"""What the scheduler is told, and what it answers."""
+"""What the scheduler is told, the candidates that it works with, and what it answers."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mergebot.planning.ci.experience import Experience
@@ -35,6 +35,23 @@ class Retry:
     at: float
 
 
+class Budget:
+    """How many retries each author and the queue have left this hour, so that no storm of them can take the runners."""
+
+    def __init__(self, spent: Sequence[Retry], policy: Policy, now: float) -> None:
+        recent = [retry for retry in spent if now < retry.at + BUDGET_SECONDS]
+        self._policy, self._spent, self._total = policy, Counter(retry.author for retry in recent), len(recent)
+        self.refills_at = min((retry.at for retry in recent), default=now) + BUDGET_SECONDS
+
+    def allows(self, author: str) -> bool:
+        by_author = bool(author) and self._spent[author] >= self._policy.retries_per_author
+        return not by_author and self._total < self._policy.retries_per_queue
+
+    def spend(self, author: str) -> None:
+        self._spent[author] += 1
+        self._total += 1
+
+
 @dataclass(frozen=True)
 class Trouble:
     """A job that came to anything but a pass."""
@@ -58,6 +75,43 @@ class Snapshot:
     places: Sequence[Place] = ()  # from the last schedule
     landed: Mapping[int, int] = field(default_factory=dict)  # the `first_build` of those builds' landed changes
     retries: Sequence[Retry] = ()  # the recent ones
+
+
+@dataclass(eq=False, slots=True)
+class Candidate:
+    """A tree that is tested in order to land: that of one change, or of a batch. Times count from now."""
+
+    changes: tuple[Change, ...]
+    ahead: tuple[Change, ...]
+    jobs: frozenset[str]  # those by which it overlaps others
+    needs: Digests  # what differs from the tree beneath it
+    lacks: Digests  # those with no proof yet
+    unstarted: dict[str, str]  # those that are not running either
+    runs_for: float  # until the running ones end
+    risk: float  # the chance that it is broken
+    blame: float  # the part of that which comes from failures seen
+    setback: Trouble | None
+    work: float = 0.0
+    lands_in: float = 0.0
+    chance: float = 1.0  # that everything ahead of it lands
+    aside: bool = False  # it is a suspect, and nothing is built on it
+    base_fails: tuple[str, ...] = ()  # the jobs that it lacks and that fail on the base
+    out_of_retries: bool = False
+
+    @classmethod
+    def of_the_base(cls, jobs: dict[str, str]) -> "Candidate":
+        return cls((), (), frozenset(jobs), jobs, jobs, dict(jobs), runs_for=0, risk=0, blame=1, setback=None)
+
+    @property
+    def tree(self) -> tuple[Change, ...]:
+        return *self.ahead, *self.changes
+
+    def narrow_to(self, jobs: Collection[str]) -> None:
+        """Start no other jobs, and keep no build for their sake."""
+        self.needs, self.lacks, self.unstarted = (
+            {job: digest for job, digest in digests.items() if job in jobs}
+            for digests in (self.needs, self.lacks, self.unstarted)
+        )
 
 
 @dataclass(frozen=True)
@@ -95,23 +149,3 @@ class Schedule:
     retire: list[RetireBuild] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)  # one for each change that is not ejected, in order
     wake_at: float | None = None
-
-
-# How many retries are left, so that no retry storm can take the CI fleet.
-
-
-class Budget:
-    """It counts builds, for each author and for the queue, over the last hour."""
-
-    def __init__(self, spent: Sequence[Retry], policy: Policy, now: float) -> None:
-        recent = [retry for retry in spent if now < retry.at + BUDGET_SECONDS]
-        self._policy, self._spent, self._total = policy, Counter(retry.author for retry in recent), len(recent)
-        self.refills_at = min((retry.at for retry in recent), default=now) + BUDGET_SECONDS
-
-    def allows(self, author: str) -> bool:
-        by_author = bool(author) and self._spent[author] >= self._policy.retries_per_author
-        return not by_author and self._total < self._policy.retries_per_queue
-
-    def spend(self, author: str) -> None:
-        self._spent[author] += 1
-        self._total += 1

@@ -179,10 +179,9 @@ def _forced(changes: tuple[Change, ...], failed_at: float) -> bool:
     return any(change.forced and failed_at <= change.queued_at for change in changes)
 
 
-# What builds of the base alone have shown.
-
-
 class BaseHealth:
+    """What builds of the base alone have shown."""
+
     def __init__(self, queue: Snapshot) -> None:
         self._digests = queue.base.digests
         self._builds = [build for build in queue.builds if not build.changes]

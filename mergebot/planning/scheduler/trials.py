@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from mergebot.planning.model import Build, Change, Outcome
 from mergebot.planning.reasons import Ejection
-from mergebot.planning.scheduler.fleet import Costs
-from mergebot.planning.scheduler.line import Candidate, Surveys
-from mergebot.planning.scheduler.steps import Eject, Policy, Snapshot, Trouble
+from mergebot.planning.scheduler.line import Surveys
+from mergebot.planning.scheduler.runners import Costs
+from mergebot.planning.scheduler.steps import Candidate, Eject, Policy, Snapshot, Trouble
 from mergebot.planning.scheduler.suspicion import LIKELY, MOST_INTERRUPTIONS
 
 _LOOK_AGAIN = 15 * 60.0  # at a failing base, whose fault may lie outside the tree
@@ -19,6 +19,9 @@ _LOOK_AGAIN = 15 * 60.0  # at a failing base, whose fault may lie outside the tr
 # empty diff. So its result is awaited for this many times as long as the failure took, and a little more.
 _AWAITED = 1.5
 _GRACE = 20.0
+LEAST_BLAME = 0.05
+_ALL_BUT_CERTAIN = 0.95
+_SHARE = 4  # one job's inquiries may take one runner in this many; past that, halving the batch is cheaper
 
 
 class Trials:
@@ -133,15 +136,9 @@ def _ejection(change: Change, verdict: Trouble, policy: Policy) -> Eject:
     return Eject(change, reason, verdict if failed else None, again)
 
 
-# Finding the culprit: the failed job runs on each suspect by itself, all at once, where that takes few runners.
-
-
-LEAST_BLAME = 0.05
-_ALL_BUT_CERTAIN = 0.95
-_SHARE = 4  # one job's inquiries may take one runner in this many; past that, halving the batch is cheaper
-
-
 class Inquiries:
+    """Finds the culprit: the failed job runs on each suspect by itself, all at once, where that takes few runners."""
+
     def __init__(self, queue: Snapshot, candidates: Sequence[Candidate], surveys: Surveys, costs: Costs) -> None:
         """Takes out of each suspect's `unstarted` what an inquiry will settle."""
         self._queue, self._surveys, self._costs = queue, surveys, costs

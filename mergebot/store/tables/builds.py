@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
-from mergebot.planning.ci.reruns import Rerun
+from mergebot.planning.ci.failures import Rerun
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.model import Build, Evidence, Job, Outcome, Result
 from mergebot.store.tables.columns import big, json_of, serial, word
