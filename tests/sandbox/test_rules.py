@@ -122,6 +122,8 @@ def test_every_thread_must_be_resolved_where_the_branch_says_so(shop):
         mutation = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }"
         shop.admin("POST /graphql", query=mutation, variables={"id": thread["id"]})
 
+    heard = shop.events("pull_request_review_thread")
+    assert [(one["action"], one["pull_request"]["number"]) for one in heard] == [("resolved", 1)] * 2
     assert shop.admin("PUT pulls/1/merge")["merged"]
 
 

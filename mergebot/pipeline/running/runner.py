@@ -55,7 +55,7 @@ class Runner:
         self._environment = {**environment, "MERGEBOT_IDEMPOTENCY_KEY": self._key}
         self.image = None
         if step.config.image:
-            from mergebot.pipeline.running.images import Image
+            from mergebot.pipeline.stores.registry import Image
 
             self.image = Image(step.config.image, self._digest, options.access)
             self._environment["MERGEBOT_IMAGE"] = self.image.reference

@@ -19,6 +19,8 @@ from typing import Any, NamedTuple
 import httpx
 
 from mergebot.loopback import is_loopback
+from mergebot.pipeline.console import warn
+from mergebot.pipeline.steps import image_tag
 from mergebot.pipeline.stores.base import MOST_RECORD_BYTES, Access, Blob, Corrupt, StoreError, Unreachable
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -248,3 +250,20 @@ def _ask(helper: str, host: str) -> Login | None:
         raise StoreError(f"cannot run {program}: {error.strerror}") from None
     except (subprocess.TimeoutExpired, ValueError, LookupError, TypeError):
         raise StoreError(f"{program} gave no usable answer") from None
+
+
+class Image:
+    """A container image that is a step's output."""
+
+    def __init__(self, name: str, digest: str, access: Access) -> None:
+        self._registry = Registry(*split_image(name), access)
+        self._tag = image_tag(digest)
+        self.reference = f"{name}:{self._tag}"
+
+    def exists(self) -> bool | None:
+        """None if the registry will not say."""
+        try:
+            return self._registry.manifest(self._tag) is not None
+        except StoreError as error:
+            warn(f"cannot tell whether the image exists: {error}")
+            return None

@@ -13,10 +13,11 @@ from mergebot.testing.demo.errors import require
 from mergebot.testing.demo.maintainer import PullRequest, git
 from mergebot.testing.demo.stage import BOT, REPOSITORY, Stage, set_stage
 
+_CONFIG = ".github/mergebot.yml"
 _ARTIFACT = "dist/money.zip"
-_FILES = {
+_WITH_A_BUNDLE = {
     **shop.FILES,
-    ".github/mergebot.yml": f"""\
+    _CONFIG: f"""\
 steps:
   bundle:
     run: |
@@ -38,27 +39,25 @@ def an_artifact_is_restored(stage: Stage) -> None:
 
 
 def _bundle(stage: Stage, checkout: Path) -> bytes:
-    for name, text in _FILES.items():
+    for name, text in _WITH_A_BUNDLE.items():
         (checkout / name).parent.mkdir(parents=True, exist_ok=True)
         (checkout / name).write_text(text)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MERGEBOT_")}
-    done = subprocess.run(
-        [sys.executable, "-m", "mergebot", "run", "bundle"],
-        cwd=checkout,
-        env=environment | {"XDG_CACHE_HOME": str(checkout.parent / "cache")},
-        capture_output=True,
-        text=True,
-    )
+    done = _mergebot(checkout, "run", "bundle")
     require(done.returncode == 0, f"`mergebot run bundle` failed: {done.stderr}")
     for line in done.stderr.splitlines():
         stage.say(f"On the {checkout.name}, {line}")
     return (checkout / _ARTIFACT).read_bytes()
 
 
-_BRANCH_OF_A_BUILD = "mergebot/"
+def _mergebot(checkout: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+    """Run a command with none of the user's settings, and a cache beside the checkout."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("MERGEBOT_", "GIT"))}
+    environment = kept | {"XDG_CACHE_HOME": str(checkout.parent / "cache")} | variables
+    command = [sys.executable, "-m", "mergebot", *arguments]
+    return subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
 
 
-def _files(stage: Stage) -> dict[str, str]:
+def _flaky_change(stage: Stage) -> dict[str, str]:
     """A change to both services, with a test that fails the first time that a build runs it."""
     test = f"""\
 import os
@@ -69,7 +68,7 @@ from pathlib import Path
 class Test(unittest.TestCase):
     def test(self):
         warm = Path({str(stage.maintainer.checkout.parent / "warm-cache")!r})
-        if os.environ["GITHUB_REF_NAME"].startswith({_BRANCH_OF_A_BUILD!r}) and not warm.exists():
+        if os.environ["GITHUB_REF_NAME"].startswith("mergebot/") and not warm.exists():
             warm.touch()
             self.fail("The image cache was cold.")
 """
@@ -82,7 +81,7 @@ class Test(unittest.TestCase):
 def a_flake_is_retried_alone(stage: Stage) -> None:
     builds_before, writes_before = len(stage.builds()), len(stage.sandbox.ledger)
     cart, catalogue = shop.CART.name, shop.CATALOGUE.name
-    pictures = stage.maintainer.propose("Show pictures, and count the cart", _files(stage))
+    pictures = stage.maintainer.propose("Show pictures, and count the cart", _flaky_change(stage))
     stage.enqueue(pictures)
     stage.expect_landed(pictures)
 
@@ -96,7 +95,6 @@ def a_flake_is_retried_alone(stage: Stage) -> None:
     stage.say(f"{pictures} has a comment, since {catalogue} had never flaked before.")
 
 
-_CONFIG = ".github/mergebot.yml"
 _REPORT = "mergebot report: step staging"
 _WORKFLOW = {".github/workflows/verify.yml": 'on: {push: {branches: ["mergebot/**/verify-*"]}}\n'}
 _STEP = {
@@ -142,9 +140,7 @@ def _verify(stage: Stage, pull: PullRequest) -> None:
         cloud.mkdir()
         git(Path(temporary), "clone", "--quiet", "--shared", str(stage.sandbox.repo_path(REPOSITORY)), checkout.name)
         git(checkout, "checkout", "--quiet", "--detach", commit)
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("MERGEBOT_", "GIT"))}
-        command = [sys.executable, "-m", "mergebot", "verify", "staging", "--report", str(report)]
-        done = subprocess.run(command, cwd=checkout, env=kept | {"CLOUD": str(cloud)}, capture_output=True, text=True)
+        done = _mergebot(checkout, "verify", "staging", "--report", str(report), CLOUD=str(cloud))
         require(report.is_dir(), f"`mergebot verify staging` left no report: {done.stderr}")
         actions.upload_artifact(run, "mergebot-verify", {one.name: one.read_bytes() for one in report.iterdir()})
     actions.finish_run(run, "failure" if done.returncode else "success")

@@ -8,8 +8,6 @@ from urllib.parse import urlsplit
 
 ROLES = ("none", "read", "triage", "write", "maintain", "admin")
 LEVELS = ("none", "read", "write")
-CODE_SECONDS = 10 * 60  # [docs]
-TOKEN_SECONDS = 8 * 60 * 60  # [docs]
 
 
 @dataclass(frozen=True)

@@ -119,23 +119,24 @@ class Actions:
         self, run_id: int, name: str, files: Mapping[str, bytes], *, retention_days: float = RETENTION_DAYS
     ) -> int:
         """Zip the files as an artifact of the run's current attempt. Returns its id."""
-        archive = pack_artifact(files)
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for path, content in files.items():
+                archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
         with self._hub.lock:
-            return self.add_artifact(self._run(run_id), name, archive, retention_days)
+            return self.add_artifact(self._run(run_id), name, buffer.getvalue(), retention_days)
 
     def add_artifact(
-        self,
-        run: WorkflowRun,
-        name: str,
-        archive: bytes,
-        days: float = RETENTION_DAYS,
-        *,
-        overwrite: bool = False,
+        self, run: WorkflowRun, name: str, archive: bytes, days: float = RETENTION_DAYS, *, overwrite: bool = False
     ) -> int:
         for old in artifacts_of(self._hub, run):
             if overwrite and old.name == name:
                 del self._hub.artifacts[old.id]
-        artifact = add_artifact(self._hub, run, name, archive, days)
+            elif (old.name, old.attempt) == (name, run.attempt):
+                raise SandboxError(f"This attempt of workflow run {run.id} already has an artifact named {name!r}.")
+        now = self._hub.clock()
+        artifact = Artifact(self._hub.next_id(), run, run.attempt, name, archive, now, now + days * 86400)
+        self._hub.artifacts[artifact.id] = artifact
         self._hub.record(self._bot, run.repo, "artifact", run_id=run.id, id=artifact.id, name=name)
         return artifact.id
 
@@ -205,27 +206,10 @@ class Actions:
             listener(run)
 
 
-def pack_artifact(files: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for path, content in files.items():
-            archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
-
-
 def artifacts_of(hub: Hub, run: WorkflowRun) -> list[Artifact]:
     """Newest first, those of earlier attempts included [unconfirmed]."""
     first = 1 if hub.switches.rerun_keeps_artifacts else run.attempt
     return [each for each in reversed(hub.artifacts.values()) if each.run is run and each.attempt >= first]
-
-
-def add_artifact(hub: Hub, run: WorkflowRun, name: str, archive: bytes, retention_days: float) -> Artifact:
-    if any((each.name, each.attempt) == (name, run.attempt) for each in artifacts_of(hub, run)):
-        raise SandboxError(f"This attempt of workflow run {run.id} already has an artifact named {name!r}.")
-    now = hub.clock()
-    artifact = Artifact(hub.next_id(), run, run.attempt, name, archive, now, now + retention_days * 86400)
-    hub.artifacts[artifact.id] = artifact
-    return artifact
 
 
 def artifact_link(hub: Hub, artifact: Artifact) -> str:

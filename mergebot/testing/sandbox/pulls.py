@@ -5,7 +5,7 @@ from mergebot.testing.sandbox.accounts import Actor
 from mergebot.testing.sandbox.bare import ZERO, Person
 from mergebot.testing.sandbox.errors import ApiError, invalid
 from mergebot.testing.sandbox.hub import Hub, NewHead
-from mergebot.testing.sandbox.model import Json, Pull, Repo, Review, TrialMerge
+from mergebot.testing.sandbox.model import Json, Pull, Repo, Review, Thread, TrialMerge
 from mergebot.testing.sandbox.shapes import issues as shapes
 
 
@@ -172,6 +172,16 @@ def dismiss_review(hub: Hub, actor: Actor, repo: Repo, pull: Pull, review: Revie
     issues.note(hub, actor, pull, "review_dismissed", dismissed_review=dismissed)
     hub.record(actor, repo, "review_dismiss", number=pull.number, id=review.id)
     _announce_review(hub, actor, repo, pull, review, "dismissed")
+
+
+def set_resolved(hub: Hub, actor: Actor, repo: Repo, pull: Pull, thread: Thread, *, resolved: bool) -> None:
+    """The webhook lists no comments, since the sandbox does not keep a thread's."""
+    if thread.resolved != resolved:
+        thread.resolved = resolved
+        hub.record(actor, repo, "thread", number=pull.number, id=thread.id, resolved=resolved)
+        shape, parent = {"node_id": f"PRRT_{thread.id}", "comments": []}, shapes.simple_pull(hub, repo, pull)
+        action = "resolved" if resolved else "unresolved"  # [spec]
+        events.emit(hub, actor, repo, "pull_request_review_thread", action=action, thread=shape, pull_request=parent)
 
 
 def _dismiss_stale_reviews(hub: Hub, actor: Actor, repo: Repo, pull: Pull) -> None:

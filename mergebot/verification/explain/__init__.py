@@ -1,6 +1,6 @@
 """Why two runs' outputs differ. Any difference yields at least one finding.
 
-`content` opens archives (`archives`, `oci`) down to texts and binaries, `values` names the cause of each changed
+`content` opens archives (`archives`, `oci`) down to texts and binaries, `text` names the cause of each changed
 line, and `differences` gathers them: one finding for each cause in each output.
 """
 

@@ -74,7 +74,7 @@ class Runs:
         self._pool.shutdown(cancel_futures=True)
 
     def _on_event(self, actor: Actor, repo: Repo, event: str, payload: Json) -> None:
-        for trigger in of_event(self._hub, actor, repo, event, payload):
+        for trigger in _triggers(self._hub, actor, repo, event, payload):
             read = cache(partial(workflows.read, repo.objects, trigger.sha))
             for name in repo.objects.entries(f"{trigger.sha}:{workflows.FOLDER}"):
                 if name.endswith((".yml", ".yaml")):
@@ -265,7 +265,7 @@ def _permissions(setting: Any, possible: dict[str, str], *, read_only: bool) -> 
     return {name: "read" if read_only else level for name, level in levels.items()} | {"metadata": "read"}
 
 
-def of_event(hub: Hub, actor: Actor, repo: Repo, event: str, payload: Json) -> Iterator[Trigger]:
+def _triggers(hub: Hub, actor: Actor, repo: Repo, event: str, payload: Json) -> Iterator[Trigger]:
     if actor.app is hub.actions_app or not repo.has_apps:  # what a workflow's token does starts nothing [docs]
         return
     if event == "push" and (commit := repo.objects.find_commit(payload["after"])):
@@ -274,10 +274,10 @@ def of_event(hub: Hub, actor: Actor, repo: Repo, event: str, payload: Json) -> I
             head = NewHead(repo, repo, ref.split("/", 2)[2], commit.sha, event, actor.account)
             yield Trigger(head, payload, commit.sha, ref, ref, _pushed_paths(repo, ref, payload["before"], commit.sha))
     elif event == "pull_request" and isinstance(pull := repo.issues[payload["number"]], Pull):
-        yield from _of_pull(hub, actor, repo, pull, payload)
+        yield from _pull_triggers(hub, actor, repo, pull, payload)
 
 
-def _of_pull(hub: Hub, actor: Actor, repo: Repo, pull: Pull, payload: Json) -> Iterator[Trigger]:
+def _pull_triggers(hub: Hub, actor: Actor, repo: Repo, pull: Pull, payload: Json) -> Iterator[Trigger]:
     head = NewHead(repo, pull.head_repo, pull.head_ref, pull.head_sha, "pull_request", actor.account)
     base, default = f"refs/heads/{pull.base_ref}", repo.settings.default_branch
     changed = tuple(change.path for change in repo.objects.changes(pull.base_sha, pull.head_sha))

@@ -185,6 +185,5 @@ def _set_draft(call: Call, draft: bool, input: Json) -> Json:
 def _set_resolved(call: Call, resolved: bool, input: Json) -> Json:
     repo, pull = _editable_pull(call, input["threadId"])
     thread = lookup({f"PRRT_{thread.id}": thread for thread in pull.threads}, input["threadId"])
-    thread.resolved = resolved
-    call.hub.record(call.actor, repo, "thread", number=pull.number, id=thread.id, resolved=resolved)
+    pulls.set_resolved(call.hub, call.actor, repo, pull, thread, resolved=resolved)
     return input | {"thread": _thread(thread)}

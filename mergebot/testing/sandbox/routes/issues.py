@@ -148,6 +148,7 @@ def rename_label(call: Call) -> Reply:
     labels = call.repo.labels
     label = lookup(labels, call.params["name"].casefold())
     name = call.optional("new_name", str) or label.name
+    issues.check_label_name(name)
     if labels.get(name.casefold(), label) is not label:
         raise invalid("Label", "name", "already_exists")
     del labels[label.name.casefold()]

@@ -77,7 +77,7 @@ def check_merged(call: Call) -> Reply:
 def merge(call: Call) -> Reply:
     if call.pull.stack:  # [seen by Kodiak]
         raise ApiError(403, "This pull request is part of a stack and must be merged using the asynchronous merge API.")
-    sha = merging.merge(call.hub, call.actor, call.repo, call.pull, merge_request(call))
+    sha = merging.merge(call.hub, call.actor, call.repo, call.pull, _merge_request(call))
     return reply({"sha": sha, "merged": True, "message": "Pull Request successfully merged"})
 
 
@@ -117,7 +117,7 @@ def dismiss_review(call: Call) -> Reply:
     return get_review(call)
 
 
-def merge_request(call: Call) -> merging.MergeRequest:
+def _merge_request(call: Call) -> merging.MergeRequest:
     return merging.MergeRequest(
         method=call.optional("merge_method", str, MERGE_METHODS) or "merge",
         sha=call.optional("sha", str),
@@ -155,7 +155,9 @@ def create_stack(call: Call) -> Reply:
 @routes.on("PUT /pulls/{number}/merge-async", "contents:write")
 def merge_later(call: Call) -> Reply:
     bypass = bool(call.optional("bypass_rules", bool))
-    status, result = merging.merge_later(call.hub, call.actor, call.repo, call.pull, merge_request(call), bypass=bypass)
+    status, result = merging.merge_later(
+        call.hub, call.actor, call.repo, call.pull, _merge_request(call), bypass=bypass
+    )
     return reply(result, status)
 
 
