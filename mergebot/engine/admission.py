@@ -1,8 +1,9 @@
 """Reading pull requests afresh, asking `planning.admission` about each, and doing what it says."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from mergebot.engine import effects, holding, own_runs, rewrites, stacks
+from mergebot.config import Config
+from mergebot.engine import effects, own_runs, rewrites, stacks
 from mergebot.engine.backlog import near_the_front
 from mergebot.engine.base import Base
 from mergebot.engine.context import RETRY_SECONDS, Context
@@ -12,6 +13,7 @@ from mergebot.engine.labelling import Labellings, title_of
 from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight
 from mergebot.github import TooMany
 from mergebot.planning import admission, gate, pacing
+from mergebot.planning.authorisation import last_label
 from mergebot.planning.commit_messages import linked_issues
 from mergebot.planning.facts import IssueEvent, PullRequest
 from mergebot.planning.lifecycles import EntryState
@@ -74,7 +76,7 @@ class Reviewer:
         config, repository = base.config, self._context.repo.facts
         entry.title = title_of(pull)
         entry.priority = max(admission.priority(pull.labels, config.priority_labels), entry.ordered_priority)
-        entry.hotfix_by = holding.hotfix_by(self._context, pull, events, config)
+        entry.hotfix_by = _hotfix_by(self._context, pull, events, config)
         asked = admission.method_labels(pull.labels - {entry.label.casefold()}, config.method_labels.by_method)
         entry.method = next(iter(asked)).value if len(asked) == 1 else ""
         closes = config.close_issues and self._context.queue.base == repository.default_branch
@@ -180,3 +182,11 @@ class Reviewer:
             self.review(entry.number, base)
         if len(changed) > pacing.READS_A_PUSH:
             context.wake(context.clock() + pacing.REST)
+
+
+def _hotfix_by(context: Context, pull: PullRequest, events: Sequence[IssueEvent], config: Config) -> str:
+    """The writer who added the hotfix label, if one did. Those who only triage can label too."""
+    if not config.freeze or config.hotfix_label.casefold() not in pull.labels:
+        return ""
+    label = last_label(events, config.hotfix_label, context.repo.login)
+    return label.event.actor if label and not label.removed and context.is_writer(label.event.actor) else ""

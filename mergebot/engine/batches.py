@@ -1,4 +1,4 @@
-"""The commits that a batch leaves behind it as it goes through the merge API.
+"""Certificates, and the untested commits that a batch leaves behind it as it goes through the merge API.
 
 From the first of them on, `queue.last_proven` says where the base was before, and the landing rule compares with that
 commit. The next certificate covers them all: that of the batch's last member, of another landing, or of the tip itself.
@@ -6,9 +6,6 @@ commit. The next certificate covers them all: that of the batch's last member, o
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
-
-from sqlmodel import col, select
 
 from mergebot.config.policy import quarantine_of
 from mergebot.engine.base import Base
@@ -19,13 +16,15 @@ from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.reruns import unverified
 from mergebot.git import BaseConfig
 from mergebot.planning.certificate import Certificate, Member, Proof
-from mergebot.planning.landing import setback, under_way
+from mergebot.planning.landing import for_the_tip
+from mergebot.planning.lifecycles import LandingState
 from mergebot.planning.model import Survey
-from mergebot.planning.reasons import Landing
+from mergebot.planning.reasons import Landing, Reason
 from mergebot.planning.rule import footprint, proof, prove
 from mergebot.planning.scheduler import StartBuild
 from mergebot.store import Write
-from mergebot.store.tables import LandingRow, LandingState
+from mergebot.store import landings as stored
+from mergebot.store.tables import LandingRow
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +34,7 @@ class PassedOver:
         self._context, self._queue, self._entries = context, context.queue, entries
 
     def landings(self) -> list[LandingRow]:
-        if not self._queue.last_proven:
-            return []
-        ours = select(LandingRow).filter_by(queue=self._queue.id, state=LandingState.PASSED_OVER)
-        return self._context.journal.all(ours.order_by(col(LandingRow.at)))
+        return stored.in_state(self._context.journal, LandingState.PASSED_OVER) if self._queue.last_proven else []
 
     def members(self) -> tuple[Member, ...]:
         """In the order in which they landed."""
@@ -53,84 +49,66 @@ class PassedOver:
         number, certificate = self._entries.by_id(landing.entry).number, Certificate.model_validate(landing.certificate)
         return [member for member in certificate.members if member.pull_request == number][-1]
 
-    def cover(self, certificate: Certificate, landings: list[LandingRow] | None = None) -> list[Write]:
+    def cover(self, certificate: Certificate, *, of_the_tip: bool = False) -> list[Write]:
         """The rows to store with a certificate that has proven all since `last_proven`. None for any other."""
         if certificate.parent != self._queue.last_proven:
             return []
         rows: list[Write] = [self._queue]
-        for landing in self.landings() if landings is None else landings:
-            landing.state, landing.certificate = LandingState.PUBLISHED, certificate.model_dump(mode="json")
-            entry = self._entries.by_id(landing.entry)
+        for landing in (landings := self.landings()):
+            publishes = of_the_tip and landing is landings[-1]  # the tip's certificate has no landing of its own
+            landing.become(LandingState.LANDED if publishes else LandingState.PUBLISHED)
+            landing.certificate, entry = certificate.model_dump(mode="json"), self._entries.by_id(landing.entry)
             entry.settled = False  # its check run has more to say
             rows += [landing, entry]
-        self._queue.last_proven = ""
+        if of_the_tip:
+            text = f"{certificate.commit}, the tip that an interrupted batch left"
+            rows.append(self._context.journal.line("proven", text, certificate.pull_request, landings[-1].key))
+        self._queue.move_batch(last_proven="")
         return rows
 
-    def give_up(self, why: str, url: str = "") -> None:
+    def give_up(self, reason: Reason) -> None:
         """The commits stay without proof, like any pushed by hand. Holding the queue would keep the fix out."""
         context, queue = self._context, self._queue
-        if not queue.last_proven:
-            return
-        reason = replace(Landing.BATCH_UNPROVEN(since=queue.last_proven, why=why, url=url), url=url)
         log.error("%s, %s: %s", context.repo.facts.full_name, queue.base, reason)
         rows: list[Write] = []
         for landing in self.landings():
-            landing.state, entry = LandingState.FAILED, self._entries.by_id(landing.entry)
+            entry = self._entries.by_id(landing.entry)
+            landing.become(LandingState.FAILED)
             entry.become(reason, context.clock())
             rows += [landing, entry, context.journal.line("unproven", reason.text, entry.number, landing.key)]
-        queue.last_proven = ""
+        queue.move_batch(last_proven="")
         context.journal.save(queue, *rows)
 
 
-# Proving the base's tip, where a batch was interrupted on its way through the merge API.
-
-
 def prove_tip(context: Context, base: Base, builds: Builds, passed_over: PassedOver) -> bool:
-    """Certify the tip, build it, or give up on it. Returns whether the matter is now closed."""
+    """After an interrupted batch: certify the tip, build it, or give up. Returns whether the matter is now closed."""
     mirror, since = context.mirror, context.queue.last_proven
     commits = mirror.first_parents(since, base.tip) if mirror.contains(base.tip, since) else []
     members, history = passed_over.members(), [commit.sha for commit in commits]
     if not commits or commits[0].parents[:1] != (since,) or any(one.commit not in history for one in members):
-        passed_over.give_up("The branch's history has been rewritten since.")
+        passed_over.give_up(Landing.BATCH_REWRITTEN(since=since))
     elif certificate := certify(context, base, commits[-1].tree, members):
-        update = {"commit": base.tip, "intermediate": tuple(history[:-1])}
-        _record(context, passed_over, certificate.model_copy(update=update))
+        certificate = certificate.model_copy(update={"commit": base.tip, "intermediate": tuple(history[:-1])})
+        context.journal.save(*passed_over.cover(certificate, of_the_tip=True))
     else:
         _build(context, base, builds, passed_over, commits[-1].tree)
     return not context.queue.last_proven
 
 
-def _record(context: Context, passed_over: PassedOver, certificate: Certificate) -> None:
-    landings = passed_over.landings()
-    rows = passed_over.cover(certificate, landings)
-    landings[-1].state = LandingState.LANDED  # so that the certificate is published, once
-    text = f"{certificate.commit}, the tip that an interrupted batch left"
-    context.journal.save(*rows, context.journal.line("proven", text, certificate.pull_request, landings[-1].key))
-
-
 def _build(context: Context, base: Base, builds: Builds, passed_over: PassedOver, tree: str) -> None:
-    (before, after), known = surveys(context, base, tree), evidence(context, base)
-    lacks = {
-        job: digest
-        for job, digest in footprint(before, after).items()
-        if not proof(after.jobs[job], digest, known, context.clock())
-    }
-    earlier = builds.of_the_tip()
-    if not lacks:
-        passed_over.give_up("There is no job to test the tip with.")
-        return
-    if failure := setback(lacks, earlier, base.config.retries, unverified(context, base, lacks)):
-        passed_over.give_up(f"The tip, {base.tip}, was built and did not pass. {failure.reason}", failure.url)
+    (before, after), known = surveys(context, base, tree), _evidence(context, base)
+    needs = footprint(before, after)
+    lacks = {job: needs[job] for job in needs if not proof(after.jobs[job], needs[job], known, context.clock())}
+    earlier, run_once = builds.of_the_tip(), unverified(context, base, lacks)
+    wanted = for_the_tip(lacks, earlier, base.config.retries, run_once, since=context.queue.last_proven, tip=base.tip)
+    if isinstance(wanted, Reason):
+        passed_over.give_up(wanted)
         return
     for build in earlier:
         if build.open and set(lacks.values()).isdisjoint(build.plan.values()):
             builds.retire(build.serial, "the tip no longer needs it")
-    running = {job for build in earlier for job in under_way(build, lacks)}
-    if not context.queue.blocking_branch and (wanted := {job: lacks[job] for job in lacks.keys() - running}):
+    if wanted and not context.queue.blocking_branch:
         builds.add(StartBuild((), wanted), base, tip=after)
-
-
-# Applying the landing rule. Nothing lands without what `certify` returns.
 
 
 def surveys(context: Context, base: Base, tree: str) -> tuple[Survey, Survey]:
@@ -140,7 +118,7 @@ def surveys(context: Context, base: Base, tree: str) -> tuple[Survey, Survey]:
     return base.survey(), base.survey_of(tree)
 
 
-def evidence(context: Context, base: Base) -> StoredEvidence:
+def _evidence(context: Context, base: Base) -> StoredEvidence:
     """With the quarantine of that same config."""
     since = context.queue.last_proven
     return StoredEvidence(
@@ -149,11 +127,11 @@ def evidence(context: Context, base: Base) -> StoredEvidence:
 
 
 def certify(context: Context, base: Base, tree: str, members: Sequence[Member]) -> Certificate | None:
-    """`members` are all the changes between the last proven commit and the tree."""
+    """The landing rule: nothing lands without this. `members` are all the changes since the last proven commit."""
     now, queue = context.clock(), context.queue
-    (before, after), stored = surveys(context, base, tree), evidence(context, base)
-    stored.expect(after)
-    proofs = prove(before, after, stored, now)
+    (before, after), known = surveys(context, base, tree), _evidence(context, base)
+    known.expect(after)
+    proofs = prove(before, after, known, now)
     if proofs is None:
         return None
     return Certificate(

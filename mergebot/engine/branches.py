@@ -1,13 +1,12 @@
 """Bases that come and go: finding one that no webhook told of, and winding up the queue of one that is gone."""
 
-from sqlmodel import col, select
-
 from mergebot.engine import effects
 from mergebot.engine.context import Context
-from mergebot.engine.effects.protocol import MOVED, Answer, record_answers
+from mergebot.engine.effects.protocol import Answer, record_answers
 from mergebot.planning.orders import Kind, Source
-from mergebot.store.queues import ensure_queue, hint
-from mergebot.store.tables import EffectRow, EffectState, HintRow, OrderRow, QueueRow, Topic
+from mergebot.store import queues
+from mergebot.store.effects import watched
+from mergebot.store.tables import EffectRow, EffectState, HintRow, OrderRow, Topic
 
 _OF_THE_BASE = (effects.LandByPush.__name__, effects.LandByMerge.__name__)
 _LOOK_AGAIN = 30.0
@@ -15,12 +14,8 @@ _LOOK_AGAIN = 30.0
 
 def wake_others(context: Context) -> None:
     """Another base may have a label of its own, which only its own queue knows to look for."""
-    repository = context.queue.repository
     for base in sorted(context.repo.bases_of_labelled() - {context.queue.base}):
-        its_queue = (col(QueueRow.repository) == repository, col(QueueRow.base) == base, col(QueueRow.idle).is_(True))
-        context.journal.save(
-            ensure_queue(context.journal.dialect, repository, base), hint(Topic.EVERYTHING, *its_queue)
-        )
+        queues.wake_if_idle(context.journal, base)
 
 
 def hand_over_pause(context: Context, renamed_to: str) -> None:
@@ -28,8 +23,7 @@ def hand_over_pause(context: Context, renamed_to: str) -> None:
     queue, journal = context.queue, context.journal
     if not (queue.alarm or queue.paused_by):
         return
-    journal.save(ensure_queue(journal.dialect, queue.repository, renamed_to))
-    heir = journal.one(select(QueueRow.id).filter_by(repository=queue.repository, base=renamed_to))
+    heir = queues.id_for(journal, renamed_to)
     by, why = (context.repo.login, queue.alarm) if queue.alarm else (queue.paused_by, queue.paused_for)
     order = OrderRow(
         queue=heir, kind=Kind.PAUSE, reason=why, actor=by, source=Source.OPERATOR, key=None, at=context.clock()
@@ -45,7 +39,7 @@ def settle_landings(context: Context) -> bool:
     Returns whether all are decided.
     """
     doubtful = (EffectState.SENT, EffectState.UNKNOWN)
-    records = [one for one in effects.watched(context) if one.kind in _OF_THE_BASE and one.state in doubtful]
+    records = [one for one in watched(context.journal) if one.kind in _OF_THE_BASE and one.state in doubtful]
     decided = [_settle(context, record) for record in records]
     return all(decided)
 
@@ -55,7 +49,7 @@ def _settle(context: Context, record: EffectRow) -> bool:
     if pull and pull.merge_commit and _is_the_work_of(context, record, pull.merge_commit):
         record_answers(context, [record], [Answer(EffectState.DONE, record.intent.get("commit", pull.merge_commit))])
     elif context.clock() >= record.sent_at + context.in_flight:
-        effects.rule_out(context, record, MOVED)
+        effects.rule_out(context, record)
     else:
         context.wake(min(context.clock() + _LOOK_AGAIN, record.sent_at + context.in_flight))
         return False

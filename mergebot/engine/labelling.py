@@ -7,17 +7,17 @@ from mergebot.engine import evidence, reports, stacks
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
-from mergebot.engine.landing_attempts import attempts
 from mergebot.engine.pull_facts import commit_time, recorded_pushes
 from mergebot.planning import authorisation, limits, status
 from mergebot.planning.authorisation import Label, Labelling, Sighting, is_app, last_label
 from mergebot.planning.facts import IssueEvent, PullRequest
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.reasons import Ejection, Reason, Wait, Withdrawal
 from mergebot.planning.text import printable
 from mergebot.store import entries as stored
 from mergebot.store import queues
-from mergebot.store.tables import EntryRow, LandingState
+from mergebot.store.landings import attempts
+from mergebot.store.tables import EntryRow
 
 
 class Labellings:
@@ -126,7 +126,7 @@ def authorise_bot(context: Context, entry: EntryRow, pull: PullRequest, label: L
     )
     if reason or (entry.by_bot and entry.head == pull.head):
         return reason
-    if entry.head != pull.head and any(one.state != LandingState.FAILED for one in attempts(context, entry)):
+    if entry.head != pull.head and any(one.state != LandingState.FAILED for one in attempts(context.journal, entry)):
         return Ejection.BOT_PUSHED_LATE()
     seen_at, pushes = stored.sightings(context.journal, entry.number)[-1].at, context.repo.pushes(pull.branch)
     reason = authorisation.pushed_alone(bot, pull.head, pushes, seen_at=seen_at, now=context.clock())

@@ -1,37 +1,39 @@
-"""Landing: the last checks, the landing rule, and the write."""
+"""Landing: gathering what `planning.landing` asks for, and carrying out its step."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from sqlmodel import SQLModel, col, select
-
-from mergebot.engine import effects, holding, results, rewrites, stacks
+from mergebot.config import Config
+from mergebot.config.policy import windows_of
+from mergebot.engine import effects, results, rewrites
 from mergebot.engine.admission import Reviewer
 from mergebot.engine.base import Base
 from mergebot.engine.batches import PassedOver, certify, prove_tip, surveys
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.entries import Entries
-from mergebot.engine.landing_attempts import attempts
 from mergebot.engine.reports import show
-from mergebot.git import Tips
 from mergebot.git.repository import written
-from mergebot.planning import landing, status
+from mergebot.planning import landing, scheduler, status
 from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.commit_messages import History, Message, draft, for_one_push
 from mergebot.planning.facts import PullRequest
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.freezes import freeze_at, next_start
+from mergebot.planning.landing import Candidate, Halt, Land, Later, Remove
+from mergebot.planning.lifecycles import BatchState, EffectState, EntryState, LandingState
 from mergebot.planning.model import Change, Conflict, Method
-from mergebot.planning.reasons import Ejection, Withdrawal
+from mergebot.planning.reasons import Landing
 from mergebot.planning.rule import footprint
-from mergebot.planning.scheduler import Land
-from mergebot.store.tables import EffectState, EntryRow, LandingRow, LandingState
+from mergebot.store import Write
+from mergebot.store import landings as stored
+from mergebot.store.tables import EntryRow, LandingRow
 
 _REFUSAL_STANDS = 60 * 60.0  # for this long after GitHub refuses a batch's push, no other batch is pushed
 
 
 class Landings:
     def __init__(self, context: Context, entries: Entries, reviewer: Reviewer, builds: Builds) -> None:
-        self._context, self._queue = context, context.queue
+        self._context, self._journal, self._queue = context, context.journal, context.queue
         self._entries, self._reviewer, self._builds = entries, reviewer, builds
         self._passed_over = PassedOver(context, entries)
 
@@ -42,164 +44,74 @@ class Landings:
         if self._queue.freeze and any(entry.hotfix_by for entry in self._entries.active.values()):
             return 1
         batches, merged = base.config.batches, sum(base.may_batch(one.method) for one in self._entries.rows)
-        return batches.size if batches.through_merge_api or (merged > 1 and self._may_push_batches(base)) else 1
+        together = batches.through_merge_api or (merged > 1 and _may_push_batches(self._context, base))
+        return batches.size if together else 1
 
-    def advance(self, proposed: Sequence[Land], base: Base) -> bool:
+    def advance(self, proposed: Sequence[scheduler.Land], base: Base) -> bool:
         """Finish a batch that is under way, or else land the first proposal that can. Returns whether to plan again."""
-        if rest := [self._entries.by_id(entry) for entry in self._queue.batch]:
-            holding.drop_a_batch_held_at_its_start(self._context, rest, base.config)
         if self._queue.batch:
-            if all(entry.state == EntryState.QUEUED for entry in rest) and self._certify(rest, base):
-                return self._land(rest, base)
-            self._queue.batch = []
-            text = f"its batch cannot go on with {', '.join(f'#{entry.number}' for entry in rest)}"
-            self._context.journal.save(self._queue, self._context.journal.line("interrupted", text, rest[0].number))
-        if self._queue.last_proven and prove_tip(self._context, base, self._builds, self._passed_over):
+            replan = self._take_step([self._entries.by_id(entry) for entry in self._queue.batch], base)
+            if replan or self._queue.batch:
+                return replan
+        if self._queue.batch_state is BatchState.UNPROVEN and prove_tip(
+            self._context, base, self._builds, self._passed_over
+        ):
             return True
         for land in proposed:
             batch = [self._entries.active[change.number] for change in land.changes]
-            if len(batch) > 1 and len(batch) > self.batch_limit(base):
-                continue
-            # One that does not prove what was passed over waits for the tip's build, and costs no requests meanwhile.
-            if (not self._queue.last_proven or self._certify(batch, base)) and self._land(batch, base):
+            if (len(batch) == 1 or len(batch) <= self.batch_limit(base)) and self._take_step(batch, base):
                 return True
         return False
 
     def abandon(self) -> None:
-        self._queue.batch = []
-        self._passed_over.give_up("The branch is gone.")
+        self._queue.move_batch(left=[])
+        if since := self._queue.last_proven:
+            self._passed_over.give_up(Landing.BATCH_LOST_ITS_BASE(since=since))
 
-    def _may_push_batches(self, base: Base) -> bool:
-        if not base.rules.may_push:
-            return False
-        failed = select(LandingRow.key).filter_by(queue=self._queue.id, state=LandingState.FAILED)
-        lately = col(LandingRow.at) > self._context.clock() - _REFUSAL_STANDS
-        return not self._context.journal.all(failed.where(lately, LandingRow.carrier != "", LandingRow.refusal != ""))
+    def _take_step(self, batch: Sequence[EntryRow], base: Base) -> bool:
+        """Returns whether to plan again."""
+        context = self._context
+        facts = _Facts(context, base, batch, self._reviewer, self._builds, self._passed_over)
+        step, messages = landing.next_step(facts.candidates(), facts), []
+        if isinstance(step, Land):
+            if step.clear_first and not show(context, batch[0], status.cleared(batch[0].head)):
+                return False
+            going = batch if step.by_push else batch[:1]
+            messages = [_message_for(context, one, facts.pulls[one.number], base) for one in going]
+            step = landing.last_check(step, facts)
+        match step:
+            case Land():
+                self._land(step, batch, messages, base, facts.notes)
+            case Remove(number, reason):
+                self._entries.move(facts.entries[number], reason)
+            case Later(at):
+                context.wake(at)
+            case Halt.RETRY:
+                context.wake(context.clock() + RETRY_SECONDS)
+            case Halt.DROP_BATCH:
+                self._end_batch()
+            case Halt.INTERRUPT_BATCH:
+                text = f"its batch cannot go on with {', '.join(f'#{entry.number}' for entry in batch)}"
+                self._end_batch(self._journal.line("interrupted", text, batch[0].number))
+        return step is Halt.REPLAN or isinstance(step, Land | Remove)
 
-    def _by_push(self, batch: Sequence[EntryRow], earlier: Sequence[LandingRow], base: Base) -> bool:
-        if any(base.method_for(entry.method) is not Method.MERGE for entry in batch):
-            return False
-        if len(batch) > 1:
-            return not self._queue.batch and self._may_push_batches(base)
-        if batch[0].ties.native:
-            return False
-        refused = any(one.refusal and not one.carrier for one in earlier)
-        return base.rules.may_push and not refused
+    def _end_batch(self, *along: Write) -> None:
+        self._queue.move_batch(left=[])
+        self._journal.save(self._queue, *along)
 
-    def _land(self, batch: Sequence[EntryRow], base: Base) -> bool:
-        """Push them all, or merge the first, if all is still as the planner saw it. Returns whether to plan again."""
-        earlier = [attempts(self._context, entry) for entry in batch]
-        if holding.holds_back(self._context, batch, base.config) or any(map(self._must_wait, earlier)):
-            return False
-        if any(map(self._has_gone_unanswered, batch, earlier)):
-            return True
-        due = batch[:1] if self._queue.batch else batch  # the rest of one under way are read in their turn
-        planned = [entry.method for entry in due]
-        pulls = [pull for entry in due if (pull := self._reviewer.review(entry.number, base)) and entry.active]
-        if len(pulls) < len(due):
-            return any(entry.state != EntryState.QUEUED for entry in due)
-        replan = planned != [entry.method for entry in due] or (len(due) > 1 and any(entry.gate for entry in due))
-        replan = replan or not stacks.may_land(due, pulls, self._queue.base) or self._results_changed(batch, base)
-        if replan or rewrites.look_up(self._context) or self._would_change_nothing(batch[0], earlier[0], base):
-            return True
-        certificate = self._certify(batch, base)
-        if certificate is None:
-            self._context.wake(self._context.clock() + RETRY_SECONDS)
-            return False
-        if self._eject_for_rebase(batch, base):
-            return True
-        by_push, first = self._by_push(batch, earlier[0], base), batch[0]
-        if base.rules.requires_own_check and not by_push and not show(self._context, first, status.cleared(first.head)):
-            return False
-        going = zip(batch, pulls if by_push else pulls[:1], strict=False)
-        messages = [
-            message_for(self._context, pull, base.method_for(one.method), base, one.ties.originals)
-            for one, pull in going
-        ]
-        tips = self._context.mirror.fetch_base(self._queue.base)
-        stale = tips.base != base.tip or holding.holds_back(self._context, batch, base.config)
-        if stale or any(self._is_on_the_base(*each, base) for each in zip(batch, earlier, strict=True)):
-            return True
-        with holding.unless_countermanded(self._context):
-            if by_push:
-                self._push(f"{batch[-1].key}/land/{len(earlier[-1]) + 1}", batch, messages, certificate, base, tips)
+    def _land(
+        self, land: Land, batch: Sequence[EntryRow], messages: Sequence[Message | None], base: Base, notes: str | None
+    ) -> None:
+        place = -1 if land.by_push else 0
+        key = f"{batch[place].key}/land/{len(land.batch[place].attempts) + 1}"
+        try:
+            if land.by_push:
+                self._push(key, batch, messages, land.certificate, base, notes)
             else:
-                self._merge(f"{first.key}/land/{len(earlier[0]) + 1}", batch, messages[0], certificate, base)
-        return True
-
-    def _must_wait(self, earlier: list[LandingRow]) -> bool:
-        """Whether GitHub has only just refused this change, or keeps failing to land it."""
-        if not earlier:
-            return False
-        refused = [one.refusal for one in earlier if one.refusal and not one.by_push]
-        ready_at = earlier[-1].at + max(landing.retry_delay(refused) or 0, min(len(earlier) - 2, 60))
-        if self._context.clock() < ready_at:
-            self._context.wake(ready_at)
-        return self._context.clock() < ready_at
-
-    def _has_gone_unanswered(self, entry: EntryRow, earlier: list[LandingRow]) -> bool:
-        if sum(one.state == LandingState.OPEN for one in earlier) >= landing.MOST_UNANSWERED:
-            self._entries.move(entry, Ejection.MERGE_UNANSWERED(requests=landing.MOST_UNANSWERED))
-        return not entry.active
-
-    def _is_on_the_base(self, entry: EntryRow, earlier: list[LandingRow], base: Base) -> bool:
-        keys = [one.carrier or one.key for one in earlier if one.state == LandingState.OPEN]
-        if any((record := effects.recall(self._context, key)) and record.state == EffectState.DONE for key in keys):
-            return True  # a very late request has landed it since this pass began
-        if self._context.mirror.is_ancestor(entry.head, of=base.tip):
-            self._entries.move(entry, Withdrawal.ON_THE_BASE())
-        return not entry.active
-
-    def _would_change_nothing(self, entry: EntryRow, earlier: list[LandingRow], base: Base) -> bool:
-        """If its squash or rebase would be empty, this ends it. A merge commit still joins two histories."""
-        mirror, method = self._context.mirror, base.method_for(entry.method)
-        if method is Method.MERGE or base.merge(base.tip, entry.head) != mirror.commit(base.tip).tree:
-            return False
-        if mirror.fetch_base(self._queue.base).base == base.tip and not self._is_on_the_base(entry, earlier, base):
-            self._entries.move(entry, Ejection.CHANGES_NOTHING(base=self._queue.base))
-        return True
-
-    def _results_changed(self, batch: Sequence[EntryRow], base: Base) -> bool:
-        """Read again the checks that the landing would rest on: one may be running anew."""
-        tree = _tree(batch, base)
-        if not tree:
-            return False
-        before, after = surveys(self._context, base, tree)
-        needed = set(footprint(before, after).values())
-        builds = [build for build in self._builds.open if not needed.isdisjoint(build.plan.values())]
-        changed = [results.read(self._context, build, base) for build in builds]
-        return any(changed)
-
-    def _certify(self, batch: Sequence[EntryRow], base: Base) -> Certificate | None:
-        since, mirror = self._queue.last_proven, self._context.mirror
-        if since and not mirror.contains(base.tip, since):
-            return None
-        tree = _tree(batch, base)
-        members = [
-            Member(
-                pull_request=entry.number,
-                head=entry.head,
-                authorised_by=entry.actor,
-                gate=entry.clearance,
-                method=base.method_for(entry.method),
-            )
-            for entry in batch
-        ]
-        return certify(self._context, base, tree, [*self._passed_over.members(), *members]) if tree else None
-
-    def _eject_for_rebase(self, batch: Sequence[EntryRow], base: Base) -> bool:
-        mirror, onto = self._context.mirror, base.tip
-        methods = [base.method_for(entry.method) for entry in batch]
-        if Method.REBASE not in methods:
-            return False
-        for count, (entry, method) in enumerate(zip(batch, methods, strict=True), 1):
-            tree = _tree(batch[:count], base)
-            if method is Method.REBASE and mirror.rebase(entry.head, onto) != tree:
-                self._entries.move(entry, Ejection.REBASE_DIFFERS())
-                return True
-            parents = [onto, entry.head] if method is Method.MERGE else [onto]
-            onto = mirror.write_commit(tree, parents) if count < len(batch) else onto
-        return False
+                self._merge(key, batch, messages[0], land.certificate, base)
+        except effects.Countermanded:
+            if self._queue.batch_state is BatchState.PLANNED:
+                self._end_batch()
 
     def _push(
         self,
@@ -208,7 +120,7 @@ class Landings:
         messages: Sequence[Message | None],
         proven: Certificate,
         base: Base,
-        tips: Tips,
+        notes: str | None,
     ) -> None:
         mirror, by, now = self._context.mirror, self._context.identity, self._context.clock()
         commit, certificate = base.tip, proven
@@ -218,9 +130,9 @@ class Landings:
             certificate = certificate.with_member_at(entry.number, commit)
         inner = mirror.first_parents(proven.parent, commit)[:-1] if proven.members else []
         certificate = certificate.model_copy(update={"commit": commit, "intermediate": tuple(one.sha for one in inner)})
-        new_notes = mirror.write_note(tips.notes, commit, certificate.as_note(), by=by, at=now)
+        new_notes = mirror.write_note(notes, commit, certificate.as_note(), by=by, at=now)
         effect = effects.LandByPush(
-            key=key, number=batch[-1].number, parent=base.tip, commit=commit, notes=tips.notes, new_notes=new_notes
+            key=key, number=batch[-1].number, parent=base.tip, commit=commit, notes=notes, new_notes=new_notes
         )
         riders = [self._row(f"{key}/with/{one.number}", one, certificate, True, carrier=key) for one in batch[:-1]]
         effects.perform(self._context, effect, self._row(key, batch[-1], certificate, True), *riders)
@@ -229,9 +141,9 @@ class Landings:
         self, key: str, batch: Sequence[EntryRow], message: Message | None, proven: Certificate, base: Base
     ) -> None:
         first, tree = batch[0], _tree(batch[:1], base)
-        along: list[SQLModel] = [self._row(key, first, proven, False)]
+        along: list[Write] = [self._row(key, first, proven, False)]
         if len(batch) > 1:
-            self._queue.batch = [entry.id for entry in batch]
+            self._queue.move_batch(left=[entry.id for entry in batch])
             along.append(self._queue)
         effect = effects.LandByMerge(
             key=key,
@@ -257,22 +169,137 @@ class Landings:
         )
 
 
+class _Facts(landing.Facts):
+    def __init__(
+        self,
+        context: Context,
+        base: Base,
+        batch: Sequence[EntryRow],
+        reviewer: Reviewer,
+        builds: Builds,
+        passed_over: PassedOver,
+    ) -> None:
+        self._context, self._mirror, self._base, self._batch = context, context.mirror, base, batch
+        self._reviewer, self._builds, self._passed_over = reviewer, builds, passed_over
+        self._attempts = {entry.number: stored.attempts(context.journal, entry) for entry in batch}
+        self.base, self.rules = context.queue.base, base.rules
+        self.state, self.now = context.queue.batch_state, context.clock()
+        self.entries = {entry.number: entry for entry in batch}
+        self.pulls: dict[int, PullRequest] = {}  # those that have been read again
+        self.notes: str | None = None  # where the base's notes were when it was last fetched
+
+    def candidates(self) -> list[Candidate]:
+        return [
+            Candidate(
+                entry.number,
+                self._base.method_for(entry.method),
+                self._attempts[entry.number],
+                queued=entry.state == EntryState.QUEUED,
+                hotfix=bool(entry.hotfix_by),
+                at_the_gate=bool(entry.gate),
+                links=entry.ties,
+                base=self.pulls[entry.number].base if entry.number in self.pulls else None,
+            )
+            for entry in self._batch
+        ]
+
+    def is_paused(self) -> bool:
+        return bool(self._context.queue.paused_by) or stored.are_ordered_to_stop(self._context.journal)
+
+    def is_frozen(self) -> bool:
+        note_freeze(self._context, self._base.config)
+        return bool(self._context.queue.freeze)
+
+    def read_again(self, count: int) -> list[Candidate]:
+        for entry in self._batch[:count]:
+            if (pull := self._reviewer.review(entry.number, self._base)) and entry.active:
+                self.pulls[entry.number] = pull
+        return self.candidates()
+
+    def results_changed(self) -> bool:
+        """Read again the checks that the landing would rest on: one may be running anew."""
+        tree = _tree(self._batch, self._base)
+        needed = set(footprint(*surveys(self._context, self._base, tree)).values()) if tree else set()
+        builds = [build for build in self._builds.open if not needed.isdisjoint(build.plan.values())]
+        changed = [results.read(self._context, build, self._base) for build in builds]
+        return any(changed)
+
+    def was_force_pushed(self) -> bool:
+        return rewrites.look_up(self._context)
+
+    def base_has_moved(self) -> bool:
+        tips = self._mirror.fetch_base(self.base)
+        self.notes = tips.notes
+        return tips.base != self._base.tip
+
+    def changes_nothing(self, number: int) -> bool:
+        return self._base.merge(self._base.tip, self.entries[number].head) == self._mirror.commit(self._base.tip).tree
+
+    def landed_late(self, number: int) -> bool:
+        keys = [one.carrier or one.key for one in self._attempts[number] if one.state == LandingState.OPEN]
+        return any((record := effects.recall(self._context, key)) and record.state == EffectState.DONE for key in keys)
+
+    def is_on_the_base(self, number: int) -> bool:
+        return self._mirror.is_ancestor(self.entries[number].head, of=self._base.tip)
+
+    def certificate(self) -> Certificate | None:
+        base, since = self._base, self._context.queue.last_proven
+        if (since and not self._mirror.contains(base.tip, since)) or not (tree := _tree(self._batch, base)):
+            return None
+        members = [
+            Member(
+                pull_request=entry.number,
+                head=entry.head,
+                authorised_by=entry.actor,
+                gate=entry.clearance,
+                method=base.method_for(entry.method),
+            )
+            for entry in self._batch
+        ]
+        return certify(self._context, base, tree, [*self._passed_over.members(), *members])
+
+    def rebases_differently(self) -> int | None:
+        onto = self._base.tip
+        for count, entry in enumerate(self._batch, 1):
+            tree, method = _tree(self._batch[:count], self._base), self._base.method_for(entry.method)
+            if method is Method.REBASE and self._mirror.rebase(entry.head, onto) != tree:
+                return entry.number
+            parents = [onto, entry.head] if method is Method.MERGE else [onto]
+            onto = self._mirror.write_commit(tree, parents) if count < len(self._batch) else onto
+        return None
+
+    def may_push_batches(self) -> bool:
+        return _may_push_batches(self._context, self._base)
+
+
+def note_freeze(context: Context, config: Config) -> None:
+    """Keep the queue's record of its freeze up to date, and ask for a pass when that will next change."""
+    windows, now = windows_of(config), context.clock()
+    freeze = freeze_at(windows, now, config.hotfix_label)
+    if (record := asdict(freeze) if freeze else {}) != context.queue.freeze:
+        context.queue.freeze = record
+        text = f"until {freeze.local_until}. {freeze.reason}".strip() if freeze else "the freeze is over"
+        context.journal.save(context.queue, context.journal.line("frozen" if freeze else "thawed", text))
+    if changes_at := freeze.until if freeze else next_start(windows, now):
+        context.wake(changes_at)
+
+
+def _may_push_batches(context: Context, base: Base) -> bool:
+    return base.rules.may_push and not stored.was_a_batch_refused(context.journal, context.clock() - _REFUSAL_STANDS)
+
+
 def _tree(batch: Sequence[EntryRow], base: Base) -> str:
     """The tree that they make on the base, or an empty string if they conflict."""
     preview = base.preview(tuple(Change(one.number, one.head, method=base.method_for(one.method)) for one in batch))
     return "" if isinstance(preview, Conflict) else preview.tree
 
 
-# Gathering what a landing's commit message is made from. The commits come from the mirror, and cost no quota.
-
-
-def message_for(
-    context: Context, pull: PullRequest, method: Method, base: Base, borrowed: Sequence[str]
-) -> Message | None:
+def _message_for(context: Context, entry: EntryRow, pull: PullRequest, base: Base) -> Message | None:
     """None leaves it to GitHub. A rebase has no message, and a routine squash is spared a request for its author.
 
     The history up to the `borrowed` commits is another pull request's, though GitHub would list it as this one's.
     """
+    method, borrowed = base.method_for(entry.method), entry.ties.originals
     if method is Method.REBASE:
         return None
     squash = method is Method.SQUASH

@@ -9,7 +9,6 @@ from mergebot.engine import (
     branches,
     effects,
     evidence,
-    holding,
     labels,
     reports,
     reruns,
@@ -24,7 +23,7 @@ from mergebot.engine.builds import Builds, price_landings
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate
-from mergebot.engine.landings import Landings
+from mergebot.engine.landings import Landings, note_freeze
 from mergebot.engine.orders import Orders
 from mergebot.engine.outcomes import Outcomes
 from mergebot.engine.reports import report
@@ -37,6 +36,7 @@ from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
 from mergebot.store import entries, queues
+from mergebot.store.effects import watched
 from mergebot.store.tables import HintRow, Topic
 
 _MOST_ROUNDS = 10  # then other queues have their turn
@@ -207,7 +207,7 @@ class QueuePass:
             self._gate.on_request.review(number, base, self._entries.active)
 
     def _plan(self, base: Base) -> Schedule:
-        holding.note_freeze(self._context, base.config)
+        note_freeze(self._context, base.config)
         self._reviewer.recheck(base)
         return schedule(self._context, self._entries, self._builds, base, batch=self._landings.batch_limit(base))
 
@@ -309,7 +309,7 @@ class QueuePass:
             or queue.last_proven
             or self._config_error
             or self._outcomes.unfinished()
-            or effects.watched(context)
+            or watched(self._journal)
         )
         queue.wake_at, queue.failures = context.next_wake, 0
         self._journal.save(queue, queues.without(self._hints.rows))

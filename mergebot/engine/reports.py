@@ -1,4 +1,7 @@
-"""Bringing each pull request into line with its entry: the check run, a comment, the label."""
+"""Bringing each pull request into line with its entry: the check run, a comment, the label.
+
+The front of a queue is told at once. The backs of an installation's queues share a pace: see `in_turn`.
+"""
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,33 +11,35 @@ from pydantic import TypeAdapter
 
 from mergebot.engine import effects
 from mergebot.engine.context import Context
-from mergebot.engine.effects import ended, perform
-from mergebot.engine.effects.protocol import Repeat, Request
-from mergebot.engine.landing_attempts import attempts
 from mergebot.engine.stacks import retarget_dependants
 from mergebot.github import TooMany
 from mergebot.planning import pacing, status
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.certificate import Certificate
 from mergebot.planning.gate import with_waiver
-from mergebot.planning.landing import retry_delay
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.landing import cleared_until
+from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.orders import Kind
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.store import entries, queues
+from mergebot.store.landings import attempts
 from mergebot.store.tables import (
     EffectRow,
     EffectState,
     EntryRow,
     FlakeRow,
-    LandingState,
     RepositoryRow,
 )
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
-_NEXT_TRY_WITHIN = 10.0  # of when it is due
+_GITHUB_GOES_FIRST = 60.0
+_CLOCK_SKEW = 30.0
+_CHECK = "mergebot config"
+_RECENT = 60 * 60.0
+_MOST_AT_ONCE = 20
+_PACE = "reports paid for by {}"
 
 
 def report(
@@ -47,7 +52,7 @@ def report(
     """Write whatever the pull request does not yet show. When it shows how the entry ended, that is settled."""
     if _stays_cleared(context, entry):
         return
-    wanted = with_controls(context, entry, with_waiver(_status(context, entry, place), entry.clearance))
+    wanted = _with_controls(context, entry, with_waiver(_status(context, entry, place), entry.clearance))
     doubts = {record.key: effects.Effect.of(record).describe() for record in uncertain if _concerns(record, entry)}
     news = status.first_flakes([(flake.job, flake.test) for flake in flakes], flakes[0].run) if flakes else ""
     shown = show(context, entry, status.with_doubts(status.with_note(wanted, news), doubts)) and not doubts
@@ -58,7 +63,7 @@ def report(
     # The label goes first, so that whoever reads the comment can add it again at once.
     tidy = _close(context, entry) if entry.state == EntryState.LANDED else _remove_label(context, entry)
     if entry.state == EntryState.LANDED:
-        tidy &= close_linked(context, entry)
+        tidy &= _close_linked(context, entry)
     silent = wanted.conclusion != "failure" or _was_told(context, entry)
     told = silent or _comment(context, entry, "ended", f"**{wanted.title}.** {wanted.summary}")
     if shown and warned and tidy and told:
@@ -132,8 +137,7 @@ def _stays_cleared(context: Context, entry: EntryRow) -> bool:
     """GitHub's rules are slow to see a green check, so it stays green between one try at merging and the next."""
     if entry.state != EntryState.QUEUED or entry.shown != status.cleared(entry.head).fingerprint:
         return False
-    refused = [one for one in attempts(context, entry) if one.refusal and not one.by_push]
-    until = refused[-1].at + (retry_delay([one.refusal for one in refused]) or 0) + _NEXT_TRY_WITHIN if refused else 0
+    until = cleared_until(attempts(context.journal, entry))
     if context.clock() < until:
         context.wake(until)
     return context.clock() < until
@@ -149,7 +153,9 @@ def _status(context: Context, entry: EntryRow, place: Place | None) -> Status:
             return status.ejected(entry.reason, entry.url, entry.label)
         case EntryState.WITHDRAWN:
             return status.withdrawn(entry.reason)
-    landings = [one for one in attempts(context, entry) if one.state not in (LandingState.OPEN, LandingState.FAILED)]
+    landings = [
+        one for one in attempts(context.journal, entry) if one.state not in (LandingState.OPEN, LandingState.FAILED)
+    ]
     if not landings:
         return status.landed_unproven(entry.reason)
     return status.landed(Certificate.model_validate(landings[0].certificate), entry.number)
@@ -198,10 +204,8 @@ def _close(context: Context, entry: EntryRow) -> bool:
     return _comment(context, entry, "closing", text) and effects.ended(effects.perform(context, close))
 
 
-# What a check run says of a pause or a freeze, and which buttons it offers.
-
-
-def with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
+def _with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
+    """Its buttons, and what it says of a pause or a freeze."""
     if not entry.active:
         return replace(status, buttons=(Kind.RETRY,) if entry.state != EntryState.LANDED and entry.read_at else ())
     if entry.state == EntryState.WAITING:
@@ -214,52 +218,11 @@ def with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
     return status
 
 
-# Closing the issues that a landed pull request links, where GitHub may not have.
-#
-# GitHub closes them when its merge API marks a pull request as merged. Whether it does after a push is unconfirmed.
-
-
-_GITHUB_GOES_FIRST = 60.0
-_CLOCK_SKEW = 30.0
-
-
-class CloseIssue(Request):
-    """A repeat would close an issue that someone has reopened meanwhile."""
-
-    repeat = Repeat.AFTER_THE_BOUND
-
-    issue: int
-    since: float  # whoever has closed or reopened it from then on has the last word
-
-    def describe(self) -> str:
-        return f"close the linked issue #{self.issue}"
-
-    def request(self, context: Context) -> None:
-        context.repo.close_issue(self.issue)
-
-    def read_back(self, context: Context) -> str | None:
-        if not context.repo.is_open_issue(self.issue):
-            return ""
-        events = context.repo.issue_events(self.issue)
-        return "" if any(one.kind in ("closed", "reopened") and one.at >= self.since for one in events) else None
-
-    def review(self, context: Context, record: EffectRow) -> None:
-        """A request that came late or twice may have overruled whoever reopened it. Nothing can prevent that."""
-        if record.flagged:
-            return
-        events = [one for one in context.repo.issue_events(self.issue) if one.at >= self.since]
-        closers = [one.actor for one in events if one.kind == "closed"]
-        if context.repo.login in closers[1:]:
-            text = f"#{self.issue} was closed again after someone had reopened it"
-            record.flagged = True
-            context.journal.save(record, context.journal.line("duplicate", text, self.number, self.key))
-
-
-def close_linked(context: Context, entry: EntryRow) -> bool:
-    """Returns whether nothing is left to do."""
+def _close_linked(context: Context, entry: EntryRow) -> bool:
+    """GitHub closes linked issues after its own merges, and perhaps not after a push. False if unfinished."""
     if not entry.closes:
         return True
-    landings = [one for one in attempts(context, entry) if one.state != LandingState.FAILED]
+    landings = [one for one in attempts(context.journal, entry) if one.state != LandingState.FAILED]
     if not any(one.by_push for one in landings) and (pull := context.repo.pull(entry.number)) and pull.merged:
         return True
     ended_at = entry.ended_at or 0
@@ -269,25 +232,17 @@ def close_linked(context: Context, entry: EntryRow) -> bool:
     landed_at = min((one.at for one in landings), default=ended_at)
     since = max(entry.labelled_at, landed_at - _CLOCK_SKEW)
     for issue in entry.closes:
-        effect = CloseIssue(key=f"{entry.key}/issue/{issue}", number=entry.number, issue=issue, since=since)
+        effect = effects.CloseIssue(key=f"{entry.key}/issue/{issue}", number=entry.number, issue=issue, since=since)
         record = context.journal.find(EffectRow, effect.key)
         needless = not (record and record.sends) and effect.read_back(context) is not None
-        if needless or ended(perform(context, effect)):
+        if needless or effects.ended(effects.perform(context, effect)):
             entry.closes = [other for other in entry.closes if other != issue]
             context.journal.save(entry)
     return not entry.closes
 
 
-# Telling pull requests that are not queued of a broken config, since it may be the very reason why they are not.
-
-
-_CHECK = "mergebot config"
-_RECENT = 60 * 60.0
-_MOST_AT_ONCE = 20
-
-
 def of_broken_config(context: Context, error: str, told: Collection[int]) -> None:
-    """One check run on each head that was lately opened, pushed or labelled. Those in `told` have their own."""
+    """It may be why they are not queued, so heads that were lately seen get a check run. Those in `told` have one."""
     queue, mistake = context.queue, hashlib.sha256(error.encode(errors="replace")).hexdigest()[:12]
     newest = entries.seen_lately(context.journal, context.clock() - _RECENT, but=told, most=_MOST_AT_ONCE)
     for number, head in {seen.number: seen.head for seen in reversed(newest)}.items():
@@ -300,12 +255,6 @@ def of_broken_config(context: Context, error: str, told: Collection[int]) -> Non
         )
         with context.isolated(f"#{number}"):
             effects.perform(context, notice)
-
-
-# Whose check run is written now. The front of a queue never waits. The backs of an installation's share a pace.
-
-
-_PACE = "reports paid for by {}"
 
 
 class Pace:

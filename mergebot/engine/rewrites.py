@@ -42,7 +42,7 @@ def note(context: Context) -> None:
         context.journal.save(queue)
         return
     queue.rewrites = [*queue.rewrites, asdict(Rewrite(former, now, removed))][-_MOST_REWRITES:]
-    queue.batch = []  # what it has merged so far may be gone
+    queue.move_batch(left=[])  # what it has merged so far may be gone
     text = f"the base was force-pushed: {queue.tip} does not contain {former}"
     log.warning("%s, %s: %s", context.repo.facts.full_name, queue.base, text)
     context.journal.save(queue, context.journal.line("rewritten", text))

@@ -47,15 +47,6 @@ def as_seen_now(links: Links, find: Find) -> Links:
     return links.but(seen=_standing(links.after, find))
 
 
-def may_land(batch: Sequence[EntryRow], pulls: Sequence[PullRequest], base: str) -> bool:
-    """The last word on order. GitHub merges into a pull request's own base, and a native stack with all below it."""
-    numbers = [entry.number for entry in batch]
-    return all(pull.base == base for pull in pulls) and all(
-        set(links.after) <= set(numbers[:place]) and not (links.lands_alone and len(batch) > 1)
-        for place, links in enumerate(entry.ties for entry in batch)
-    )
-
-
 def _standing(after: Sequence[int], find: Find) -> str:
     states = [(entry.id, str(entry.state), entry.reason) if (entry := find(one)) else one for one in after]
     return hashlib.sha256(repr(states).encode()).hexdigest()[:16] if after else ""

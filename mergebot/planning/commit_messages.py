@@ -1,4 +1,8 @@
-"""The title and body of a merge commit or a squash, from a template or the repository's settings."""
+"""Commit messages: a build's, and a merge commit's or a squash's, which `draft` makes from a template or the settings.
+
+Most of the latter is other people's text, so every pattern here takes linear time. A template is filled in once, so
+nothing that a pull request says is ever a placeholder.
+"""
 
 import json
 import re
@@ -9,8 +13,6 @@ from difflib import get_close_matches
 
 from mergebot.planning.facts import MessageSettings, PullRequest, Repository
 from mergebot.planning.model import Change, Job, Method
-
-# The messages of builds.
 
 
 def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job]) -> str:
@@ -40,9 +42,6 @@ def gate_message(key: str, number: int, head: str, step: str | None, jobs: Colle
 def _quoted(job: str) -> str:
     """A JSON string, in which even a job named `[skip ci]` is harmless."""
     return json.dumps(job, ensure_ascii=False).replace("[", "\\u005b")
-
-
-# Text with named placeholders. It is filled in once, so nothing that a pull request says is ever a placeholder.
 
 
 PLACEHOLDERS = ("title", "number", "body", "commits", "author", "branch", "base", "url")
@@ -81,9 +80,6 @@ def fill(template: str, values: Mapping[str, str], most: int) -> str:
         return text
 
     return _TOKEN.sub(value, template)
-
-
-# Making other people's text fit for a commit message. Every pattern here takes linear time.
 
 
 _BREAK = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
@@ -140,9 +136,6 @@ def defused(text: str) -> str:
 def cut(text: str, most: int) -> str:
     """At a space if there is one, since `Fixes #12` cut short would close another issue."""
     return text if len(text) <= most else f"{text[:most].rsplit(None, 1)[0] if text[:most].strip() else ''} […]"
-
-
-# Who wrote a branch, and what its commits say.
 
 
 MOST_TEXT = 50_000  # characters of a message, before its trailers
@@ -220,9 +213,6 @@ class History:
                 history.messages.append(message.strip()[: MOST_TEXT + 1])
                 size += len(history.messages[-1]) + 1
         return history
-
-
-# The issues that a pull request's description closes.
 
 
 MOST_ISSUES = 50

@@ -42,6 +42,52 @@ ENTRY = {
 }
 
 
+class LandingState(StrEnum):
+    """A landing is one attempt to land an entry."""
+
+    OPEN = "open"
+    PASSED_OVER = "passed_over"  # merged as an inner member of a batch, and no certificate covers it yet
+    LANDED = "landed"
+    PUBLISHED = "published"  # landed, and the certificate needs no more pushing
+    FAILED = "failed"  # it did not land, or it landed without proof
+
+
+# A push carries its own certificate, and so goes straight to `PUBLISHED`.
+LANDING = {
+    LandingState.OPEN: {LandingState.PASSED_OVER, LandingState.LANDED, LandingState.PUBLISHED, LandingState.FAILED},
+    LandingState.PASSED_OVER: {LandingState.LANDED, LandingState.PUBLISHED, LandingState.FAILED},
+    LandingState.LANDED: {LandingState.PUBLISHED},
+    LandingState.PUBLISHED: set[LandingState](),
+    LandingState.FAILED: set[LandingState](),
+}
+
+
+class BatchState(StrEnum):
+    """A queue has at most one batch on its way through the merge API. A pushed batch lands whole, and has no state."""
+
+    NONE = "none"
+    PLANNED = "planned"  # on record before its first merge, which may be refused or never leave
+    MERGING = "merging"  # the base is on an untested tree, and members are left to merge
+    UNPROVEN = "unproven"  # the base is on an untested tree, and the next certificate has to cover it
+
+
+# A request that reaches GitHub late can merge a member of a batch that was dropped, or prove one that is under way.
+BATCH = {
+    BatchState.NONE: {BatchState.PLANNED, BatchState.UNPROVEN},
+    BatchState.PLANNED: {BatchState.MERGING, BatchState.NONE},
+    BatchState.MERGING: {BatchState.UNPROVEN, BatchState.PLANNED},
+    BatchState.UNPROVEN: {BatchState.NONE, BatchState.MERGING},
+}
+
+
+class EffectState(StrEnum):
+    INTENDED = "intended"
+    SENT = "sent"
+    DONE = "done"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"
+
+
 class VerificationState(StrEnum):
     """One of the gate's verifications leaves `OPEN` once, and for good."""
 

@@ -22,6 +22,7 @@ _DOUBTFUL_PARENT = (
     "It builds on {{branch:code}}, which is the branch of #{{parent}}, {}. "
     f"{_IF_LONG_LIVED} Otherwise change its base, and name what must land first with `Depends-On:`."
 )
+_INTERRUPTED = "Its batch was interrupted, and the commits after {since} have no proof."
 _REBASE = "On its branch, run {command:long}, and then `git push --force-with-lease`."
 _APPROVAL = "It needs an approval of this commit from someone with write access who is neither its author nor a bot."
 
@@ -258,7 +259,10 @@ class Withdrawal(Cause):
 class Landing(Cause):
     PROVEN = "Landed as {commit}."
     WRONG_TREE = "The queue is paused. {alarm}"
-    BATCH_UNPROVEN = "Its batch was interrupted, and the commits after {since} have no proof. {why}{url:details}"
+    BATCH_LOST_ITS_BASE = f"{_INTERRUPTED} The branch is gone."
+    BATCH_REWRITTEN = f"{_INTERRUPTED} The branch's history has been rewritten since."
+    BATCH_UNTESTABLE = f"{_INTERRUPTED} There is no job to test the tip with."
+    BATCH_FAILED = f"{_INTERRUPTED} The tip, {{tip}}, was built and did not pass. {{result}}{{url:details}}"
 
 
 # No landing on the base lifts these, so a push there is no reason to read the pull request again.

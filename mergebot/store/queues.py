@@ -45,6 +45,18 @@ def hand_label_to(journal: Journal, base: str, number: int, label: str) -> None:
     journal.save(*hint_label(journal.dialect, journal.queue.repository, base, number, label))
 
 
+def wake_if_idle(journal: Journal, base: str) -> None:
+    repository = journal.queue.repository
+    its_queue = (col(QueueRow.repository) == repository, col(QueueRow.base) == base, col(QueueRow.idle).is_(True))
+    journal.save(ensure_queue(journal.dialect, repository, base), hint(Topic.EVERYTHING, *its_queue))
+
+
+def id_for(journal: Journal, base: str) -> int:
+    """The queue is made if there is none."""
+    journal.save(ensure_queue(journal.dialect, journal.queue.repository, base))
+    return journal.one(select(QueueRow.id).filter_by(repository=journal.queue.repository, base=base))
+
+
 def queue_for(journal: Journal, base: str) -> QueueRow | None:
     return next(iter(journal.all(select(QueueRow).filter_by(repository=journal.queue.repository, base=base))), None)
 

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Delete, Engine, Select, String, Update, ca
 from sqlalchemy.orm import Mapped
 from sqlmodel import Session, col, delete, exists, func, update
 
+from mergebot.planning.lifecycles import LandingState
 from mergebot.planning.model import DAY
 from mergebot.store.orders import KEYS_LAST, VOUCHED_FOR
 from mergebot.store.tables import (
@@ -23,7 +24,6 @@ from mergebot.store.tables import (
     EvidenceRow,
     FlakeRow,
     LandingRow,
-    LandingState,
     OrderRow,
     OrderState,
     QueueRow,

@@ -1,7 +1,14 @@
 """Writes to GitHub. Each happens once, or is reported as uncertain."""
 
 from mergebot.engine.effects.ci import CancelRun, DeleteBuildRef, PushBuild, RerunFailedJobs
-from mergebot.engine.effects.landing import FenceLanding, LandByMerge, LandByPush, PublishCertificate
+from mergebot.engine.effects.landing import (
+    Countermanded,
+    FenceLanding,
+    LandByMerge,
+    LandByPush,
+    PublishCertificate,
+    poll_merge,
+)
 from mergebot.engine.effects.protocol import (
     Effect,
     ended,
@@ -11,9 +18,9 @@ from mergebot.engine.effects.protocol import (
     recall,
     rule_out,
     watch,
-    watched,
 )
 from mergebot.engine.effects.pull_request import (
+    CloseIssue,
     ClosePullRequest,
     Comment,
     CreateCheckRun,
@@ -23,13 +30,14 @@ from mergebot.engine.effects.pull_request import (
     RemoveLabel,
     RestoreLabel,
     Retarget,
-    poll_merge,
 )
 
 __all__ = [
     "CancelRun",
+    "CloseIssue",
     "ClosePullRequest",
     "Comment",
+    "Countermanded",
     "CreateCheckRun",
     "CreateReport",
     "DeleteBuildRef",
@@ -53,5 +61,4 @@ __all__ = [
     "recall",
     "rule_out",
     "watch",
-    "watched",
 ]

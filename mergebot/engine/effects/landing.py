@@ -1,14 +1,26 @@
 """Effects that move the base, and those that publish its certificates."""
 
 from mergebot.engine.context import Context
-from mergebot.engine.effects.protocol import Answer, Push, Repeat, Request
-from mergebot.engine.effects.pull_request import ACCEPTED
-from mergebot.engine.holding import last_call
+from mergebot.engine.effects.protocol import Answer, Push, Repeat, Request, record_answers
 from mergebot.git import RefUpdate, notes_ref
-from mergebot.github import Refused, Unavailable
+from mergebot.github import NotSent, Refused
 from mergebot.planning.commit_messages import Message
 from mergebot.planning.model import Method
-from mergebot.store.tables import EffectState
+from mergebot.store import landings
+from mergebot.store.tables import EffectRow, EffectState
+
+_LONGEST_PENDING = 60 * 60.0
+_POLL = 15.0
+
+
+class Countermanded(NotSent):
+    """The landing is on record as never sent, and is decided afresh later."""
+
+
+def _last_call(context: Context) -> None:
+    """The very last step before a landing leaves this machine."""
+    if landings.are_ordered_to_stop(context.journal):
+        raise Countermanded("an order has to be carried out first")
 
 
 class LandByPush(Push):
@@ -25,7 +37,7 @@ class LandByPush(Push):
         return f"land {self.commit[:12]} by push"
 
     def updates(self, context: Context) -> list[RefUpdate]:
-        last_call(context)
+        _last_call(context)
         return [
             RefUpdate(f"refs/heads/{context.queue.base}", self.parent, self.commit),
             RefUpdate(notes_ref(context.queue.base), self.notes, self.new_notes),
@@ -79,14 +91,13 @@ class LandByMerge(Request):
     def describe(self) -> str:
         return f"land {self.head[:12]} by the merge API ({self.method})"
 
-    def request(self, context: Context) -> str:
-        last_call(context)
+    def request(self, context: Context) -> str | Answer:
+        _last_call(context)
         if not self.later:
             return context.repo.merge(self.number, self.head, self.method, self.message)
         merge = context.repo.merge_later(self.number, self.head, self.method, self.message)
-        if not merge.sha:
-            raise Unavailable(f"{ACCEPTED}{merge.uuid}" if merge.uuid else merge.message)  # nothing is known yet
-        return merge.sha
+        words = f"accepted as {merge.uuid}" if merge.uuid else merge.message
+        return merge.sha or Answer(EffectState.UNKNOWN, words, ticket=merge.uuid)
 
     def refused(self, refusal: Refused) -> Answer:
         in_progress = "already in progress" in refusal.message
@@ -129,3 +140,18 @@ class PublishCertificate(Push):
     def read_back(self, context: Context) -> str | None:
         notes = context.mirror.fetch_notes(context.queue.base)
         return notes if notes and context.mirror.read_note(notes, self.commit) else None
+
+
+def poll_merge(context: Context, key: str, begun_at: float) -> None:
+    """Ask after a merge that GitHub has accepted for later. Only this can show that it failed."""
+    record, now = context.journal.find(EffectRow, key), context.clock()
+    if not (record and record.number and record.state == EffectState.UNKNOWN and record.ticket):
+        return
+    merge = context.repo.later_merge(record.number, record.ticket)
+    if merge and merge.status == "pending" and now < begun_at + _LONGEST_PENDING:
+        record.sent_at = max(record.sent_at, now - min(_POLL, context.in_flight / 2))  # it is still in flight
+        context.journal.save(record)
+    elif merge and (merge.sha or merge.status == "failed"):
+        record.doubted = False  # it was sent once, and has been answered
+        answer = Answer(EffectState.DONE, merge.sha) if merge.sha else Answer(EffectState.REFUSED, merge.message)
+        record_answers(context, [record], [answer])

@@ -6,23 +6,24 @@ act on the record that comes back, so a crash between any two steps loses nothin
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import Enum, auto
 from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
-from sqlmodel import SQLModel, select
 
 from mergebot.engine.context import Context
 from mergebot.git import Denied, GitError, PushOutcome, PushResult, RefUpdate
 from mergebot.github import NotSent, Refused, Unavailable
 from mergebot.planning.pacing import REFS_PER_PUSH
+from mergebot.store import Write
+from mergebot.store.effects import watched
 from mergebot.store.tables import EffectRow, EffectState
 
-# What every kind of effect has to say about itself.
+WATCH_SECONDS = 6 * 60 * 60.0  # how long a request of unknown outcome is looked out for
 
-
-MOVED = "The ref had moved."
+_FLAGGED_AFTER = 30.0
+_FLAGGED_AT_SENDS = 3
 
 
 class Repeat(Enum):
@@ -37,6 +38,11 @@ class Repeat(Enum):
 class Answer:
     state: EffectState
     detail: str = ""
+    moved: bool = False
+    ticket: str = ""
+
+
+_MOVED = Answer(EffectState.REFUSED, "The ref had moved.", moved=True)
 
 
 class Effect(BaseModel):
@@ -87,13 +93,14 @@ class Request(Effect):
 
     @abstractmethod
     def request(self, context: Context) -> object:
-        """Returns what was made, if that has a name."""
+        """Returns what was made, if that has a name, or else an `Answer` of its own."""
 
     @classmethod
     def send(cls, context: Context, effects: Sequence[Self]) -> list[Answer]:
         [effect] = effects
         try:
-            return [Answer(EffectState.DONE, str(effect.request(context) or ""))]
+            made = effect.request(context)
+            return [made if isinstance(made, Answer) else Answer(EffectState.DONE, str(made or ""))]
         except Refused as refusal:
             return [effect.refused(refusal)]
         except Unavailable as error:
@@ -125,7 +132,7 @@ class Push(Effect):
         except GitError as error:
             return [Answer(EffectState.UNKNOWN, str(error))] * len(effects)
         answers = [_answer(group, [next(results) for _ in group]) for group in groups]
-        if all(answer.state == EffectState.REFUSED and answer.detail != MOVED for answer in answers):
+        if all(answer.state == EffectState.REFUSED and not answer.moved for answer in answers):
             context.repo.confirm_reach()
         return answers
 
@@ -135,25 +142,22 @@ def _answer(updates: Sequence[RefUpdate], results: Sequence[PushResult]) -> Answ
     if PushOutcome.UNKNOWN in details:
         return Answer(EffectState.UNKNOWN, details[PushOutcome.UNKNOWN])
     if PushOutcome.MOVED in details:
-        return Answer(EffectState.REFUSED, MOVED)
+        return _MOVED
     if PushOutcome.REFUSED in details:
         return Answer(EffectState.REFUSED, details[PushOutcome.REFUSED])
     return Answer(EffectState.DONE, updates[0].new or "")
-
-
-WATCH_SECONDS = 6 * 60 * 60.0  # how long a request of unknown outcome is looked out for
 
 
 def ended(record: EffectRow) -> bool:
     return record.state in (EffectState.DONE, EffectState.REFUSED)
 
 
-def perform(context: Context, effect: Effect, *along: SQLModel) -> EffectRow:
+def perform(context: Context, effect: Effect, *along: Write) -> EffectRow:
     """Take the effect as far as it may go now. The rows in `along` are stored with the intent."""
     return perform_together(context, [effect], *along)[0]
 
 
-def perform_together(context: Context, effects: Sequence[Effect], *along: SQLModel) -> list[EffectRow]:
+def perform_together(context: Context, effects: Sequence[Effect], *along: Write) -> list[EffectRow]:
     """Like `perform`, for pushes of one kind, which then share a connection."""
     records = [_intend(context, effect, along) for effect in effects]
     due = [record for record in records if _is_due(context, record)]
@@ -175,7 +179,7 @@ def recall(context: Context, key: str) -> EffectRow | None:
     return record
 
 
-def _intend(context: Context, effect: Effect, along: Sequence[SQLModel]) -> EffectRow:
+def _intend(context: Context, effect: Effect, along: Sequence[Write]) -> EffectRow:
     intent = effect.model_dump(mode="json")
     record = context.journal.find(EffectRow, effect.key)
     if record is None:
@@ -239,7 +243,7 @@ def read_back(context: Context, record: EffectRow) -> None:
 def record_answers(context: Context, records: Sequence[EffectRow], answers: Sequence[Answer]) -> None:
     lines = []
     for record, answer in zip(records, answers, strict=True):
-        record.state, record.detail = answer.state, answer.detail
+        record.state, record.detail, record.moved, record.ticket = astuple(answer)
         record.doubted |= answer.state == EffectState.UNKNOWN
         if answer.state != EffectState.SENT and not record.doubted:
             # Even a clear answer does not show that the request arrived only once.
@@ -250,23 +254,14 @@ def record_answers(context: Context, records: Sequence[EffectRow], answers: Sequ
     context.journal.save(*records, *lines)
 
 
-# Effects that may yet take effect, or may have done so twice.
-
-
-_FLAGGED_AFTER = 30.0
-_FLAGGED_AT_SENDS = 3
-
-
-def watched(context: Context) -> list[EffectRow]:
-    return context.journal.all(select(EffectRow).where(EffectRow.queue == context.queue.id, EffectRow.watch_until > 0))
-
-
 def watch(context: Context) -> bool:
     """Look for what late and repeated requests have done. Returns whether there was anything to look at."""
     now = context.clock()
     # One that is still `sent` was cut short by a crash, and whoever wanted it may no longer ask after it.
     records = [
-        one for one in watched(context) if one.doubted or one.state == EffectState.SENT or one.watch_until <= now
+        one
+        for one in watched(context.journal)
+        if one.doubted or one.state == EffectState.SENT or one.watch_until <= now
     ]
     for record in records:
         with context.isolated(record.key):
@@ -285,15 +280,15 @@ def _end_watch(context: Context, record: EffectRow) -> None:
         context.journal.save(record)
 
 
-def rule_out(context: Context, record: EffectRow, why: str) -> None:
-    """Record that an effect of unknown outcome has not happened, and no longer can."""
+def rule_out(context: Context, record: EffectRow) -> None:
+    """Record that an effect of unknown outcome has not happened, and no longer can, since its ref has moved."""
     record.watch_until = 0
-    record_answers(context, [record], [Answer(EffectState.REFUSED, why)])
+    record_answers(context, [record], [_MOVED])
 
 
 def flag_uncertain(context: Context) -> list[EffectRow]:
     """The effects that have stayed unknown. Each is told of once in the transcript."""
-    unknown = [record for record in watched(context) if record.state == EffectState.UNKNOWN]
+    unknown = [record for record in watched(context.journal) if record.state == EffectState.UNKNOWN]
     for record in [record for record in unknown if not record.flagged]:
         if record.sends >= _FLAGGED_AT_SENDS or context.clock() >= record.sent_at + _FLAGGED_AFTER:
             record.flagged = True

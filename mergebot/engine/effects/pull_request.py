@@ -1,9 +1,9 @@
-"""Effects that tell people things: the check run, comments and the label."""
+"""Effects that tell people things: the check run, comments and the label. Also those that close or retarget."""
 
 from abc import abstractmethod
 
 from mergebot.engine.context import Context
-from mergebot.engine.effects.protocol import Answer, Repeat, Request, perform, record_answers
+from mergebot.engine.effects.protocol import Repeat, Request, perform
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.status import Status
 from mergebot.planning.text import clipped
@@ -201,13 +201,36 @@ class ClosePullRequest(Request):
         return "" if pull and not pull.open else None
 
 
-# Effects that only stacks need.
+class CloseIssue(Request):
+    """A repeat would close an issue that someone has reopened meanwhile."""
 
+    repeat = Repeat.AFTER_THE_BOUND
 
-ACCEPTED = "accepted as "
+    issue: int
+    since: float  # whoever has closed or reopened it from then on has the last word
 
-_LONGEST_PENDING = 60 * 60.0
-_POLL = 15.0
+    def describe(self) -> str:
+        return f"close the linked issue #{self.issue}"
+
+    def request(self, context: Context) -> None:
+        context.repo.close_issue(self.issue)
+
+    def read_back(self, context: Context) -> str | None:
+        if not context.repo.is_open_issue(self.issue):
+            return ""
+        events = context.repo.issue_events(self.issue)
+        return "" if any(one.kind in ("closed", "reopened") and one.at >= self.since for one in events) else None
+
+    def review(self, context: Context, record: EffectRow) -> None:
+        """A request that came late or twice may have overruled whoever reopened it. Nothing can prevent that."""
+        if record.flagged:
+            return
+        events = [one for one in context.repo.issue_events(self.issue) if one.at >= self.since]
+        closers = [one.actor for one in events if one.kind == "closed"]
+        if context.repo.login in closers[1:]:
+            text = f"#{self.issue} was closed again after someone had reopened it"
+            record.flagged = True
+            context.journal.save(record, context.journal.line("duplicate", text, self.number, self.key))
 
 
 class Retarget(Request):
@@ -232,18 +255,3 @@ class EndOldCheckRun(EditCheckRun):
 
     def review(self, context: Context, record: EffectRow) -> None:
         """However late it comes, it undoes nothing."""
-
-
-def poll_merge(context: Context, key: str, begun_at: float) -> None:
-    """Ask after a merge that GitHub has accepted for later. Only this can show that it failed."""
-    record, now = context.journal.find(EffectRow, key), context.clock()
-    if not (record and record.number and record.state == EffectState.UNKNOWN and record.detail.startswith(ACCEPTED)):
-        return
-    merge = context.repo.later_merge(record.number, record.detail.removeprefix(ACCEPTED))
-    if merge and merge.status == "pending" and now < begun_at + _LONGEST_PENDING:
-        record.sent_at = max(record.sent_at, now - min(_POLL, context.in_flight / 2))  # it is still in flight
-        context.journal.save(record)
-    elif merge and (merge.sha or merge.status == "failed"):
-        record.doubted = False  # it was sent once, and has been answered
-        answer = Answer(EffectState.DONE, merge.sha) if merge.sha else Answer(EffectState.REFUSED, merge.message)
-        record_answers(context, [record], [answer])

@@ -1,5 +1,6 @@
 """The tables. A change here needs a migration: a test compares the two."""
 
+from mergebot.planning.lifecycles import EffectState
 from mergebot.store.tables.builds import (
     BuildRow,
     BuildState,
@@ -8,8 +9,8 @@ from mergebot.store.tables.builds import (
     RetryRow,
     VerificationRow,
 )
-from mergebot.store.tables.effects import EffectRow, EffectState, TranscriptRow
-from mergebot.store.tables.entries import EntryRow, LandingRow, LandingState, SightingRow
+from mergebot.store.tables.effects import EffectRow, TranscriptRow
+from mergebot.store.tables.entries import EntryRow, LandingRow, SightingRow
 from mergebot.store.tables.people import OrderRow, OrderState, SessionRow
 from mergebot.store.tables.queues import Absence, ChoreRow, HintRow, QueueRow, RepositoryRow, Topic
 
@@ -25,7 +26,6 @@ __all__ = [
     "FlakeRow",
     "HintRow",
     "LandingRow",
-    "LandingState",
     "OrderRow",
     "OrderState",
     "QueueRow",

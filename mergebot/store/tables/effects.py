@@ -1,20 +1,12 @@
 """Writes to GitHub, and the transcript."""
 
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning.lifecycles import EffectState
 from mergebot.store.tables.columns import big, json_of, serial, word
-
-
-class EffectState(StrEnum):
-    INTENDED = "intended"
-    SENT = "sent"
-    DONE = "done"
-    REFUSED = "refused"
-    UNKNOWN = "unknown"
 
 
 class EffectRow(SQLModel, table=True):
@@ -28,6 +20,8 @@ class EffectRow(SQLModel, table=True):
     intent: dict[str, Any] = json_of(dict)
     state: EffectState = word(EffectState.INTENDED)
     detail: str = ""  # what was made, or why not
+    moved: bool = False  # it was refused only because a ref was not where it had been
+    ticket: str = ""  # by which to ask after a request that GitHub has accepted for later
     sends: int = 0
     sent_at: float = 0.0
     doubted: bool = False  # some send's outcome was unknown, so it may yet take effect

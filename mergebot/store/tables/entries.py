@@ -1,6 +1,5 @@
 """Pull requests: their heads, their labellings, and the attempts to land them."""
 
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Index, UniqueConstraint
@@ -8,7 +7,7 @@ from sqlmodel import Field, SQLModel
 
 from mergebot.planning import admission, lifecycles
 from mergebot.planning.certificate import Clearance
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.reasons import CAUSES, Cause, Reason, Wait
 from mergebot.planning.scheduler.places import Place, hold_on
 from mergebot.planning.stacks import UNLINKED, Links
@@ -137,14 +136,6 @@ class EntryRow(SQLModel, table=True):
         self.settled = False
 
 
-class LandingState(StrEnum):
-    OPEN = "open"
-    PASSED_OVER = "passed_over"  # merged as an inner member of a batch, and no certificate covers it yet
-    LANDED = "landed"
-    PUBLISHED = "published"  # landed, and the certificate needs no more pushing
-    FAILED = "failed"
-
-
 class LandingRow(SQLModel, table=True):
     """One attempt to land an entry. Its effect has the same key."""
 
@@ -160,3 +151,7 @@ class LandingRow(SQLModel, table=True):
     certificate: dict[str, Any] = json_of(dict)
     refusal: str = ""
     at: float
+
+    def become(self, state: LandingState) -> None:
+        """The one place where a landing's state is set."""
+        self.state = lifecycles.moved(lifecycles.LANDING, LandingState(self.state), state)

@@ -10,6 +10,7 @@ from sqlmodel import Field, SQLModel
 
 from mergebot.planning.ci.experience import Experience
 from mergebot.planning.freezes import Freeze
+from mergebot.planning.lifecycles import BATCH, BatchState, moved
 from mergebot.planning.scheduler import Place
 from mergebot.store.tables.columns import big, json_of, serial, word
 
@@ -83,6 +84,22 @@ class QueueRow(SQLModel, table=True):
 
     def freeze_at(self, now: float) -> Freeze | None:
         return Freeze(**self.freeze) if self.freeze and now < self.freeze["until"] else None
+
+    @property
+    def batch_state(self) -> BatchState:
+        return _batch_state(self.batch, self.last_proven)
+
+    def move_batch(self, *, left: list[int] | None = None, last_proven: str | None = None) -> None:
+        """The one place where a batch's state is set. What is not given stays."""
+        new = self.batch if left is None else left, self.last_proven if last_proven is None else last_proven
+        moved(BATCH, self.batch_state, _batch_state(*new))
+        self.batch, self.last_proven = new
+
+
+def _batch_state(left: list[int], last_proven: str) -> BatchState:
+    if last_proven:
+        return BatchState.MERGING if left else BatchState.UNPROVEN
+    return BatchState.PLANNED if left else BatchState.NONE
 
 
 class Topic(StrEnum):

@@ -7,7 +7,7 @@ from enum import StrEnum
 from sqlmodel import Session, col, or_, select
 
 from mergebot.planning.certificate import Certificate
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.orders import TRY
 from mergebot.planning.scheduler import Place
 from mergebot.store.repositories import latest_entry
@@ -17,7 +17,6 @@ from mergebot.store.tables import (
     EntryRow,
     EvidenceRow,
     LandingRow,
-    LandingState,
     OrderRow,
     QueueRow,
     TranscriptRow,

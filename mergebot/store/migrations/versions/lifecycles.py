@@ -33,6 +33,7 @@ def upgrade() -> None:
     for table in ("queue", "queue_order"):
         op.add_column(table, sa.Column("alarm_at", sa.Float(), nullable=False, server_default="0"))
     _give_causes()
+    _type_answers()
     _date_alarms()
     _note_who_was_told_of_force_pushes()
     op.drop_column("queue_order", "alarm")
@@ -43,6 +44,13 @@ def _give_causes() -> None:
     for entry, reason in database.execute(sa.text("SELECT id, reason FROM entry WHERE state = 'waiting'")).all():
         cause = next((cause for cause, words in _CAUSES.items() if re.match(words, reason)), "unread")
         database.execute(sa.text("UPDATE entry SET cause = :cause WHERE id = :id"), {"cause": cause, "id": entry})
+
+
+def _type_answers() -> None:
+    op.add_column("effect", sa.Column("moved", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("effect", sa.Column("ticket", sa.String(), nullable=False, server_default=""))
+    op.execute("UPDATE effect SET moved = TRUE WHERE state = 'refused' AND detail = 'The ref had moved.'")
+    op.execute("UPDATE effect SET ticket = SUBSTR(detail, 13) WHERE SUBSTR(detail, 1, 12) = 'accepted as '")
 
 
 def _date_alarms() -> None:

@@ -1,0 +1,28 @@
+"""What a queue's writer asks about its landings. Lists are oldest first."""
+
+from sqlmodel import col, select
+
+from mergebot.planning.lifecycles import LandingState
+from mergebot.planning.orders import Kind
+from mergebot.store.journal import Journal
+from mergebot.store.tables import EntryRow, LandingRow, OrderRow, OrderState
+
+_IN_ORDER = select(LandingRow).order_by(col(LandingRow.at))
+
+
+def attempts(journal: Journal, entry: EntryRow) -> list[LandingRow]:
+    return journal.all(_IN_ORDER.filter_by(entry=entry.id))
+
+
+def in_state(journal: Journal, *states: LandingState) -> list[LandingRow]:
+    return journal.all(_IN_ORDER.filter_by(queue=journal.queue.id).where(col(LandingRow.state).in_(states)))
+
+
+def was_a_batch_refused(journal: Journal, since: float) -> bool:
+    failed = select(LandingRow.key).filter_by(queue=journal.queue.id, state=LandingState.FAILED)
+    return journal.any(failed.where(LandingRow.at > since, LandingRow.carrier != "", LandingRow.refusal != ""))
+
+
+def are_ordered_to_stop(journal: Journal) -> bool:
+    pending = select(OrderRow.id).filter_by(queue=journal.queue.id, state=OrderState.PENDING)
+    return journal.any(pending.where(col(OrderRow.kind).in_([Kind.PAUSE, Kind.DEQUEUE])))
