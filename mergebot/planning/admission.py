@@ -21,7 +21,6 @@ FLAKES_COUNT_FOR = 7 * DAY
 
 _CONFIRMED_WITHIN = 10 * 60.0  # a label that is renamed leaves no event, so some are never confirmed
 _FEWEST_RUNS = 20
-_COPILOT = ("copilot", "copilot-swe-agent[bot]")
 
 
 @dataclass(frozen=True)
@@ -218,8 +217,7 @@ def of_a_bot(facts: HeadFacts) -> Reason | None:
 
 def _of_reviews(facts: Facts) -> Iterator[Reason]:
     rules, reviews = facts.terms.rules, facts.reviews
-    # The approval of whoever asked Copilot does not count, and only GitHub's decision knows who that was.
-    spare = int(rules.approvals > 0 and reviews.decision is None and facts.pull.author.casefold() in _COPILOT)
+    spare = int(rules.approvals > 0 and reviews.decision is None and facts.pull.by_copilot)
     if rules.requires_review and reviews.changes_requested_by:
         yield Wait.CHANGES_REQUESTED(people=sorted(reviews.changes_requested_by))
     elif (lacking := rules.approvals + spare - len(reviews.approved_by)) > 0:

@@ -52,6 +52,11 @@ class PullRequest:
     changed_files: int = 0
     commits: int = 0
 
+    @property
+    def by_copilot(self) -> bool:
+        """The approval of whoever asked for it then does not count, and only GitHub knows who that was."""
+        return self.author.casefold() in ("copilot", "copilot-swe-agent[bot]")
+
 
 @dataclass(frozen=True)
 class IssueEvent:

@@ -1,8 +1,8 @@
 """The gate on changes to the control plane: whose approval and whose waiver count, and what an author is told."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Protocol
 
 from mergebot.planning.authorisation import Sighting
@@ -100,7 +100,8 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
 
     failed = {_BLOCKS[one.state](verdict=one.verdict, url=one.url) for one in unmet if one.state in _BLOCKS}
     blocks += sorted(failed | {one.impossible for one in unmet if one.state is None and one.impossible}, key=str)
-    lacks = [] if approver else [Wait.GATE_FORK_APPROVAL() if facts.pull.from_fork else Wait.GATE_APPROVAL()]
+    unapproved = Wait.GATE_COPILOT_APPROVAL if facts.pull.by_copilot else Wait.GATE_APPROVAL
+    lacks = [] if approver else [Wait.GATE_FORK_APPROVAL() if facts.pull.from_fork else unapproved()]
     lacks += blocks[:_MOST_TOLD]
     if len(blocks) > _MOST_TOLD:
         lacks.append(Wait.GATE_MORE_FAILED(count=len(blocks) - _MOST_TOLD))
@@ -110,20 +111,20 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
     return Passage(Clearance(approved_by=approver, solo=solo, waiver=waiver), reason, [*stops, *starts])
 
 
-def approvers(pull: PullRequest, reviews: Sequence[Review]) -> list[str]:
-    """Those whose approval of this very head stands. It counts if one of them has write access."""
+def approver(pull: PullRequest, reviews: Sequence[Review], is_writer: Callable[[str], bool]) -> str:
+    """A writer whose approval of this very head stands, or an empty string. Copilot's change needs two."""
     opinions = {
         review.author: review
         for review in sorted(reviews, key=lambda review: review.id)
         if review.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
     }
-    return [
+    writers = (
         author
         for author, review in opinions.items()
-        if (review.state, review.commit) == ("APPROVED", pull.head)
-        and not review.by_bot
-        and author.casefold() != pull.author.casefold()
-    ]
+        if (review.state, review.commit) == ("APPROVED", pull.head) and not review.by_bot
+        if author.casefold() != pull.author.casefold() and is_writer(author)
+    )
+    return next(islice(writers, int(pull.by_copilot), None), "")
 
 
 def _label_is_enough(pull: PullRequest, labelled_by: str, *, solo: bool) -> bool:

@@ -126,6 +126,9 @@ class Wait(Cause):
     GATE_FORK_APPROVAL = (
         f"{_APPROVAL} It comes from a fork and builds see the repository's secrets, so nothing is built until then."
     )
+    GATE_COPILOT_APPROVAL = (
+        "Two people with write access must approve this commit, as one may have asked Copilot for it."
+    )
     GATE_TOO_MANY_FILES = "It changes more than {limit:,} files, too many to look through. Split it."
     GATE_BREAKS_CONFIG = "It would leave the config broken, so its steps cannot be read. Fix {problem:code}."
     GATE_NO_VERIFIER = (

@@ -9,7 +9,7 @@ from mergebot.planning import gate
 from mergebot.planning.admission import Entry, Flakiness, RestoreLabel, Retarget, Terms, decide
 from mergebot.planning.authorisation import Label
 from mergebot.planning.certificate import Clearance, GateWaiver
-from mergebot.planning.facts import IssueEvent, PullRequest, Reviews, Rules
+from mergebot.planning.facts import IssueEvent, PullRequest, Review, Reviews, Rules
 from mergebot.planning.lifecycles import EntryState, VerificationState
 from mergebot.planning.model import Conflict, Method, Outcome
 from mergebot.planning.reasons import CAUSES, Ejection, Wait, Withdrawal
@@ -284,6 +284,23 @@ def test_the_gate(given, words, intents):
 
     assert words in decided.reason.text if words else decided.reason is None
     assert decided.intents == intents
+
+
+@pytest.mark.parametrize(
+    ("author", "reviews", "approver"),
+    [
+        ("al", ["ada APPROVED h"], "ada"),
+        ("al", ["ada APPROVED older", "al APPROVED h", "reader APPROVED h"], ""),
+        ("al", ["ada APPROVED h", "ada DISMISSED h"], ""),
+        ("al", ["ada APPROVED h", "ada COMMENTED h"], "ada"),
+        ("Copilot", ["ada APPROVED h", "reader APPROVED h"], ""),
+        ("Copilot", ["ada APPROVED h", "bo APPROVED h"], "bo"),
+    ],
+)
+def test_whose_approval_counts_at_the_gate(author, reviews, approver):
+    given = [Review(serial, *review.split()) for serial, review in enumerate(reviews)]
+
+    assert gate.approver(replace(PULL, author=author), given, lambda login: login != "reader") == approver
 
 
 def test_no_two_causes_share_a_name_or_their_words():

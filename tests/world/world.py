@@ -4,11 +4,15 @@ import logging
 import os
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import httpx
 from click.testing import CliRunner
 from fastapi.testclient import TestClient
+from sqlalchemy import event, make_url
 
 from mergebot.cli import main
 from mergebot.engine import Bot
@@ -47,6 +51,25 @@ class _Statements(dict):
 
 
 _STATEMENTS = _Statements()
+
+
+@cache
+def _empty_database():
+    with TemporaryDirectory() as folder:
+        open_database(f"sqlite:///{folder}/empty").dispose()
+        return Path(folder, "empty").read_bytes()
+
+
+def _open_quickly(url):
+    """Migrating from nothing, and waiting for the disk, would be a quarter of a story's time. None cuts the power."""
+    if not url.startswith("sqlite"):
+        return open_database(url)
+    if not (file := Path(make_url(url).database)).exists():
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file.write_bytes(_empty_database())
+    database = open_database(url)
+    event.listen(database, "checkout", lambda connection, *_: connection.execute("PRAGMA synchronous = OFF"))
+    return database
 
 
 class World:
@@ -95,7 +118,7 @@ class World:
     def start_bot(self):
         self._bot_cleanup.close()
         self.settings = Settings(**self.setting_values)
-        self.bot = Bot(self.settings, open_database(self.settings.database), holder="bot", clock=lambda: self.now)
+        self.bot = Bot(self.settings, _open_quickly(self.settings.database), holder="bot", clock=lambda: self.now)
         self.bot.database.update_execution_options(compiled_cache=_STATEMENTS)
         self._bot_cleanup.callback(self.bot.database.dispose)
         self._runtime = (OverCelery if services.WANTED else Direct)(self.bot)

@@ -93,7 +93,7 @@ class GateFacts(gate.Facts):
 
 def approver_of(context: Context, pull: PullRequest) -> str:
     """An empty string if nobody's approval counts."""
-    return next(filter(context.is_writer, gate.approvers(pull, context.repo.all_reviews(pull.number))), "")
+    return gate.approver(pull, context.repo.all_reviews(pull.number), context.is_writer)
 
 
 class Gate:
