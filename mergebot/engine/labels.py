@@ -23,10 +23,8 @@ _PACE = "labels paid for"
 class CreateLabel(Request):
     """GitHub refuses a second label of the same name, so a repeat is harmless."""
 
+    does = "create the label {label}"
     label: str
-
-    def describe(self) -> str:
-        return f"create the label {self.label}"
 
     def request(self, context: Context) -> None:
         context.repo.create_label(self.label, "4c47cf", "Add this to a pull request to put it in the merge queue")

@@ -53,9 +53,7 @@ class Landings:
             replan = self._take_step([self._entries.by_id(entry) for entry in self._queue.batch], base)
             if replan or self._queue.batch:
                 return replan
-        if self._queue.batch_state is BatchState.UNPROVEN and prove_tip(
-            self._context, base, self._builds, self._passed_over
-        ):
+        if self._queue.last_proven and prove_tip(self._context, base, self._builds, self._passed_over):
             return True
         for land in proposed:
             batch = [self._entries.active[change.number] for change in land.changes]
@@ -68,7 +66,7 @@ class Landings:
         if since := self._queue.last_proven:
             self._passed_over.give_up(Landing.BATCH_LOST_ITS_BASE(since=since))
 
-    def _take_step(self, batch: Sequence[EntryRow], base: Base) -> bool:
+    def _take_step(self, batch: list[EntryRow], base: Base) -> bool:
         """Returns whether to plan again."""
         context = self._context
         facts = _Facts(context, base, batch, self._reviewer, self._builds, self._passed_over)
@@ -80,8 +78,10 @@ class Landings:
             messages = [_message_for(context, one, facts.pulls[one.number], base) for one in going]
             step = landing.last_check(step, facts)
         match step:
+            case Land(by_push=True):
+                self._push(facts, step.certificate, messages)
             case Land():
-                self._land(step, batch, messages, base, facts.notes)
+                self._merge(facts, step.certificate, messages[0])
             case Remove(number, reason):
                 self._entries.move(facts.entries[number], reason)
             case Later(at):
@@ -99,30 +99,9 @@ class Landings:
         self._queue.move_batch(left=[])
         self._journal.save(self._queue, *along)
 
-    def _land(
-        self, land: Land, batch: Sequence[EntryRow], messages: Sequence[Message | None], base: Base, notes: str | None
-    ) -> None:
-        place = -1 if land.by_push else 0
-        key = f"{batch[place].key}/land/{len(land.batch[place].attempts) + 1}"
-        try:
-            if land.by_push:
-                self._push(key, batch, messages, land.certificate, base, notes)
-            else:
-                self._merge(key, batch, messages[0], land.certificate, base)
-        except effects.Countermanded:
-            if self._queue.batch_state is BatchState.PLANNED:
-                self._end_batch()
-
-    def _push(
-        self,
-        key: str,
-        batch: Sequence[EntryRow],
-        messages: Sequence[Message | None],
-        proven: Certificate,
-        base: Base,
-        notes: str | None,
-    ) -> None:
+    def _push(self, facts: "_Facts", proven: Certificate, messages: Sequence[Message | None]) -> None:
         mirror, by, now = self._context.mirror, self._context.identity, self._context.clock()
+        batch, base, notes, key = facts.batch, facts.on, facts.notes, facts.next_key(facts.batch[-1])
         commit, certificate = base.tip, proven
         for count, (entry, message) in enumerate(zip(batch, for_one_push(list(map(str, messages))), strict=True), 1):
             tree = proven.tree if count == len(batch) else _tree(batch[:count], base)
@@ -135,64 +114,61 @@ class Landings:
             key=key, number=batch[-1].number, parent=base.tip, commit=commit, notes=notes, new_notes=new_notes
         )
         riders = [self._row(f"{key}/with/{one.number}", one, certificate, True, carrier=key) for one in batch[:-1]]
-        effects.perform(self._context, effect, self._row(key, batch[-1], certificate, True), *riders)
+        self._send(effect, self._row(key, batch[-1], certificate, True), *riders)
 
-    def _merge(
-        self, key: str, batch: Sequence[EntryRow], message: Message | None, proven: Certificate, base: Base
-    ) -> None:
-        first, tree = batch[0], _tree(batch[:1], base)
-        along: list[Write] = [self._row(key, first, proven, False)]
-        if len(batch) > 1:
-            self._queue.move_batch(left=[entry.id for entry in batch])
-            along.append(self._queue)
+    def _merge(self, facts: "_Facts", proven: Certificate, message: Message | None) -> None:
+        first = facts.batch[0]
         effect = effects.LandByMerge(
-            key=key,
+            key=facts.next_key(first),
             number=first.number,
             head=first.head,
             method=proven.method_of(first.number),
-            parent=base.tip,
-            tree=tree,
+            parent=facts.on.tip,
+            tree=_tree([first], facts.on),
             message=message,
             later=first.ties.native,
         )
-        effects.perform(self._context, effect, *along)
+        along: list[Write] = [self._row(effect.key, first, proven, False)]
+        if len(facts.batch) > 1:
+            self._queue.move_batch(left=[entry.id for entry in facts.batch])
+            along.append(self._queue)
+        self._send(effect, *along)
+
+    def _send(self, effect: effects.Effect, *along: Write) -> None:
+        try:
+            effects.perform(self._context, effect, *along)
+        except effects.Countermanded:
+            if self._queue.batch_state is BatchState.PLANNED:
+                self._end_batch()
 
     def _row(self, key: str, entry: EntryRow, certificate: Certificate, by_push: bool, carrier: str = "") -> LandingRow:
+        note, now = certificate.model_dump(mode="json"), self._context.clock()
         return LandingRow(
-            key=key,
-            queue=entry.queue,
-            entry=entry.id,
-            by_push=by_push,
-            carrier=carrier,
-            certificate=certificate.model_dump(mode="json"),
-            at=self._context.clock(),
+            key=key, queue=entry.queue, entry=entry.id, by_push=by_push, carrier=carrier, certificate=note, at=now
         )
 
 
 class _Facts(landing.Facts):
     def __init__(
-        self,
-        context: Context,
-        base: Base,
-        batch: Sequence[EntryRow],
-        reviewer: Reviewer,
-        builds: Builds,
-        passed_over: PassedOver,
+        self, context: Context, on: Base, batch: list[EntryRow], reviewer: Reviewer, builds: Builds, past: PassedOver
     ) -> None:
-        self._context, self._mirror, self._base, self._batch = context, context.mirror, base, batch
-        self._reviewer, self._builds, self._passed_over = reviewer, builds, passed_over
+        self._context, self._mirror, self.on, self.batch = context, context.mirror, on, batch
+        self._reviewer, self._builds, self._passed_over = reviewer, builds, past
         self._attempts = {entry.number: stored.attempts(context.journal, entry) for entry in batch}
-        self.base, self.rules = context.queue.base, base.rules
+        self.base, self.rules = context.queue.base, on.rules
         self.state, self.now = context.queue.batch_state, context.clock()
         self.entries = {entry.number: entry for entry in batch}
         self.pulls: dict[int, PullRequest] = {}  # those that have been read again
         self.notes: str | None = None  # where the base's notes were when it was last fetched
 
+    def next_key(self, entry: EntryRow) -> str:
+        return f"{entry.key}/land/{len(self._attempts[entry.number]) + 1}"
+
     def candidates(self) -> list[Candidate]:
         return [
             Candidate(
                 entry.number,
-                self._base.method_for(entry.method),
+                self.on.method_for(entry.method),
                 self._attempts[entry.number],
                 queued=entry.state == EntryState.QUEUED,
                 hotfix=bool(entry.hotfix_by),
@@ -200,28 +176,28 @@ class _Facts(landing.Facts):
                 links=entry.ties,
                 base=self.pulls[entry.number].base if entry.number in self.pulls else None,
             )
-            for entry in self._batch
+            for entry in self.batch
         ]
 
     def is_paused(self) -> bool:
         return bool(self._context.queue.paused_by) or stored.are_ordered_to_stop(self._context.journal)
 
     def is_frozen(self) -> bool:
-        note_freeze(self._context, self._base.config)
+        note_freeze(self._context, self.on.config)
         return bool(self._context.queue.freeze)
 
     def read_again(self, count: int) -> list[Candidate]:
-        for entry in self._batch[:count]:
-            if (pull := self._reviewer.review(entry.number, self._base)) and entry.active:
+        for entry in self.batch[:count]:
+            if (pull := self._reviewer.review(entry.number, self.on)) and entry.active:
                 self.pulls[entry.number] = pull
         return self.candidates()
 
     def results_changed(self) -> bool:
         """Read again the checks that the landing would rest on: one may be running anew."""
-        tree = _tree(self._batch, self._base)
-        needed = set(footprint(*surveys(self._context, self._base, tree)).values()) if tree else set()
+        tree = _tree(self.batch, self.on)
+        needed = set(footprint(*surveys(self._context, self.on, tree)).values()) if tree else set()
         builds = [build for build in self._builds.open if not needed.isdisjoint(build.plan.values())]
-        changed = [results.read(self._context, build, self._base) for build in builds]
+        changed = [results.read(self._context, build, self.on) for build in builds]
         return any(changed)
 
     def was_force_pushed(self) -> bool:
@@ -230,21 +206,21 @@ class _Facts(landing.Facts):
     def base_has_moved(self) -> bool:
         tips = self._mirror.fetch_base(self.base)
         self.notes = tips.notes
-        return tips.base != self._base.tip
+        return tips.base != self.on.tip
 
     def changes_nothing(self, number: int) -> bool:
-        return self._base.merge(self._base.tip, self.entries[number].head) == self._mirror.commit(self._base.tip).tree
+        return self.on.merge(self.on.tip, self.entries[number].head) == self._mirror.commit(self.on.tip).tree
 
     def landed_late(self, number: int) -> bool:
         keys = [one.carrier or one.key for one in self._attempts[number] if one.state == LandingState.OPEN]
         return any((record := effects.recall(self._context, key)) and record.state == EffectState.DONE for key in keys)
 
     def is_on_the_base(self, number: int) -> bool:
-        return self._mirror.is_ancestor(self.entries[number].head, of=self._base.tip)
+        return self._mirror.is_ancestor(self.entries[number].head, of=self.on.tip)
 
     def certificate(self) -> Certificate | None:
-        base, since = self._base, self._context.queue.last_proven
-        if (since and not self._mirror.contains(base.tip, since)) or not (tree := _tree(self._batch, base)):
+        base, since = self.on, self._context.queue.last_proven
+        if (since and not self._mirror.contains(base.tip, since)) or not (tree := _tree(self.batch, base)):
             return None
         members = [
             Member(
@@ -254,22 +230,22 @@ class _Facts(landing.Facts):
                 gate=entry.clearance,
                 method=base.method_for(entry.method),
             )
-            for entry in self._batch
+            for entry in self.batch
         ]
         return certify(self._context, base, tree, [*self._passed_over.members(), *members])
 
     def rebases_differently(self) -> int | None:
-        onto = self._base.tip
-        for count, entry in enumerate(self._batch, 1):
-            tree, method = _tree(self._batch[:count], self._base), self._base.method_for(entry.method)
+        onto = self.on.tip
+        for count, entry in enumerate(self.batch, 1):
+            tree, method = _tree(self.batch[:count], self.on), self.on.method_for(entry.method)
             if method is Method.REBASE and self._mirror.rebase(entry.head, onto) != tree:
                 return entry.number
             parents = [onto, entry.head] if method is Method.MERGE else [onto]
-            onto = self._mirror.write_commit(tree, parents) if count < len(self._batch) else onto
+            onto = self._mirror.write_commit(tree, parents) if count < len(self.batch) else onto
         return None
 
     def may_push_batches(self) -> bool:
-        return _may_push_batches(self._context, self._base)
+        return _may_push_batches(self._context, self.on)
 
 
 def note_freeze(context: Context, config: Config) -> None:

@@ -24,21 +24,14 @@ from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.store import entries, queues
 from mergebot.store.landings import attempts
-from mergebot.store.tables import (
-    EffectRow,
-    EffectState,
-    EntryRow,
-    FlakeRow,
-    RepositoryRow,
-)
+from mergebot.store.tables import EffectRow, EffectState, EntryRow, FlakeRow, RepositoryRow
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
 _GITHUB_GOES_FIRST = 60.0
 _CLOCK_SKEW = 30.0
-_CHECK = "mergebot config"
-_RECENT = 60 * 60.0
-_MOST_AT_ONCE = 20
+_SEEN_LATELY = 60 * 60.0
+_MOST_NOTICES = 20
 _PACE = "reports paid for by {}"
 
 
@@ -153,12 +146,10 @@ def _status(context: Context, entry: EntryRow, place: Place | None) -> Status:
             return status.ejected(entry.reason, entry.url, entry.label)
         case EntryState.WITHDRAWN:
             return status.withdrawn(entry.reason)
-    landings = [
-        one for one in attempts(context.journal, entry) if one.state not in (LandingState.OPEN, LandingState.FAILED)
-    ]
-    if not landings:
-        return status.landed_unproven(entry.reason)
-    return status.landed(Certificate.model_validate(landings[0].certificate), entry.number)
+    for landing in attempts(context.journal, entry):
+        if landing.state not in (LandingState.OPEN, LandingState.FAILED):
+            return status.landed(Certificate.model_validate(landing.certificate), entry.number)
+    return status.landed_unproven(entry.reason)
 
 
 def _comment(context: Context, entry: EntryRow, purpose: str, text: str) -> bool:
@@ -244,13 +235,13 @@ def _close_linked(context: Context, entry: EntryRow) -> bool:
 def of_broken_config(context: Context, error: str, told: Collection[int]) -> None:
     """It may be why they are not queued, so heads that were lately seen get a check run. Those in `told` have one."""
     queue, mistake = context.queue, hashlib.sha256(error.encode(errors="replace")).hexdigest()[:12]
-    newest = entries.seen_lately(context.journal, context.clock() - _RECENT, but=told, most=_MOST_AT_ONCE)
+    newest = entries.seen_lately(context.journal, context.clock() - _SEEN_LATELY, but=told, most=_MOST_NOTICES)
     for number, head in {seen.number: seen.head for seen in reversed(newest)}.items():
         notice = effects.CreateReport(
             key=f"notice/{queue.id}/{head}/{mistake}",
             number=number,
             commit=head,
-            name=_CHECK,
+            name="mergebot config",
             status=status.config_notice(queue.base, queue.tip, error),
         )
         with context.isolated(f"#{number}"):

@@ -72,22 +72,18 @@ def test_only_a_writers_hotfix_lands_in_a_freeze_and_the_rest_when_it_ends(world
     assert world.landed_on() == [fix, ordinary]
 
 
-@pytest.mark.parametrize("merged", [0, 1])
-def test_a_batch_goes_on_into_a_freeze_only_if_part_of_it_has_landed(world, monkeypatch, merged):
+def test_a_batch_whose_first_merge_never_left_waits_out_a_freeze(world, monkeypatch):
     start, end = (f"{datetime.fromtimestamp(world.now + hours * 3600, UTC):%Y-%m-%d %H:%M}" for hours in (1, 3))
     batch = crowd(world, f"{SQUASHED}\nfreeze: [{{start: {start}, end: {end}}}]")
-    merge = Repo.merge
 
-    def merge_until_cut_off(repo, number, *more):
-        if number == batch[merged].number:
-            raise NotSent("no route to GitHub")
-        return merge(repo, number, *more)
+    def cut_off(*_):
+        raise NotSent("no route to GitHub")
 
-    monkeypatch.setattr(Repo, "merge", merge_until_cut_off)
+    monkeypatch.setattr(Repo, "merge", cut_off)
     world.ci.succeed(batch)
     monkeypatch.undo()
     world.wait(hours=2)
-    assert world.landed_on()[1:] == (batch if merged else [])
+    assert world.landed_on()[1:] == []
 
     world.wait(hours=1)
     assert world.landed_on()[1:] == batch

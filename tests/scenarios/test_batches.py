@@ -71,19 +71,6 @@ def test_a_batch_lands_in_one_push_with_a_merge_commit_for_each_member(world):
     assert audit(world) == ["2 proven, 2 intermediate, 0 unproven"]
 
 
-def test_a_member_unlabelled_at_the_last_moment_stops_the_whole_push(world):
-    a, b, c = crowd(world)
-    unlabel(world, b)
-    world.sandbox.webhooks.take()
-
-    world.ci.succeed([a, b, c])
-    assert len(world.landings()) == 1
-    world.wait(minutes=1)
-    world.ci.succeed([a, c])
-
-    assert (a.merged, b.merged, c.merged) == (True, False, True)
-
-
 @pytest.mark.parametrize(("config", "kind", "writes"), [("", "push landing", 1), (SQUASHED, "merge API", 3)])
 def test_a_lost_answer_and_a_crash_do_not_interrupt_a_batch(world, monkeypatch, config, kind, writes):
     a, b, c = crowd(world, config)

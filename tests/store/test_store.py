@@ -1,11 +1,14 @@
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, Table, create_engine
 from sqlmodel import Session, SQLModel, select
 
 import webhooks  # noqa: F401 (its table is part of the schema)
 from mergebot.store import LeaseLost, StoreError, chores, lease, open_database
-from mergebot.store.tables import QueueRow, TranscriptRow
+from mergebot.store.database import alembic_config
+from mergebot.store.tables import EffectRow, QueueRow, TranscriptRow
 from tests import services
 
 
@@ -31,6 +34,20 @@ def database(url):
 def test_the_migrations_make_the_schema_that_the_tables_describe(database):
     with database.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+
+
+def test_an_upgrade_types_the_answers_that_were_told_by_their_words():
+    answers = [("refused", "The ref had moved."), ("refused", "declined"), ("unknown", "accepted as 7-a")]
+    with create_engine("sqlite://").begin() as connection:
+        command.upgrade(alembic_config(connection), "10")
+        effects = Table("effect", MetaData(), autoload_with=connection)
+        for key, (state, detail) in enumerate(answers):
+            row = EffectRow(key=str(key), queue=1, kind="LandByMerge", state=state, detail=detail)
+            connection.execute(effects.insert().values(row.model_dump(include=set(effects.c.keys()), warnings=False)))
+        command.upgrade(alembic_config(connection), "head")
+        typed = connection.execute(select(EffectRow.moved, EffectRow.ticket).order_by(EffectRow.key)).all()
+
+    assert typed == [(True, ""), (False, ""), (False, "7-a")]
 
 
 def test_a_database_from_a_newer_release_is_refused(database, url):

@@ -8,11 +8,9 @@ from mergebot.git import RefUpdate
 class PushBuild(Push):
     """The ref is created only if absent, and the commit is the same every time."""
 
+    does = "start build {commit:.12} on {ref}"
     ref: str
     commit: str
-
-    def describe(self) -> str:
-        return f"start build {self.commit[:12]} on {self.ref}"
 
     def updates(self, context: Context) -> list[RefUpdate]:
         return [RefUpdate(self.ref, None, self.commit)]
@@ -24,11 +22,9 @@ class PushBuild(Push):
 class DeleteBuildRef(Push):
     """A ref that someone else has moved is theirs now, and stays."""
 
+    does = "delete {ref}"
     ref: str
     commit: str
-
-    def describe(self) -> str:
-        return f"delete {self.ref}"
 
     def updates(self, context: Context) -> list[RefUpdate]:
         return [RefUpdate(self.ref, self.commit, None)]
@@ -38,10 +34,8 @@ class DeleteBuildRef(Push):
 
 
 class CancelRun(Request):
+    does = "cancel workflow run {run}"
     run: int
-
-    def describe(self) -> str:
-        return f"cancel workflow run {self.run}"
 
     def request(self, context: Context) -> None:
         context.repo.cancel_run(self.run)
@@ -54,13 +48,11 @@ class CancelRun(Request):
 class RerunFailedJobs(Request):
     """Sent again after the new attempt had ended, this would start yet another."""
 
+    does = "re-run the jobs that failed in attempt {attempt} of workflow run {run}"
     repeat = Repeat.NEVER
 
     run: int
     attempt: int  # the one that failed
-
-    def describe(self) -> str:
-        return f"re-run the jobs that failed in attempt {self.attempt} of workflow run {self.run}"
 
     def request(self, context: Context) -> None:
         context.repo.rerun_failed_jobs(self.run)

@@ -26,15 +26,13 @@ def _last_call(context: Context) -> None:
 class LandByPush(Push):
     """One atomic push moves the base and adds the certificate to its notes. Both must be where they were."""
 
+    does = "land {commit:.12} by push"
     repeat = Repeat.NEVER
 
     parent: str
     commit: str
     notes: str | None
     new_notes: str
-
-    def describe(self) -> str:
-        return f"land {self.commit[:12]} by push"
 
     def updates(self, context: Context) -> list[RefUpdate]:
         _last_call(context)
@@ -59,10 +57,8 @@ class FenceLanding(Push):
     After this, an empty read-back of that landing is proof.
     """
 
+    does = "fence off a landing whose outcome is unknown"
     notes: str | None
-
-    def describe(self) -> str:
-        return "fence off a landing whose outcome is unknown"
 
     def updates(self, context: Context) -> list[RefUpdate]:
         context.mirror.fetch_commits([self.notes] if self.notes else [])
@@ -78,6 +74,7 @@ class FenceLanding(Push):
 class LandByMerge(Request):
     """The merge API pins the head, but has no condition on the base."""
 
+    does = "land {head:.12} by the merge API ({method})"
     repeat = Repeat.NEVER
 
     number: int
@@ -87,9 +84,6 @@ class LandByMerge(Request):
     tree: str
     message: Message | None = None  # or else GitHub writes it
     later: bool = False  # through the asynchronous endpoint, as GitHub's own stacks must be
-
-    def describe(self) -> str:
-        return f"land {self.head[:12]} by the merge API ({self.method})"
 
     def request(self, context: Context) -> str | Answer:
         _last_call(context)
@@ -126,11 +120,9 @@ class LandByMerge(Request):
 
 
 class PublishCertificate(Push):
+    does = "publish the certificate of {commit:.12}"
     commit: str
     certificate: str
-
-    def describe(self) -> str:
-        return f"publish the certificate of {self.commit[:12]}"
 
     def updates(self, context: Context) -> list[RefUpdate]:
         notes = context.mirror.fetch_notes(context.queue.base)

@@ -51,6 +51,7 @@ class Effect(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kinds: ClassVar[dict[str, type["Effect"]]] = {}
+    does: ClassVar[str]  # for the transcript, with its fields in braces
     repeat: ClassVar[Repeat] = Repeat.SOON
 
     key: str
@@ -64,9 +65,8 @@ class Effect(BaseModel):
     def of(record: EffectRow) -> "Effect":
         return Effect.kinds[record.kind].model_validate(record.intent)
 
-    @abstractmethod
     def describe(self) -> str:
-        """For the transcript."""
+        return self.does.format_map(dict(self))
 
     @classmethod
     @abstractmethod
@@ -258,11 +258,8 @@ def watch(context: Context) -> bool:
     """Look for what late and repeated requests have done. Returns whether there was anything to look at."""
     now = context.clock()
     # One that is still `sent` was cut short by a crash, and whoever wanted it may no longer ask after it.
-    records = [
-        one
-        for one in watched(context.journal)
-        if one.doubted or one.state == EffectState.SENT or one.watch_until <= now
-    ]
+    records = watched(context.journal)
+    records = [one for one in records if one.doubted or one.state == EffectState.SENT or one.watch_until <= now]
     for record in records:
         with context.isolated(record.key):
             read_back(context, record)

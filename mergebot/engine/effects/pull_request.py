@@ -38,15 +38,13 @@ class _Create(Request):
 
 
 class Comment(_Create):
+    does = "comment"
     number: int
     text: str
 
     @property
     def marker(self) -> str:
         return f"<!-- mergebot:{self.key} -->"
-
-    def describe(self) -> str:
-        return "comment"
 
     def request(self, context: Context) -> int:
         return context.repo.comment(self.number, f"{clipped(self.text)}\n\n{self.marker}")
@@ -59,11 +57,9 @@ class Comment(_Create):
 
 
 class DeleteComment(Request):
+    does = "delete duplicate comment {comment}"
     number: int
     comment: int
-
-    def describe(self) -> str:
-        return f"delete duplicate comment {self.comment}"
 
     def request(self, context: Context) -> None:
         context.repo.delete_comment(self.comment)
@@ -73,11 +69,9 @@ class DeleteComment(Request):
 
 
 class CreateCheckRun(_Create):
+    does = "create the check run: {status.title}"
     commit: str
     status: Status
-
-    def describe(self) -> str:
-        return f"create the check run: {self.status.title}"
 
     def request(self, context: Context) -> int:
         return context.repo.create_check_run(self.commit, self.key, self.status.fields())
@@ -92,10 +86,8 @@ class CreateCheckRun(_Create):
 class CreateReport(CreateCheckRun):
     """A verification's own check run."""
 
+    does = "create the check run {name}: {status.title}"
     name: str
-
-    def describe(self) -> str:
-        return f"create the check run {self.name}: {self.status.title}"
 
     def request(self, context: Context) -> int:
         return context.repo.create_check_run(self.commit, self.key, {**self.status.fields(), "name": self.name})
@@ -107,10 +99,8 @@ class CreateReport(CreateCheckRun):
 class SetAsideCheckRun(Request):
     """GitHub cannot delete a check run, so a duplicate is renamed and ended."""
 
+    does = "set aside duplicate check run {check_run}"
     check_run: int
-
-    def describe(self) -> str:
-        return f"set aside duplicate check run {self.check_run}"
 
     def request(self, context: Context) -> None:
         status = Status("Duplicate", "GitHub made this check run twice. See the other one.", "neutral")
@@ -122,12 +112,10 @@ class SetAsideCheckRun(Request):
 
 
 class EditCheckRun(Request):
+    does = "edit the check run: {status.title}"
     entry: int
     check_run: int
     status: Status
-
-    def describe(self) -> str:
-        return f"edit the check run: {self.status.title}"
 
     def request(self, context: Context) -> None:
         context.repo.edit_check_run(self.check_run, self.status.fields())
@@ -142,12 +130,10 @@ class EditCheckRun(Request):
 
 
 class RemoveLabel(Request):
+    does = "remove the label"
     number: int
     label: str
     label_event: int
-
-    def describe(self) -> str:
-        return "remove the label"
 
     def request(self, context: Context) -> None:
         context.repo.remove_label(self.number, self.label)
@@ -168,12 +154,10 @@ class RemoveLabel(Request):
 
 
 class RestoreLabel(Request):
+    does = "put back a label that a late request removed"
     number: int
     entry: int
     label: str
-
-    def describe(self) -> str:
-        return "put back a label that a late request removed"
 
     def request(self, context: Context) -> None:
         context.repo.add_label(self.number, self.label)
@@ -188,10 +172,8 @@ class RestoreLabel(Request):
 
 
 class ClosePullRequest(Request):
+    does = "close a pull request that has landed"
     number: int
-
-    def describe(self) -> str:
-        return "close a pull request that has landed"
 
     def request(self, context: Context) -> None:
         context.repo.close(self.number)
@@ -204,13 +186,11 @@ class ClosePullRequest(Request):
 class CloseIssue(Request):
     """A repeat would close an issue that someone has reopened meanwhile."""
 
+    does = "close the linked issue #{issue}"
     repeat = Repeat.AFTER_THE_BOUND
 
     issue: int
     since: float  # whoever has closed or reopened it from then on has the last word
-
-    def describe(self) -> str:
-        return f"close the linked issue #{self.issue}"
 
     def request(self, context: Context) -> None:
         context.repo.close_issue(self.issue)
@@ -234,12 +214,10 @@ class CloseIssue(Request):
 
 
 class Retarget(Request):
+    does = "change the base from {old} to {new}"
     number: int
     old: str
     new: str
-
-    def describe(self) -> str:
-        return f"change the base from {self.old} to {self.new}"
 
     def request(self, context: Context) -> None:
         context.repo.retarget(self.number, self.new)
