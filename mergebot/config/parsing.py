@@ -1,6 +1,6 @@
 """From bytes to text, and from YAML's events to values, for every reader of a repository's files.
 
-PyYAML's C loaders recurse with no bound, so deep input crashes the process. Nothing here does.
+With libyaml 0.2.5, PyYAML's C loaders recurse with no bound, so deep input crashes the process. Nothing here does.
 """
 
 import codecs
