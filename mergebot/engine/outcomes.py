@@ -2,16 +2,18 @@
 
 import logging
 
+from mergebot.diagnosis import rules
+from mergebot.diagnosis.findings import advised
 from mergebot.engine import effects
-from mergebot.engine.advice import refused_landing
 from mergebot.engine.batches import PassedOver
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
+from mergebot.github import GitHubError
 from mergebot.planning.certificate import Certificate
-from mergebot.planning.landing import Failed, Landed, Later, after_a_merge, is_final, outcome
+from mergebot.planning.landing import Failed, Landed, Later, advice_on, after_a_merge, is_final, outcome
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.model import Method
-from mergebot.planning.reasons import Landing, Reason
+from mergebot.planning.reasons import Ejection, Landing, Reason
 from mergebot.store import Write
 from mergebot.store import landings as stored
 from mergebot.store.tables import EffectRow, EffectState, EntryRow, LandingRow
@@ -67,7 +69,7 @@ class Outcomes:
             one.refusal = refusal
         if entry.active and is_final(refusal, stored.attempts(self._journal, entry), by_push=landing.by_push):
             method = Certificate.model_validate(landing.certificate).method_of(entry.number)
-            self._entries.move(entry, refused_landing(self._context, refusal, method), landing)
+            self._entries.move(entry, _refused_landing(self._context, refusal, method), landing)
         else:
             self._journal.save(landing, *riders)
 
@@ -138,3 +140,15 @@ class Outcomes:
             if effects.ended(effects.perform(self._context, effect)):
                 landing.become(LandingState.PUBLISHED)
                 self._journal.save(landing)
+
+
+def _refused_landing(context: Context, refusal: str, method: Method) -> Reason:
+    """With the doctor's advice."""
+    try:
+        context.repo.refresh()
+        branch_rules = context.repo.branch_rules(context.queue.base)
+    except GitHubError:
+        return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice_on(refusal))
+    found = [*rules.on_the_base(branch_rules, method), *rules.on_method(method, context.repo.facts, branch_rules)]
+    advice = advised("", rules.behind(refusal, found)).strip()
+    return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice or advice_on(refusal))
