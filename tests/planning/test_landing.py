@@ -228,6 +228,22 @@ def test_what_an_unproven_tip_needs(lacks, outcomes, run_once, expected):
     assert (wanted.cause if isinstance(wanted, Reason) else wanted) == expected
 
 
+def test_a_job_of_a_retired_build_is_wanted_again():
+    retired = Build(1, (), {"unit": "d"}, {}, open=False)
+
+    assert landing.for_the_tip({"unit": "d"}, [retired], 1, (), since="a", tip="b") == {"unit": "d"}
+
+
+def test_a_batch_of_two_goes_through_each_of_its_states():
+    queue, states = QueueRow(), []
+
+    for move in ({"left": [1, 2]}, {"left": [2]}, {"last_proven": "a"}, {"left": []}, {"last_proven": ""}):
+        queue.move_batch(**move)
+        states.append(queue.batch_state)
+
+    assert states == ["planned", "planned", "merging", "unproven", "none"]
+
+
 def test_a_failed_landing_stays_failed_and_no_batch_begins_half_merged():
     with pytest.raises(IllegalMove):
         LandingRow(state=LandingState.FAILED).become(LandingState.LANDED)
