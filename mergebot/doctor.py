@@ -18,7 +18,7 @@ from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.footprint import Surveyor, has_jobs, pull_request_jobs
 from mergebot.git import BaseConfig, Git, Mirror, Remote
 from mergebot.git.repository import read_objects
-from mergebot.git.trees import read_workflows
+from mergebot.git.trees import read_workflows, text_reader
 from mergebot.github import App, Repo
 from mergebot.onboarding.coverage import shortfalls
 from mergebot.planning.admission import choose_method
@@ -105,13 +105,8 @@ def of_tree(
 
 def _untested(git: Git, tip: str, files: Mapping[str, bytes], base: str) -> Iterator[Finding]:
     """Where a workflow that builds start would pass on them without testing what a pull request tests."""
-    tracked = set(git.run("ls-tree", "-r", "-z", "--name-only", tip).split("\0"))
-
-    def read(path: str) -> str | None:
-        return (git.read_file(tip, path) or b"").decode(errors="replace") if path in tracked else None
-
     texts = {path: content.decode(errors="replace") for path, content in files.items()}
-    mendable, gaps = shortfalls(texts, Scripts.of(read), base)
+    mendable, gaps = shortfalls(texts, Scripts.of(text_reader(git, tip)), base)
     for path, line in mendable:
         problem = "This assumes a pull request or an earlier push, so a build can pass without testing."
         yield Finding(Cause.UNTESTED, path, problem, "`mergebot init --apply` patches it.", line=line)

@@ -38,9 +38,9 @@ class Setting:
 class Ci:
     """The workflows of one tree, given by path."""
 
-    def __init__(self, files: Mapping[str, bytes], setting: Setting) -> None:
+    def __init__(self, files: Mapping[str, bytes], setting: Setting, scripts: Scripts | None = None) -> None:
         self._files, self._setting, self._branch = files, setting, f"mergebot/{setting.base}/{KEY}"
-        read = {path: _read(path, content) for path, content in sorted(files.items())}
+        read = {path: _read(path, content, scripts or Scripts()) for path, content in sorted(files.items())}
         self._workflows = {path: one for path, one in read.items() if isinstance(one, Workflow)}
         self._broken = {path: one for path, one in read.items() if isinstance(one, Finding)}
         self._on_builds = self._made(build_context(setting.base, setting.default_branch, KEY))
@@ -231,10 +231,10 @@ class Ci:
                 yield Finding(Cause.PULL_REQUEST_CHECK, filters[0][0].path, problem, fix, False, lines[0])
 
 
-def _read(path: str, content: bytes) -> Workflow | Finding:
+def _read(path: str, content: bytes, scripts: Scripts) -> Workflow | Finding:
     fix = "Repair it: GitHub runs no job of an invalid workflow."
     try:
-        workflow = read_workflow(path, content.decode(errors="replace"), Scripts())
+        workflow = read_workflow(path, content.decode(errors="replace"), scripts)
     except Unreadable as error:
         problem = f"It is not a valid workflow: {code(error.note.text.removeprefix('Left out: ').rstrip('.'))}."
         return Finding(Cause.WORKFLOW, path, problem, fix, line=error.note.line)

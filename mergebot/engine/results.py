@@ -92,7 +92,10 @@ class _Reading:
         scrutiny = Scrutiny(context, self._base, build, self._workflows, self._report)
         judged = scrutiny.judge(started_at=self._last_start(), held=held, passed_before=passed)
         changed = {job: self._ours(one) for job, one in judged.results.items() if self._is_news(job, one, job in held)}
-        changed = {job: self._workflows.with_advice(one, self._jobs[job], self._report) for job, one in changed.items()}
+        changed = {
+            job: one if one.vetoed else self._workflows.with_advice(one, self._jobs[job], self._report)
+            for job, one in changed.items()
+        }
         if changed:
             writes = [write for job, result in changed.items() for write in self._consequences(job, result)]
             learned = context.queue.learn(self._experience_after(changed))

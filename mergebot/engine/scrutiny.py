@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from mergebot.actions.naming import overlaps
+from mergebot.actions.workflows import Scripts
 from mergebot.diagnosis import omissions
 from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.diagnosis.findings import Cause, Finding, advised, distinct
@@ -20,7 +21,7 @@ from mergebot.diagnosis.producers import Producer
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
 from mergebot.git import GitError
-from mergebot.git.trees import read_workflows
+from mergebot.git.trees import read_workflows, text_reader
 from mergebot.github import Unavailable
 from mergebot.planning.ci import vetoes
 from mergebot.planning.ci.verdicts import NEVER_STARTED_ADVICE, Judgement, Report, judge_build
@@ -55,7 +56,7 @@ class BuildWorkflows:
         return self._ask(lambda ci: ci.producers_in(workflow), [])
 
     def with_advice(self, result: Result, job: Job, report: Report) -> Result:
-        if result.outcome not in (Outcome.UNPROVEN, Outcome.INTERRUPTED) or result.vetoed:
+        if result.outcome not in (Outcome.UNPROVEN, Outcome.INTERRUPTED):
             return result
         found: list[Finding] = self._ask(lambda ci: distinct(ci.of_job(job)), []) if self._files else []
         if result.outcome is Outcome.INTERRUPTED:
@@ -98,7 +99,8 @@ class BuildWorkflows:
         context, commit = self._context, self.commit
         diff = ("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
         changed = set(context.mirror.run(*diff).split("\0")) - {""} if self._files else set()
-        return Ci(self._files, Setting(context.queue.base, context.repo.facts.default_branch, changed=changed))
+        setting = Setting(context.queue.base, context.repo.facts.default_branch, changed=changed)
+        return Ci(self._files, setting, Scripts.of(text_reader(context.mirror, commit)) if self._files else Scripts())
 
 
 class Scrutiny:
@@ -166,6 +168,8 @@ class Scrutiny:
             now=self._now,
         )
         self._context.queue.learn(replace(learned, on_builds={**learned.on_builds, **veto.on_builds}))
+        if veto.result and veto.by:
+            veto = replace(veto, result=self._workflows.with_advice(veto.result, veto.by, self._report))
         return vetoes.with_veto(judged, veto, quarantined), veto.checks
 
     def _is_to_come(self, required: Job) -> bool | None:
@@ -216,9 +220,7 @@ class Scrutiny:
         needed = [one for name in names for one in omissions.needed_by(name, producers)]
         own = [one for one in producers if any(_stands_for(name, one.name) for name in names)]
         ran = {check.name for check in self._checks_in(run) if check.conclusion != "skipped"}
-        if any(check.conclusion == "skipped" for check in self._checks_in(run)):
-            skips = omissions.skipped_jobs([*own, *needed], ran, known)
-            yield from (skip for skip in skips if not jobs.excuses(skip.job))
+        yield from (skip for skip in omissions.skipped_jobs([*own, *needed], ran, known) if not jobs.excuses(skip.job))
         relied_on = {name for name in ran if name in names or any(overlaps(one.name, name) for one in needed)}
         doubtful = {name for name in relied_on if omissions.may_skip_steps(name, producers, known)}
         if doubtful := {name for name in doubtful if not jobs.excuses(name)}:

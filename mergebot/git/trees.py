@@ -1,5 +1,7 @@
 """The files of a commit: editing its tree with no index, and reading its workflows."""
 
+from collections.abc import Callable
+
 from mergebot.footprint.workflows import FOLDER
 from mergebot.git.repository import Git, checked
 
@@ -42,3 +44,9 @@ def read_workflows(git: Git, commit: str) -> dict[str, bytes]:
         for entry, _, path in rows
         if entry.startswith("100") and path.endswith((".yml", ".yaml"))
     }
+
+
+def text_reader(git: Git, commit: str) -> Callable[[str], str | None]:
+    """It reads a file of the commit by any path that a workflow may name, and gives None if there is no such file."""
+    tracked = set(git.run("ls-tree", "-r", "-z", "--name-only", commit).split("\0"))
+    return lambda path: (git.read_file(commit, path) or b"").decode(errors="replace") if path in tracked else None

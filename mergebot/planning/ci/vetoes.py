@@ -41,6 +41,7 @@ class Veto:
     deadline: float | None
     checks: Sequence[Job]  # the required ones that were waited for
     on_builds: Mapping[str, bool]  # what this build has shown of which checks report on builds
+    by: Job | None = None  # the check whose result it is
 
 
 def names(job: Job, check: str) -> bool:
@@ -94,16 +95,15 @@ def judge_required(
         if job.name not in on_builds and (result := judged.results[job.name]).outcome is Outcome.UNPROVEN
         if not result.hung
     }
-    results = [
-        judged.results[job.name]
-        for job in awaited
-        if job.name not in never and not _only_sums_up(job, jobs.planned, report, behind)
+    objectors = [
+        job for job in awaited if job.name not in never and not _only_sums_up(job, jobs.planned, report, behind)
     ]
-    worst = next((one for outcome in _WORST_FIRST for one in results if one.outcome is outcome), None)
+    by = next((job for worst in _WORST_FIRST for job in objectors if judged.results[job.name].outcome is worst), None)
+    worst = judged.results[by.name] if by else None
     if worst and worst.outcome is not Outcome.PENDING:
         worst = replace(worst, reason=f"{_UNREAD if jobs.unread else _REQUIRED} {worst.reason}")
     seen = {} if jobs.unread else {job.name: True for job in shown}
-    return Veto(worst, judged.deadline, shown, seen | dict.fromkeys(never, False))
+    return Veto(worst, judged.deadline, shown, seen | dict.fromkeys(never, False), by)
 
 
 def _only_sums_up(
