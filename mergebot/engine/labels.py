@@ -64,7 +64,7 @@ def _is_wanted(context: Context, effect: CreateLabel) -> bool:
 # It is answered and taken off. Until it is off, each sweep of the default branch's queue hands it here again.
 
 
-def among(context: Context, hints: Sequence[HintRow]) -> dict[int, str]:
+def mislabelled_among(context: Context, hints: Sequence[HintRow]) -> dict[int, str]:
     """The pull requests that may have it, each with its name."""
     queue, default = context.queue, context.repo.facts.default_branch
     others = [hint for hint in hints if hint.name != queue.label.casefold()]
@@ -74,7 +74,7 @@ def among(context: Context, hints: Sequence[HintRow]) -> dict[int, str]:
     return {hint.number: usual.label for hint in others if usual and hint.name == usual.label.casefold()}
 
 
-def answer(context: Context, mislabelled: dict[int, str]) -> None:
+def answer_mislabelled(context: Context, mislabelled: dict[int, str]) -> None:
     for number, name in list(mislabelled.items())[: pacing.READS_A_PASS]:
         pace = Pace(context)
         if not pace.allows(urgent=True):

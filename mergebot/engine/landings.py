@@ -19,7 +19,7 @@ from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.commit_messages import History, Message, draft, for_one_push
 from mergebot.planning.facts import PullRequest
 from mergebot.planning.freezes import freeze_at, next_start
-from mergebot.planning.landing import Candidate, Halt, Land, Later, Remove
+from mergebot.planning.landing import Halt, Later, ProvenChange, Remove, Send
 from mergebot.planning.lifecycles import BatchState, EffectState, EntryState, LandingState
 from mergebot.planning.model import Change, Conflict, Method
 from mergebot.planning.reasons import Landing
@@ -70,17 +70,17 @@ class Landings:
         """Returns whether to plan again."""
         context = self._context
         facts = _Facts(context, base, batch, self._reviewer, self._builds, self._passed_over)
-        step, messages = landing.next_step(facts.candidates(), facts), []
-        if isinstance(step, Land):
+        step, messages = landing.next_step(facts.changes(), facts), []
+        if isinstance(step, Send):
             if step.clear_first and not show(context, batch[0], status.cleared(batch[0].head)):
                 return False
             going = batch if step.by_push else batch[:1]
             messages = [_message_for(context, one, facts.pulls[one.number], base) for one in going]
             step = landing.last_check(step, facts)
         match step:
-            case Land(by_push=True):
+            case Send(by_push=True):
                 self._push(facts, step.certificate, messages)
-            case Land():
+            case Send():
                 self._merge(facts, step.certificate, messages[0])
             case Remove(number, reason):
                 self._entries.move(facts.entries[number], reason)
@@ -93,7 +93,7 @@ class Landings:
             case Halt.INTERRUPT_BATCH:
                 text = f"its batch cannot go on with {', '.join(f'#{entry.number}' for entry in batch)}"
                 self._end_batch(self._journal.line("interrupted", text, batch[0].number))
-        return step is Halt.REPLAN or isinstance(step, Land | Remove)
+        return step is Halt.REPLAN or isinstance(step, Send | Remove)
 
     def _end_batch(self, *along: Write) -> None:
         self._queue.move_batch(left=[])
@@ -164,9 +164,9 @@ class _Facts(landing.Facts):
     def next_key(self, entry: EntryRow) -> str:
         return f"{entry.key}/land/{len(self._attempts[entry.number]) + 1}"
 
-    def candidates(self) -> list[Candidate]:
+    def changes(self) -> list[ProvenChange]:
         return [
-            Candidate(
+            ProvenChange(
                 entry.number,
                 self.on.method_for(entry.method),
                 self._attempts[entry.number],
@@ -186,11 +186,11 @@ class _Facts(landing.Facts):
         note_freeze(self._context, self.on.config)
         return bool(self._context.queue.freeze)
 
-    def read_again(self, count: int) -> list[Candidate]:
+    def read_again(self, count: int) -> list[ProvenChange]:
         for entry in self.batch[:count]:
             if (pull := self._reviewer.review(entry.number, self.on)) and entry.active:
                 self.pulls[entry.number] = pull
-        return self.candidates()
+        return self.changes()
 
     def results_changed(self) -> bool:
         """Read again the checks that the landing would rest on: one may be running anew."""

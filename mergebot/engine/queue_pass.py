@@ -1,21 +1,11 @@
-"""One pass over one queue: observe, plan, record, act, and plan again until nothing is left to do."""
+"""One pass over one queue: observe, decide, record, act, and decide again until nothing is left to do."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from mergebot.config import CONFIG_PATH, ConfigError, read_config
-from mergebot.engine import (
-    branches,
-    effects,
-    evidence,
-    labels,
-    reports,
-    reruns,
-    results,
-    rewrites,
-    stacks,
-)
+from mergebot.engine import branches, effects, evidence, labels, reports, reruns, results, rewrites, stacks
 from mergebot.engine.admission import Reviewer
 from mergebot.engine.backlog import Backlog, affected_by_the_base
 from mergebot.engine.base import Base, Memo
@@ -98,7 +88,7 @@ class QueuePass:
         newcomers, unlabelled = self._survey_labels(self._label(branch))
         newcomers = [*self._backlog.numbers, *newcomers]
         twice = self._gate.on_request.asking(self._hints.about(Topic.LABEL), everything=self._hints.everything)
-        mislabelled = labels.among(self._context, self._hints.about(Topic.LABEL))
+        mislabelled = labels.mislabelled_among(self._context, self._hints.about(Topic.LABEL))
         if self._hints.everything and not newcomers:
             labels.provide(self._context, self._queue.label)
         if self._hints.about(Topic.OTHER_BASES):
@@ -118,11 +108,11 @@ class QueuePass:
         base = self._base(memo, branch)
         self._observe(base, newcomers, unlabelled)
         if not base.config_error:  # else there is no telling which label is right
-            labels.answer(self._context, mislabelled)
+            labels.answer_mislabelled(self._context, mislabelled)
         self._run_twice(base, twice)
         self._orders.carry_out(base)
         for _ in range(_MOST_ROUNDS):
-            if not self._act(self._plan(base), base):
+            if not self._act(self._schedule(base), base):
                 break
             self._outcomes.conclude()
             base = self._base(memo, branch, moved=True)
@@ -206,13 +196,13 @@ class QueuePass:
         for number in sorted(asking | named | with_news):
             self._gate.on_request.review(number, base, self._entries.active)
 
-    def _plan(self, base: Base) -> Schedule:
+    def _schedule(self, base: Base) -> Schedule:
         note_freeze(self._context, base.config)
         self._reviewer.recheck(base)
         return schedule(self._context, self._entries, self._builds, base, batch=self._landings.batch_limit(base))
 
     def _act(self, steps: Schedule, base: Base) -> bool:
-        """Returns whether the plan is now out of date."""
+        """Returns whether the schedule is now out of date."""
         if steps.eject and self._context.mirror.fetch_base(self._queue.base).base != base.tip:
             return True  # nobody is blamed for what happened on a base that has since moved
         if steps.pardon:
@@ -230,7 +220,7 @@ class QueuePass:
         return self._build(steps, base)
 
     def _build(self, steps: Schedule, base: Base) -> bool:
-        """Returns whether the plan is now out of date."""
+        """Returns whether the schedule is now out of date."""
         held = self._reviewer.held_at_the_gate({change for start in steps.start for change in start.changes}, base)
         if held - {change.number for change in self._entries.changes()}:
             return True
@@ -284,8 +274,8 @@ class QueuePass:
     def _tidy(self) -> None:
         self._gate.tidy(self._entries.active)
         with self._context.isolated("retired builds"):
-            stirring = self._hints.commits | {hint.name for hint in self._hints.about(Topic.NEW_RUN)}
-            self._builds.clear_away(stirring, everything=self._hints.everything)
+            with_news = self._hints.commits | {hint.name for hint in self._hints.about(Topic.NEW_RUN)}
+            self._builds.clear_away(with_news, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
         places = {place.number: place for place in self._queue.line}
         flaked = evidence.first_seen_with(self._context, self._entries.rows)

@@ -41,7 +41,7 @@ class Attempt(Protocol):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ProvenChange:
     number: int
     method: Method
     attempts: Sequence[Attempt] = ()
@@ -62,7 +62,7 @@ class Facts(Protocol):
 
     def is_paused(self) -> bool: ...  # or an order waits that may stop this landing
     def is_frozen(self) -> bool: ...
-    def read_again(self, count: int) -> Sequence[Candidate]: ...  # all, once admission has reviewed the first few
+    def read_again(self, count: int) -> Sequence[ProvenChange]: ...  # all, once admission has reviewed the first few
     def results_changed(self) -> bool: ...
     def was_force_pushed(self) -> bool: ...
     def base_has_moved(self) -> bool: ...
@@ -94,25 +94,25 @@ class Remove:
 
 
 @dataclass(frozen=True)
-class Land:
+class Send:
     """Push them all, or else merge the first."""
 
-    batch: Sequence[Candidate]
+    batch: Sequence[ProvenChange]
     certificate: Certificate
     by_push: bool
     clear_first: bool  # GitHub merges only once the bot's own check is green
 
 
-Step = Halt | Later | Remove | Land
+Step = Halt | Later | Remove | Send
 
 
-def next_step(batch: Sequence[Candidate], facts: Facts) -> Step:
+def next_step(batch: Sequence[ProvenChange], facts: Facts) -> Step:
     """For the rest of the batch that is under way, or else for a proposal."""
     under_way = facts.state in (BatchState.PLANNED, BatchState.MERGING)
     return _at_no_cost(batch, facts, under_way=under_way) or _on_reading_again(batch, facts, under_way=under_way)
 
 
-def _at_no_cost(batch: Sequence[Candidate], facts: Facts, *, under_way: bool) -> Step | None:
+def _at_no_cost(batch: Sequence[ProvenChange], facts: Facts, *, under_way: bool) -> Step | None:
     if facts.state is BatchState.PLANNED and _is_held(batch, facts):
         return Halt.DROP_BATCH
     if facts.state is not BatchState.NONE and not (all(one.queued for one in batch) and facts.certificate()):
@@ -128,7 +128,7 @@ def _at_no_cost(batch: Sequence[Candidate], facts: Facts, *, under_way: bool) ->
     return None
 
 
-def _on_reading_again(planned: Sequence[Candidate], facts: Facts, *, under_way: bool) -> Step:
+def _on_reading_again(planned: Sequence[ProvenChange], facts: Facts, *, under_way: bool) -> Step:
     count = 1 if under_way else len(planned)  # the rest of one under way are read in their turn
     batch = facts.read_again(count)
     if any(one.base is None for one in batch[:count]):
@@ -144,23 +144,23 @@ def _on_reading_again(planned: Sequence[Candidate], facts: Facts, *, under_way: 
     if any(one.method is Method.REBASE for one in batch) and (number := facts.rebases_differently()):
         return Remove(number, Ejection.REBASE_DIFFERS())
     by_push = _may_push(batch, facts, under_way=under_way)
-    return Land(batch, certificate, by_push, clear_first=facts.rules.requires_own_check and not by_push)
+    return Send(batch, certificate, by_push, clear_first=facts.rules.requires_own_check and not by_push)
 
 
-def last_check(land: Land, facts: Facts) -> Step:
+def last_check(send: Send, facts: Facts) -> Step:
     """Once all else is ready, so that nothing slow comes between this and the write."""
-    if facts.base_has_moved() or _is_held(land.batch, facts):
+    if facts.base_has_moved() or _is_held(send.batch, facts):
         return Halt.REPLAN
-    return next(filter(None, (_if_on_the_base(one, facts) for one in land.batch)), land)
+    return next(filter(None, (_if_on_the_base(one, facts) for one in send.batch)), send)
 
 
-def _is_held(batch: Sequence[Candidate], facts: Facts) -> bool:
+def _is_held(batch: Sequence[ProvenChange], facts: Facts) -> bool:
     """A freeze lets a batch that has begun finish, or the base would stay on an untested tree."""
     frozen = facts.is_frozen() and facts.state is not BatchState.MERGING and not all(one.hotfix for one in batch)
     return frozen or facts.is_paused()
 
 
-def _is_as_planned(due: Sequence[Candidate], planned: Sequence[Candidate], base: str) -> bool:
+def _is_as_planned(due: Sequence[ProvenChange], planned: Sequence[ProvenChange], base: str) -> bool:
     """GitHub merges into a pull request's own base, and a native stack with all below it."""
     return all(
         (one.method, one.base) == (planned[place].method, base)
@@ -170,13 +170,13 @@ def _is_as_planned(due: Sequence[Candidate], planned: Sequence[Candidate], base:
     )
 
 
-def _if_on_the_base(one: Candidate, facts: Facts) -> Step | None:
+def _if_on_the_base(one: ProvenChange, facts: Facts) -> Step | None:
     if facts.landed_late(one.number):
         return Halt.REPLAN
     return Remove(one.number, Withdrawal.ON_THE_BASE()) if facts.is_on_the_base(one.number) else None
 
 
-def _may_push(batch: Sequence[Candidate], facts: Facts, *, under_way: bool) -> bool:
+def _may_push(batch: Sequence[ProvenChange], facts: Facts, *, under_way: bool) -> bool:
     """A change that was refused by itself goes through the merge API from then on."""
     if any(one.method is not Method.MERGE for one in batch):
         return False

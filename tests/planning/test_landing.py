@@ -7,14 +7,14 @@ import pytest
 
 from mergebot.planning import landing
 from mergebot.planning.facts import Rules
-from mergebot.planning.landing import Candidate, Failed, Halt, Land, Landed, Later, Remove
+from mergebot.planning.landing import Failed, Halt, Landed, Later, ProvenChange, Remove, Send
 from mergebot.planning.lifecycles import BatchState, EffectState, IllegalMove, LandingState
 from mergebot.planning.model import Build, Method, Outcome, Result
 from mergebot.planning.reasons import Ejection, Landing, Reason, Withdrawal
 from mergebot.planning.stacks import Links
 from mergebot.store.tables import LandingRow, QueueRow
 
-A, B = Candidate(1, Method.MERGE), Candidate(2, Method.MERGE)
+A, B = ProvenChange(1, Method.MERGE), ProvenChange(2, Method.MERGE)
 SQUASH, REBASE = replace(A, method=Method.SQUASH), replace(A, method=Method.REBASE)
 PLANNED, MERGING, UNPROVEN = ({"state": BatchState(name)} for name in ("planned", "merging", "unproven"))
 LAGGING, OUT_OF_DATE = "Pull Request is not mergeable", "The branch is out of date"
@@ -51,8 +51,8 @@ class Facts:
 
 def decide(facts):
     step = landing.next_step(facts.batch, facts)
-    match landing.last_check(step, facts) if isinstance(step, Land) else step:
-        case Land(by_push=by_push, clear_first=clear_first):
+    match landing.last_check(step, facts) if isinstance(step, Send) else step:
+        case Send(by_push=by_push, clear_first=clear_first):
             return "clear and " * clear_first + ("push" if by_push else "merge")
         case Remove(number, reason):
             return number, reason.cause
