@@ -203,13 +203,11 @@ class CloseIssue(Request):
 
     def review(self, context: Context, record: EffectRow) -> None:
         """A request that came late or twice may have overruled whoever reopened it. Nothing can prevent that."""
-        if record.flagged:
-            return
         events = [one for one in context.repo.issue_events(self.issue) if one.at >= self.since]
         closers = [one.actor for one in events if one.kind == "closed"]
         if context.repo.login in closers[1:]:
             text = f"#{self.issue} was closed again after someone had reopened it"
-            record.flagged = True
+            record.watch_until = 0  # so that it is told once
             context.journal.save(record, context.journal.line("duplicate", text, self.number, self.key))
 
 
