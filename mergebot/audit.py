@@ -13,7 +13,7 @@ from mergebot.git import BaseConfig, Commit, Git
 from mergebot.git.repository import read_objects
 from mergebot.planning.certificate import FORMAT, Certificate
 from mergebot.planning.model import Evidence, Method, Quarantine, Survey
-from mergebot.planning.rule import exemption, footprint, proof
+from mergebot.planning.rule import exemption, footprint, proof, widened
 
 
 class Verdict(StrEnum):
@@ -82,6 +82,7 @@ class Audit:
         surveyor = self._surveyor(format=certificate.format)
         before = surveyor.survey(parent.tree, configs.config, required)
         after = surveyor.survey(commit.tree, configs.governing(commit.tree, required), required)
+        before, after = widened(before, certificate.widened), widened(after, certificate.widened)
         if not after.jobs:
             return "no job tested it"
         if unwaived := _unwaived(certificate, after, quarantine_of(configs.config)):

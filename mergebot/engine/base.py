@@ -24,6 +24,7 @@ from mergebot.planning.admission import (
 from mergebot.planning.ci.verdicts import Timeouts
 from mergebot.planning.facts import RequiredCheck, Rules
 from mergebot.planning.model import Change, Conflict, Method, Survey
+from mergebot.planning.rule import widened
 from mergebot.store import evidence
 
 # What a change does to the control plane. Only git is asked.
@@ -78,7 +79,7 @@ class Memo:
         self.merges: LRUCache[tuple[str, str], str | Conflict] = LRUCache(4096)
         self.stacked: LRUCache[tuple[str, str], str | Conflict] = LRUCache(4096)
         self.commits: LRUCache[tuple[str, tuple[str, ...]], str] = LRUCache(4096)
-        self.surveys: LRUCache[tuple[str, tuple[RequiredCheck, ...]], Survey] = LRUCache(512)
+        self.surveys: LRUCache[tuple[str, tuple[RequiredCheck, ...], frozenset[str]], Survey] = LRUCache(512)
         self.troubled: set[tuple[str, ...]] = set()  # heads that cannot be worked with together
         self.plane: Plane | None = None
         self._tip = ""
@@ -103,7 +104,7 @@ class Base:
         self.tip, self.rules, self.config = tip, rules, self._configs.config
         self.config_error = self._configs.error
         self.timeouts = Timeouts(self.config.timeouts.start, self.config.timeouts.finish)
-        self.quarantine = quarantine_of(self.config)
+        self.quarantine, self._widened = quarantine_of(self.config), context.queue.watch.widened
         self._allowed = context.repo.facts.methods & rules.methods
         self.method = choose_method(self.config.method, self._allowed) or Method.MERGE
 
@@ -154,17 +155,23 @@ class Base:
     def survey(self) -> Survey:
         return self.survey_of(self._git.commit(self.tip).tree)
 
-    def survey_of(self, tree: str) -> Survey:
+    def survey_of(self, tree: str, *, widen: bool = True) -> Survey:
+        """Jobs that have missed an input read the whole tree, unless `widen` is off."""
         required, known = self.rules.required_checks, self._memo.surveys
-        if (tree, required) not in known:
-            known[tree, required] = self._memo.surveyor.survey(tree, self._configs.governing(tree, required), required)
-        return known[tree, required]
+        if (key := (tree, required, self._widened if widen else frozenset())) not in known:
+            survey = self._memo.surveyor.survey(tree, self._configs.governing(tree, required), required)
+            known[key] = widened(survey, key[2])
+        return known[key]
+
+    def changed_files(self, before: str, after: str) -> Mapping[str, Entry | None]:
+        """Each with its entry in `after`. Empty if there are too many to list."""
+        return self._memo.surveyor.changed_files(before, after) or {}
 
     def surveys_since(self, commit: str, tree: str) -> tuple[Survey, Survey]:
         """An earlier tip's tree and this one, under the config that was in force then."""
         configs, required = BaseConfig(self._git, commit), self.rules.required_checks
         before, after = (
-            self._memo.surveyor.survey(one, configs.governing(one, required), required)
+            widened(self._memo.surveyor.survey(one, configs.governing(one, required), required), self._widened)
             for one in (self._git.commit(commit).tree, tree)
         )
         return before, after

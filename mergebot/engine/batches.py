@@ -146,6 +146,7 @@ def certify(context: Context, base: Base, tree: str, members: Sequence[Member]) 
         tree=tree,
         required_checks=base.rules.required_checks,
         jobs=tuple(map(Proof.of, proofs)),
+        widened=tuple(sorted(queue.watch.widened)),
         members=tuple(members) if len(members) > 1 or queue.last_proven else (),
         passed_over=bool(queue.last_proven),
         gate=members[-1].gate,

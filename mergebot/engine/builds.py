@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 
 from mergebot.diagnosis import rules
@@ -13,7 +13,6 @@ from mergebot.engine.context import Context
 from mergebot.github import GitHubError
 from mergebot.planning import landing, pacing
 from mergebot.planning.commit_messages import build_message
-from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Build, Conflict, Outcome, Result, Survey
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import StartBuild
@@ -95,9 +94,9 @@ class Builds:
             created_at=context.clock(),
         )
 
-    def record(self, build: BuildRow, *along: Write) -> None:
+    def record(self, build: BuildRow, *along: Write, why: str = "") -> None:
         what = " + ".join(f"#{number}" for number in build.changes) or "the base's tip"
-        why = f"{what} lacks evidence for {', '.join(sorted(build.plan))}"
+        why = f"{why or f'{what} lacks evidence for'} {', '.join(sorted(build.plan))}"
         self._journal.save(build, self._journal.line("build", why, build.number, build.key), *along)
         self.rows.append(build)
 
@@ -179,9 +178,8 @@ def refused_build(context: Context, key: str, refusal: str) -> str:
     return advised(reason, [one for one in found if one.stalls] or found)
 
 
-def price_landings(context: Context, entries: Iterable[EntryRow], base: Base) -> None:
+def price_landings(context: Context, landed: Sequence[EntryRow], base: Base) -> None:
     """Note what one run of every job would have taken. A job that has never been timed counts as nothing."""
-    landed = [entry for entry in entries if entry.state == EntryState.LANDED and entry.full_seconds is None]
     if not landed:
         return
     known = context.queue.learned.jobs

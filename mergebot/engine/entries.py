@@ -34,6 +34,11 @@ class Entries:
         return sorted((entry for entry in self.rows if entry.state == EntryState.QUEUED), key=lambda one: one.place)
 
     @property
+    def just_landed(self) -> list[EntryRow]:
+        """Until their landings have been priced."""
+        return [entry for entry in self.rows if entry.state == EntryState.LANDED and entry.full_seconds is None]
+
+    @property
     def full(self) -> bool:
         return len(self.rows) >= limits.ENTRIES and len(self.active) >= limits.ENTRIES
 

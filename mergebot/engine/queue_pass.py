@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mergebot.config import CONFIG_PATH, ConfigError, read_config
-from mergebot.engine import branches, effects, evidence, labels, reports, reruns, results, rewrites, stacks
+from mergebot.engine import base_watch, branches, effects, evidence, labels, reports, reruns, results, rewrites, stacks
 from mergebot.engine.admission import Reviewer
 from mergebot.engine.backlog import Backlog, affected_by_the_base
 from mergebot.engine.base import Base, Memo
@@ -47,6 +47,11 @@ class Hints:
     @cached_property
     def commits(self) -> set[str]:
         return {row.name for row in self.about(Topic.COMMIT)}
+
+    @property
+    def commits_but_for_passes(self) -> set[str]:
+        """The router holds back the hint of a passing job, and of nothing else."""
+        return {row.name for row in self.about(Topic.COMMIT) if not row.due_at}
 
 
 class QueuePass:
@@ -120,7 +125,10 @@ class QueuePass:
             self._context.wake(self._context.clock())
         named = {hint.number for hint in self._hints.about(Topic.PULL_REQUEST)}
         self._orders.tries.advance(base, None if self._hints.everything else named)
-        price_landings(self._context, self._entries.rows, base)
+        watch = base_watch.BaseWatch(self._context, self._builds, base)
+        watch.add(self._entries.just_landed)
+        watch.advance(self._hints.commits_but_for_passes)
+        price_landings(self._context, self._entries.just_landed, base)
         self._tidy()
 
     def _label(self, branch: Branch) -> str:
@@ -155,6 +163,8 @@ class QueuePass:
         if queue.blocking_branch and not context.mirror.remote_ref(f"refs/heads/{queue.blocking_branch}"):
             queue.blocking_branch = ""
         base = Base(context, memo, queue.tip, context.repo.rules(queue.base, branch))
+        if base_watch.BaseWatch(context, self._builds, base).narrow_the_mended():
+            base = Base(context, memo, queue.tip, base.rules)
         queue.label, self._config_error = base.config.label, base.config_error
         context.bots = frozenset(map(str.casefold, base.config.bots.allow))
         return base
@@ -262,6 +272,7 @@ class QueuePass:
         self._gate.abandon()
         self._orders.tries.abandon()
         self._landings.abandon()
+        base_watch.abandon(self._context, self._builds)
         self._outcomes.publish()
         for entry in self._entries.active.values():
             self._entries.move(entry, reason)
@@ -297,6 +308,7 @@ class QueuePass:
             or self._gate.busy
             or self._orders.tries.under_way
             or queue.last_proven
+            or queue.watch.busy
             or self._config_error
             or self._outcomes.unfinished()
             or watched(self._journal)

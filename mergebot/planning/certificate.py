@@ -80,6 +80,7 @@ class Certificate(BaseModel):
     intermediate: tuple[str, ...] = ()  # the inner commits of a rebase or a batch, whose own trees were not tested
     required_checks: tuple[RequiredCheck, ...] = ()  # the jobs, where the config names none
     jobs: tuple[Proof, ...] = ()
+    widened: tuple[str, ...] = ()  # the jobs that had missed an input, and so read the whole tree
     members: tuple[Member, ...] = ()  # of a batch, in order; `pull_request`, `head` and `authorised_by` are the last's
     passed_over: bool = False  # the batch went through the merge API, so the base did point at untested trees
     gate: Clearance | None = None  # if `head` changed the control plane

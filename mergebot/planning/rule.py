@@ -5,12 +5,13 @@ A change to something that no job reads, and that is not ignored, counts as chan
 The one exception is a failure that the base's config has put in quarantine.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from glob import escape
+from hashlib import sha256
 
-from mergebot.planning.model import Build, Evidence, Exemption, Job, Outcome, Quarantine, Survey
+from mergebot.planning.model import Build, Digests, Evidence, Exemption, Job, Outcome, Quarantine, Survey
 
 Latest = Mapping[str, Evidence]
 """The evidence that stands for each digest."""
@@ -55,6 +56,17 @@ def footprint(before: Survey, after: Survey) -> dict[str, str]:
         return {**moved, **new.digests}
     # An edit to a lock file can lie outside every slice.
     return moved if moved or old.whole == new.whole else dict(new.digests)
+
+
+def widened(survey: Survey, jobs: Collection[str]) -> Survey:
+    """These jobs have missed an input, so their digests cover the whole tree, ignored files too."""
+
+    def widen(digests: Digests) -> Digests:
+        wide = {job: f"{digests[job]} {survey.tree}".encode() for job in jobs if job in digests}
+        return {**digests, **{job: f"sha256:{sha256(text).hexdigest()}" for job, text in wide.items()}}
+
+    fallback = survey.fallback and replace(survey.fallback, digests=widen(survey.fallback.digests))
+    return replace(survey, digests=widen(survey.digests), fallback=fallback) if jobs else survey
 
 
 def proof(job: Job, digest: str, evidence: Latest, now: float) -> Evidence | None:

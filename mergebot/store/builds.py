@@ -1,5 +1,7 @@
 """What a queue's writer asks about its builds, and about the retries that count against its budget."""
 
+from collections.abc import Collection
+
 from sqlmodel import and_, col, delete, func, or_, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -19,6 +21,10 @@ def open_or_troubled(journal: Journal, first_build: int) -> list[BuildRow]:
 
 def on_parent(journal: Journal, parent: str) -> list[BuildRow]:
     return journal.all(_oldest_first(journal).where(BuildRow.parent == parent))
+
+
+def with_keys(journal: Journal, keys: Collection[str]) -> list[BuildRow]:
+    return journal.all(_oldest_first(journal).where(col(BuildRow.key).in_(keys)))
 
 
 def _oldest_first(journal: Journal) -> SelectOfScalar[BuildRow]:

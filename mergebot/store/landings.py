@@ -18,6 +18,11 @@ def in_state(journal: Journal, *states: LandingState) -> list[LandingRow]:
     return journal.all(_IN_ORDER.filter_by(queue=journal.queue.id).where(col(LandingRow.state).in_(states)))
 
 
+def landed_since(journal: Journal, since: float) -> list[LandingRow]:
+    landed = col(LandingRow.state).in_([LandingState.LANDED, LandingState.PUBLISHED])
+    return journal.all(_IN_ORDER.filter_by(queue=journal.queue.id).where(landed, LandingRow.at >= since))
+
+
 def was_a_batch_refused(journal: Journal, since: float) -> bool:
     failed = select(LandingRow.key).filter_by(queue=journal.queue.id, state=LandingState.FAILED)
     return journal.any(failed.where(LandingRow.at > since, LandingRow.carrier != "", LandingRow.refusal != ""))

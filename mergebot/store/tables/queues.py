@@ -11,6 +11,7 @@ from sqlmodel import Field, SQLModel
 from mergebot.planning.ci.experience import Experience
 from mergebot.planning.freezes import Freeze
 from mergebot.planning.lifecycles import BATCH, BatchState, moved
+from mergebot.planning.missed_inputs import Watch
 from mergebot.planning.scheduler import Place
 from mergebot.store.tables.columns import big, json_of, serial, word
 
@@ -65,6 +66,7 @@ class QueueRow(SQLModel, table=True):
     pushes_paid_at: float = 0.0  # see `planning.pacing`; the latest of a repository's queues counts
     last_proven: str = ""  # where the base was, while a batch is part of the way through the merge API
     batch: list[int] = json_of(list)  # the entries of that batch that have yet to be merged
+    base_watch: dict[str, Any] = json_of(dict)
 
     @property
     def line(self) -> list[Place]:
@@ -81,6 +83,13 @@ class QueueRow(SQLModel, table=True):
         """Returns the queue, to be saved with whatever it learned from."""
         self.experience = _EXPERIENCE.dump_python(experience)
         return self
+
+    @property
+    def watch(self) -> Watch:
+        return Watch.model_validate(self.base_watch)
+
+    def watch_with(self, **changes: object) -> None:
+        self.base_watch = self.watch.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
 
     def freeze_at(self, now: float) -> Freeze | None:
         return Freeze(**self.freeze) if self.freeze and now < self.freeze["until"] else None

@@ -30,6 +30,7 @@ def upgrade() -> None:
     op.alter_column("build", "hollow", new_column_name="base_only")
     op.add_column("entry", sa.Column("cause", sa.String(), nullable=False, server_default=""))
     op.add_column("entry", sa.Column("unreadable_since", sa.Float(), nullable=True))
+    op.add_column("queue", sa.Column("base_watch", sa.JSON(), nullable=False, server_default="{}"))
     for table in ("queue", "queue_order"):
         op.add_column(table, sa.Column("alarm_at", sa.Float(), nullable=False, server_default="0"))
     _give_causes()
