@@ -12,6 +12,7 @@ from tests.world.released import released_bot
 RELEASED = ["1", "6", "10"]
 LAST_RELEASE = "79b4e3d469733de0761ee12546650bf8e46a3aef"
 RENAMED = {"paused": "alarm", "held_by": "paused_by", "held_for": "paused_for", "clash": "blocking_branch"}
+RENAMED["hollow"] = "base_only"
 
 
 def schema_of(revision):
@@ -27,7 +28,8 @@ def take_back(database, revision):
     released, present = schema_of(revision), MetaData()
     with database.begin() as connection:
         for old, new in RENAMED.items():
-            connection.exec_driver_sql(f"ALTER TABLE queue RENAME COLUMN {new} TO {old}")
+            table = "build" if old == "hollow" else "queue"
+            connection.exec_driver_sql(f"ALTER TABLE {table} RENAME COLUMN {new} TO {old}")
         connection.exec_driver_sql("ALTER TABLE queue_order ADD COLUMN alarm VARCHAR NOT NULL DEFAULT ''")
         present.reflect(connection)
         for name, table in present.tables.items():
