@@ -3,8 +3,8 @@
     python benchmarks/packages.py CLONE...
 
 Each clone must be a clean checkout. The tools install nothing and run none of its code. `pnpm` must be on the path
-for a pnpm workspace. The exit status is 1 if a tool knows a package or an edge that mergebot does not.
-With no clone, this times discovery on generated workspaces instead.
+for a pnpm workspace, and `go` for a Go module. The exit status is 1 if a tool knows a package or an edge that
+mergebot does not. With no clone, this times discovery on generated workspaces instead.
 """
 
 import json
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 from pathlib import Path
 from re import compile as regex
@@ -21,8 +21,10 @@ from typing import Any, TypeVar
 
 import yaml
 
-from mergebot.footprint.ecosystems import MANIFESTS, discover
-from mergebot.footprint.model import Found
+from mergebot.config.values import KINDS, USUAL_KINDS
+from mergebot.footprint.ecosystems import discover, manifests
+from mergebot.footprint.model import Found, Package
+from mergebot.footprint.regions import lineage
 
 T = TypeVar("T")
 Graph = dict[str, set[str]]  # for each member's folder, the folders of the members that it needs
@@ -42,7 +44,11 @@ class Manifests:
         return [path for path in self.contents if pattern.match(path.rpartition("/")[2])]
 
     def exists(self, path: str) -> bool:
-        return path in self.contents
+        return path in self.contents or bool(self.names_in(path))
+
+    def names_in(self, folder: str) -> Sequence[str]:
+        inside = (path.removeprefix(f"{folder}/") for path in self.contents if path.startswith(f"{folder}/"))
+        return sorted({path.partition("/")[0] for path in inside})
 
     def parsed(self, path: str, parser: Callable[[bytes], T]) -> T | None:
         if (content := self.contents.get(path)) is None:
@@ -59,8 +65,12 @@ def run(clone: Path, *command: str) -> str:
 
 def manifests_of(clone: Path) -> Manifests:
     tracked = Manifests(dict.fromkeys(run(clone, "git", "ls-files", "-z").split("\0")))
-    paths = tracked.named(*MANIFESTS)
-    return Manifests({path: None if (clone / path).is_symlink() else (clone / path).read_bytes() for path in paths})
+    paths = [
+        path
+        for path in tracked.named(*manifests(KINDS), "*.kt", "*.groovy", "*.java")
+        if not (clone / path).is_symlink()
+    ]
+    return Manifests(tracked.contents | {path: (clone / path).read_bytes() for path in paths})
 
 
 def ask_cargo(clone: Path) -> Graph:
@@ -106,6 +116,62 @@ def ask_uv(clone: Path) -> Graph:
     return graph
 
 
+def check_go(clone: Path, found: Found) -> bool:
+    """`go list` sees one platform and one set of tags at a time, so it is asked about several."""
+    sources = run(clone, "git", "grep", "-h", "^//go:build\\|^package ", "--", "*.go")
+    words = {word for line in sources.splitlines() if line.startswith("//") for word in regex(r"\w+").findall(line)}
+    platforms = set(regex(r"\w+").findall(run(clone, "go", "tool", "dist", "list")))
+    listed = []
+    for system in ("linux", "darwin", "windows"):
+        for tags in ("", ",".join(sorted(words - platforms - {"ignore"}))):
+            fields = "-json=ImportPath,Dir,Imports,TestImports,XTestImports,EmbedFiles"
+            printed = run(
+                clone,
+                "env",
+                f"GOOS={system}",
+                "GOPROXY=off",
+                "GOTOOLCHAIN=local",
+                "go",
+                "list",
+                "-e",
+                f"-tags={tags}",
+                fields,
+                "./...",
+            )
+            listed += json.loads("[" + printed.replace("\n}\n{", "},{") + "]")
+    folders = {one["ImportPath"]: os.path.relpath(one["Dir"], clone) for one in listed}
+
+    def theirs(*keys: str) -> set[str]:
+        pairs = ((one["ImportPath"], name) for one in listed for key in keys for name in one.get(key, ()))
+        return {f"{folders[user]} -> {folders[name]}" for user, name in pairs if name in folders and name != user}
+
+    def ours(packages: Iterable[Package]) -> set[str]:
+        pairs = ((one.directory, need) for one in packages for need in one.needs if need != one.directory)
+        return {f"{user or '.'} -> {need or '.'}" for user, need in pairs}
+
+    packages = [one for one in found.packages if (one.ecosystem, one.workspace) == ("go-packages", "")]
+    reads = {one.name: one.reads for one in packages}
+    embedded = {
+        (one["ImportPath"], os.path.normpath(f"{folders[one['ImportPath']]}/{name}"))
+        for one in listed
+        for name in one.get("EmbedFiles", ())
+    }
+    covered = {path for name, path in embedded if not reads.get(name, frozenset()).isdisjoint(lineage(path))}
+    print("  against go list")
+    return all(
+        [
+            compare("packages", set(reads), set(folders)),
+            compare("edges", ours(packages), theirs("Imports")),
+            compare(
+                "edges of tests",
+                ours(one.tests for one in packages if one.tests),
+                theirs("TestImports", "XTestImports"),
+            ),
+            compare("embedded files", covered, {path for _, path in embedded}),
+        ]
+    )
+
+
 TOOLS = (
     ("uv.lock", "python", "uv.lock", ask_uv),
     ("Cargo.toml", "cargo", "cargo metadata", ask_cargo),
@@ -126,14 +192,14 @@ def edges(graph: Graph) -> set[str]:
     return {f"{folder} -> {need}" for folder, needs in graph.items() for need in needs if need not in (".", folder)}
 
 
-def timed(files: Manifests) -> tuple[Found, float]:
+def timed(files: Manifests, kinds: Sequence[str] = USUAL_KINDS) -> tuple[Found, float]:
     start = time.process_time()
-    found = discover(files)
+    found = discover(files, kinds=kinds)
     return found, (time.process_time() - start) * 1000
 
 
 def check(clone: Path) -> bool:
-    found, milliseconds = timed(manifests_of(clone))
+    found, milliseconds = timed(manifests_of(clone), KINDS)
     needs = sum(len(package.needs) for package in found.packages)
     doubts = sum(bool(package.doubt) for package in found.packages)
     print(f"{clone.name}: {len(found.packages)} packages, {needs} edges, {doubts} in doubt, {milliseconds:.0f} ms")
@@ -142,7 +208,7 @@ def check(clone: Path) -> bool:
     for warning in found.warnings:
         print(f"  warning: {warning}")
 
-    complete = True
+    complete = not (clone / "go.mod").exists() or check_go(clone, found)
     for marker, ecosystem, tool, ask in TOOLS:
         if (clone / marker).exists():
             theirs = {folder: needs for folder, needs in ask(clone).items() if folder != "."}

@@ -15,6 +15,7 @@ hotfix_label: hotfix
 timeouts: {start: 10m, finish: 2h}
 gate: {paths: ["deploy/**"], solo: false, workflow: verify.yml, ignore_artifacts: ["junit-*"]}
 ignore: ["docs/**"]
+discover: [python, npm, cargo, go-packages, maven, gradle]
 
 packages:
   api: {paths: ["services/api/**"], needs: [core]}

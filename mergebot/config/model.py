@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from mergebot.config.problems import quoted
 from mergebot.config.times import Days, Moment, Zone, when
 from mergebot.config.values import (
+    USUAL_KINDS,
     AnyMethod,
     BatchSize,
     Command,
@@ -18,6 +19,7 @@ from mergebot.config.values import (
     Each,
     Globs,
     Image,
+    Kinds,
     Label,
     Labels,
     Logins,
@@ -50,8 +52,8 @@ class Section(BaseModel):
 
     @classmethod
     def _is_blank(cls, key: str, value: object) -> bool:
-        # An empty `each` picks no package, which is not the same as having no `each`.
-        return key in cls.model_fields and (value is None or (value == [] and key != "each"))
+        # An empty `each` or `discover` picks nothing, which is not the same as leaving the key out.
+        return key in cls.model_fields and (value is None or (value == [] and key not in ("each", "discover")))
 
 
 class PackageConfig(Section):
@@ -306,6 +308,8 @@ class Config(Section):
     """Which bots may queue their own pull requests, and when."""
     ignore: Globs = ()
     """Globs of files that no job reads, unless its `inputs` name them."""
+    discover: Kinds = USUAL_KINDS
+    """The kinds of package to look for. Default: python, npm, cargo, go. Others: go-packages, maven, gradle."""
     packages: dict[Text, PackageConfig] = {}
     """Packages by name, added to those found in manifests."""
     jobs: Annotated[dict[Text, JobConfig], BeforeValidator(_by_name)] = {}

@@ -96,8 +96,9 @@ def _rate(value: object) -> float:
 def _one_of(*choices: str) -> Callable[[object], str]:
     def choose(value: object) -> str:
         written = text(value)
-        if (word := re.sub("[- ]", "_", written.lower())) in choices:
-            return word
+        word = re.sub("[- ]", "_", written.lower())
+        if choice := next((one for one in choices if one.replace("-", "_") == word), None):
+            return choice
         close = get_close_matches(word, choices, n=1)
         fix = f"did you mean `{close[0]}`?" if close else "write " + " or ".join(f"`{one}`" for one in choices)
         raise ValueError(f"{quoted(written)} is not a choice; {fix}")
@@ -209,7 +210,7 @@ def _each(value: object) -> str | tuple[str, ...]:
 
 def _spellings(*choices: str) -> dict[str, Any]:
     """The `enum` is for an editor to offer, and the pattern admits any letter case."""
-    patterns = ("".join("[-_ ]" if c == "_" else f"[{c}{c.upper()}]" for c in choice) for choice in choices)
+    patterns = ("".join("[-_ ]" if c in "-_" else f"[{c}{c.upper()}]" for c in choice) for choice in choices)
     return {"anyOf": [{"enum": list(choices)}, {"type": "string", "pattern": f"^({'|'.join(patterns)})$"}]}
 
 
@@ -247,6 +248,13 @@ Workflow = Annotated[str, BeforeValidator(_workflow), WithJsonSchema({"type": "s
 Variables = Annotated[tuple[Annotated[str, BeforeValidator(_variable)], ...], BeforeValidator(_listed), _LIST_SCHEMA]
 Image = Annotated[str, BeforeValidator(_image), WithJsonSchema({"type": "string", "minLength": 1})]
 AnyMethod = Annotated[Method, BeforeValidator(_one_of(*Method)), WithJsonSchema(_spellings(*map(str, Method)))]
+USUAL_KINDS = ("python", "npm", "cargo", "go")
+KINDS = (*USUAL_KINDS, "go-packages", "maven", "gradle")
+Kinds = Annotated[
+    tuple[Annotated[str, BeforeValidator(_one_of(*KINDS))], ...],
+    BeforeValidator(_listed),
+    WithJsonSchema({"anyOf": [_spellings(*KINDS), {"type": "array", "items": _spellings(*KINDS)}]}),
+]
 Only = Annotated[
     Literal["pull_request"], BeforeValidator(_one_of("pull_request")), WithJsonSchema(_spellings("pull_request"))
 ]

@@ -15,6 +15,7 @@ from mergebot.planning.rule import footprint
 
 _WORDS = {
     Role.PACKAGE: "package {}",
+    Role.LIBRARY: "package {}",
     Role.MANIFEST: "the manifest {}",
     Role.WORKSPACE: "its workspace's root",
     Role.PATH: "the path {}",

@@ -12,6 +12,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, pipelines, workflows
@@ -123,20 +124,47 @@ class Inputs:
         return Part([source.less(self._layout.ignored).less(read) for source in sources], excerpts=slices)
 
     def _of_package(self, name: str) -> Part:
-        layout, package = self._layout, self._layout.every_package[name]
-        sources = self._own(package)
+        package = self._layout.every_package[name]
+        part = self._with_needs(package, self._own(package))
+        if not (tests := package.carved and package.carved.tests):
+            return part
+        needs = [self._needed(other) for folder in tests.needs for other in self._layout.in_folder(folder)]
+        leads_to = [*part.leads_to, *needs, *self._pointed_at(tests.reads), *[_WHOLE_TREE] * bool(tests.doubt)]
+        return Part(part.sources, leads_to, part.excerpts)
+
+    def _of_library(self, name: str) -> Part:
+        package = self._layout.every_package[name]
+        tests = package.manifests[0].test_files - gather(package.declared)
+        return self._with_needs(package, [source.less(tests) for source in self._own(package)])
+
+    def _needed(self, name: str) -> Key:
+        carved = self._layout.every_package[name].carved
+        return Key(Role.LIBRARY, (name,)) if carved and carved.tests else _package(name)
+
+    def _with_needs(self, package: PackageInfo, sources: list[Source]) -> Part:
+        layout = self._layout
         inside = set(self._contents.of(package.declared, layout.ignored)) if package.declared else set()
         if package.manifests:
-            inside.update(_package(inner) for inner in layout.beneath(package.directory) if inner in layout.packages)
-            sources += self._inherited(package)
-        leads_to = [*map(_package, package.needs), *inside.difference(map(_package, self._guests(package)))]
+            inside.update(map(_package, self._nested(package)))
+            sources += self._inherited(package) if ECOSYSTEMS[package.ecosystem].inherits else ()
+        leads_to = [*map(self._needed, package.needs), *inside.difference(map(_package, self._guests(package)))]
         for manifest in package.manifests:
             strays = (folder for folder in manifest.needs if not layout.in_folder(folder))
-            leads_to += self._reached_by(manifest, strays)
+            # What it embeds from its own folder counts even if it is ignored, but does not bring in its tests.
+            own = {path for path in manifest.reads if manifest.claim and self._claimants(path) == {package.name}}
+            sources += (Source(path, itself=True) for path in own)
+            leads_to += self._reached_by(replace(manifest, reads=manifest.reads - own), strays)
             sources += map(single_file, self._overruling.get(manifest.manifest, ()))
-        if package.doubt or (package.manifests and not package.directory):
+        if package.doubt or (package.manifests and not package.directory and not package.carved):
             leads_to.append(_WHOLE_TREE)
         return Part(sources, leads_to, self._slices.of_package(package))
+
+    def _nested(self, package: PackageInfo) -> Iterator[str]:
+        """The packages among its files."""
+        claim = package.carved and package.carved.claim
+        for name in self._layout.beneath(package.directory) & self._layout.packages.keys():
+            if not claim or (name != package.name and claim.enters(self._layout.packages[name].directory)):
+                yield name
 
     def _guests(self, package: PackageInfo) -> Iterator[str]:
         """Packages nested in one of their own ecosystem, such as examples.
@@ -145,7 +173,7 @@ class Inputs:
         need is nothing to its dependents.
         """
         ecosystems = {one.ecosystem for one in package.manifests}
-        for name in self._layout.beneath(package.directory) if ecosystems else ():
+        for name in self._layout.beneath(package.directory) if ecosystems and not package.carved else ():
             inner = self._layout.every_package[name]
             alike = inner.manifests and all(one.ecosystem in ecosystems for one in inner.manifests)
             if alike and inner.directory.startswith(f"{package.directory}/") and name in self._layout.packages:
@@ -183,7 +211,7 @@ class Inputs:
         sources = [single_file(path) for path in manifests]
         if root and self._claimed.at(root) is not NOTHING:
             inner = (layout.every_package[name] for name in layout.beneath(root))
-            claims = [claim for one in inner for claim in one.claims if not is_within(root, claim.path)]
+            claims = [claim for one in inner for claim in one.claims if one.carved or not is_within(root, claim.path)]
             sources.append(Source(root).less(gather([*claims, *map(single_file, self._slices.paths)])))
         sources = [source.less(layout.ignored) for source in sources]
         # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
@@ -194,15 +222,19 @@ class Inputs:
 
     def _pointed_at(self, paths: Iterable[str]) -> Iterator[Key]:
         for path in paths:
-            yield from map(_package, names) if (names := self._layout.in_folder(path)) else [_path(path)]
+            names = self._layout.in_folder(path)
+            whole = any(not self._layout.every_package[name].carved for name in names)
+            yield from map(_package, names) if whole else [_path(path)]
+
+    def _claimants(self, path: str) -> set[str]:
+        return self._layout.claimants(path, is_folder=self._files.kind(path) in (Kind.FOLDER, Kind.SUBMODULE))
 
     def _of_path(self, path: str) -> Part:
         """All that is there, ignored or not, and the packages that it belongs to."""
         hops, end = self._links.route(path)
         if end is None:
             return Part(excerpts=hops)
-        owners = self._layout.claimants(end, is_folder=self._files.kind(end) in (Kind.FOLDER, Kind.SUBMODULE))
-        return Part([Source(end, itself=True)], [_package(name) for name in owners], hops)
+        return Part([Source(end, itself=True)], [_package(name) for name in self._claimants(end)], hops)
 
     def _of_inputs(self, *patterns: str) -> Part:
         """To GitHub `docs` and `./docs/` would match nothing. Nobody means that, so here they are the folder."""
@@ -247,6 +279,7 @@ class Inputs:
 
 _RULES: dict[Role, Callable[..., Part]] = {
     Role.PACKAGE: Inputs._of_package,
+    Role.LIBRARY: Inputs._of_library,
     Role.MANIFEST: Inputs._of_manifest,
     Role.WORKSPACE: Inputs._of_workspace,
     Role.PATH: Inputs._of_path,

@@ -27,13 +27,18 @@ class PackageInfo:
     doubt: str = ""
     declared: tuple[Source, ...] = ()  # those of its claims that the config makes
 
+    @property
+    def carved(self) -> Package | None:
+        """Its manifest, if that claims less than the folder."""
+        return self.manifests[0] if len(self.manifests) == 1 and self.manifests[0].claim else None
+
 
 class Layout:
     """`packages` leaves out those in ignored folders that no other package needs. `every_package` has them too."""
 
     def __init__(self, files: TreeFiles, config: Config) -> None:
         declared = {name: _claims(entry.paths, files) for name, entry in config.packages.items()}
-        found = discover(files, gather(claim for claims in declared.values() for claim in claims))
+        found = discover(files, gather(claim for claims in declared.values() for claim in claims), config.discover)
         self.root_reads, self.loose = found.root_reads, found.loose
         self.ignored = globs.region(list(_ignore_patterns(config.ignore, files)))
         self.every_package = _with_config(_discovered(found.packages, self.ignored), config, declared)
@@ -111,7 +116,8 @@ def _discovered(found: Iterable[Package], ignored: Region) -> dict[str, PackageI
         name, directory = names[key], key[1]
         needs = {need for one in manifests for folder in one.needs for need in in_folder.get(folder, ())}
         # If a package at the root claimed everything, the others would no longer read the shared files.
-        claims = (Source(directory),) if directory else ()
+        whole = Source(directory) if directory else None
+        claims = tuple(dict.fromkeys(filter(None, (one.claim or whole for one in manifests))))
         doubt = "; ".join(one.doubt for one in manifests if one.doubt)
         ecosystem = manifests[0].ecosystem
         packages[name] = PackageInfo(

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from mergebot.footprint.regions import NOTHING, Region, Source
+
 T = TypeVar("T")
 
 
@@ -19,6 +21,9 @@ class Files(Protocol):
 
     def exists(self, path: str) -> bool:
         """Whether anything is there: a file, a link, a folder or a submodule."""
+
+    def names_in(self, folder: str) -> Sequence[str]:
+        """What is directly in a folder. Empty for anything else."""
 
     def parsed(self, path: str, parser: Callable[[bytes], T]) -> T | None:
         """A file through `parser`, or None if it is absent or a link. The parser's exceptions pass through.
@@ -39,6 +44,10 @@ class Package:
     reads: frozenset[str] = frozenset()  # other files and folders that its manifests reach out to
     doubt: str = ""  # why it may read anything at all
     manifest: str = ""  # the path of the file that describes it
+    # Its files, where they are less than its folder: a Go package does not hold the packages beneath it.
+    claim: Source | None = None
+    tests: "Package | None" = None  # what only its own tests need and read, which is nothing to its dependents
+    test_files: Region = NOTHING  # those tests, as a region of the whole tree
 
 
 @dataclass(frozen=True)

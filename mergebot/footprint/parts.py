@@ -18,6 +18,7 @@ from mergebot.footprint.tree import Tree
 
 class Role(StrEnum):
     PACKAGE = "package"  # subject: its name
+    LIBRARY = "library"  # a package less its own tests, for its dependents; subject: its name
     MANIFEST = "manifest"  # what one that makes no package depends on; subject: its path
     WORKSPACE = "workspace"  # what all members read; subject: the root's folder
     PATH = "path"  # what a link, a manifest or a workflow points at; subject: the path

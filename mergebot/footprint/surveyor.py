@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from mergebot.config import Config
 from mergebot.footprint.control_plane import ControlPlane, changed_files
-from mergebot.footprint.ecosystems import MANIFESTS, PARSERS
+from mergebot.footprint.ecosystems import PARSERS, manifests
 from mergebot.footprint.explanation import Explanation, Side, explain
 from mergebot.footprint.jobs import expand, narrows_nothing
 from mergebot.footprint.layout import Layout
@@ -32,13 +32,14 @@ class Surveyor:
         """
         self._format = format
         self._objects = Objects(read_object, read_objects)
-        self._outliner = Outliner(self._objects, [*MANIFESTS, *PARSERS])
+        self._outliners: dict[tuple[str, ...], Outliner] = {}
         self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)
 
     def age(self) -> None:
         """Call it when the base moves, so that memory follows the size of the repository and not its history."""
         self._objects.age()
-        self._outliner.age()
+        for outliner in self._outliners.values():
+            outliner.age()
 
     def survey(self, tree: str, config: Config, required: Sequence[RequiredCheck] = ()) -> Survey:
         if narrows_nothing(config):
@@ -49,7 +50,7 @@ class Surveyor:
         return self._recipe(opened, config, required).survey(opened)
 
     def control_plane(self, tree: str, patterns: Sequence[str] = ()) -> ControlPlane:
-        return ControlPlane(TreeFiles(Tree(self._objects, tree), self._outliner), patterns)
+        return ControlPlane(TreeFiles(Tree(self._objects, tree), self._outliner(Config())), patterns)
 
     def changed_files(self, before: str, after: str) -> dict[str, Entry | None] | None:
         return changed_files(self._objects, before, after)
@@ -66,6 +67,11 @@ class Surveyor:
     ) -> Explanation:
         return explain(self._side(base_tree, config, required), self._side(head_tree, config, required))
 
+    def _outliner(self, config: Config) -> Outliner:
+        if (names := manifests(config.discover)) not in self._outliners:
+            self._outliners[names] = Outliner(self._objects, [*names, *PARSERS])
+        return self._outliners[names]
+
     def _side(self, tree: str, config: Config, required: Sequence[RequiredCheck]) -> Side:
         opened = Tree(self._objects, tree)
         return Side(opened, self._recipe(opened, config, required), self.survey(tree, config, required))
@@ -75,6 +81,6 @@ class Surveyor:
         if recipe:
             self._recipes.remove(recipe)
         else:
-            recipe = Recipe(TreeFiles(tree, self._outliner), config, required, self._format)
+            recipe = Recipe(TreeFiles(tree, self._outliner(config)), config, required, self._format)
         self._recipes.appendleft(recipe)
         return recipe

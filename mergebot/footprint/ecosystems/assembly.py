@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mergebot.footprint.ecosystems.folders import Folders, basename, parent
 from mergebot.footprint.ecosystems.model import Project
@@ -37,8 +37,10 @@ def assemble(projects: Sequence[Project]) -> Found:
         reach.doubt = reach.doubt or (root.doubt if root else "")
         if project in layout.packages:
             reach.needs.discard(project.directory)
-            reach.reads = {path for path in reach.reads if not is_within(path, project.directory)}
-            packages.append(_described(project, project.name or basename(project.directory), reach))
+            reach.reads = {path for path in reach.reads if project.claim or not is_within(path, project.directory)}
+            package = _described(project, project.name or basename(project.directory), reach)
+            tests = _described(project.tests, package.name, layout.reach(project.tests)) if project.tests else None
+            packages.append(replace(package, claim=project.claim, tests=tests, test_files=project.test_files))
         else:
             loose.append(_described(project, project.name, reach))
     doubts = {package.doubt for package in packages} | {reach.doubt for reach in roots.values()}
@@ -67,17 +69,19 @@ class _Layout:
         for project in projects:
             self._at[project.directory].append(project)
         self._folders = Folders(self._at)
-        self._hosts = {project.directory for project in projects if project.eligible and not project.is_root}
+        self._hosts = {project.directory for project in projects if project.eligible and not project.is_root} - {""}
         self.packages = {
             project for project in projects if project.eligible and not project.is_root and not self._fixture(project)
         }
-        self._claimed = {project.directory for project in self.packages}
+        self._claimed = {project.directory for project in self.packages if not project.claim}
+        self._partly_claimed = {(project.ecosystem, project.directory) for project in self.packages if project.claim}
         # A package's tests may install the examples inside it. Broken ones are there to be broken.
-        self._inner: dict[str, list[Project]] = defaultdict(list)
+        self._inner: dict[Project, list[Project]] = defaultdict(list)
         for project in projects:
             if project not in self.packages and not project.doubt:
-                for folder in self._claimed.intersection(lineage(project.directory)):
-                    self._inner[folder].append(project)
+                for host in (one for folder in lineage(project.directory) for one in self._at.get(folder, ())):
+                    if host in self.packages and (not host.claim or host.claim.holds(project.manifest)):
+                        self._inner[host.tests or host].append(project)
 
     def reach(self, start: Project, *, through_packages: bool = False) -> _Inputs:
         """What a project depends on. It takes over the dependencies of projects that are no packages."""
@@ -87,10 +91,10 @@ class _Layout:
             project = pending.pop()
             reach.reads |= project.reads
             reach.doubt = reach.doubt or project.doubt
-            following = list(self._inner.get(project.directory, ()) if project in self.packages else ())
+            following = list(self._inner.get(project, ()))
             for path in sorted(project.uses):
                 # The root project's own files are unclaimed, so everything reads them already.
-                if path and path not in self._claimed:
+                if path and path not in self._claimed and (project.ecosystem, path) not in self._partly_claimed:
                     reach.reads.add(path)
                 for used in self._projects_at(path, project):
                     if used in self.packages:

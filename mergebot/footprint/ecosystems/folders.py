@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from mergebot.footprint.ecosystems.documents import Unreadable
-from mergebot.footprint.regions import is_within, join
+from mergebot.footprint.regions import Source, gather, is_within, join
 
 _WILDCARD = re.compile(r"[*?\[{]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -45,12 +45,19 @@ class Folders:
         self._all = frozenset(folders)
         self._sorted = sorted(self._all)
 
+    def __contains__(self, folder: str) -> bool:
+        return folder in self._all
+
     def under(self, folder: str) -> Sequence[str]:
         """The folder itself, if it is in the set, and those inside it."""
         if not folder:
             return self._sorted
         start, end = (bisect_left(self._sorted, folder + bound) for bound in "/0")  # "0" follows "/"
         return [folder] * (folder in self._all) + self._sorted[start:end]
+
+    def own_files(self, folder: str) -> Source:
+        """All that is in a folder, less the other folders of the set."""
+        return Source(folder).less(gather(Source(inner) for inner in self.under(folder) if inner != folder))
 
     def matching(self, root: str, patterns: Iterable[str]) -> set[str]:
         """Those that match one of these globs, which are relative to `root`."""

@@ -56,7 +56,7 @@ class _Directives:
                 raise Unreadable(f"{' '.join(words)!r} is not understood")
 
 
-def _parse(content: bytes) -> _Directives:
+def parse(content: bytes) -> _Directives:
     directives = _Directives()
     block: list[str] = []
     for line in decode(content).split("\n"):
@@ -80,7 +80,7 @@ def _read(files: Files, declared: Region) -> list[Project]:
         folder = parent(path)
         module = modules[folder] = Project("go", folder, eligible="testdata" not in folder.split("/"))
         with module.reading(path):
-            directives = load(files, path, _parse)
+            directives = load(files, path, parse)
             if not directives.module:
                 raise Unreadable("it names no module")
             module.name, required[folder] = directives.module, directives.required
@@ -103,7 +103,7 @@ def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project
     shared, path = root.share(), join(root.directory, "go.work")
     members = folders.under(root.directory)  # all of them, if the list cannot be read
     with shared.reading(path):
-        directives = load(files, path, _parse)
+        directives = load(files, path, parse)
         shared.uses.update(resolve(root.directory, replacement) for replacement in directives.replacements)
         members = [resolve(root.directory, member) for member in directives.members]
     if len(members) > 1:
@@ -121,7 +121,7 @@ def _overruling(files: Files, members: Iterable[str]) -> dict[str, set[str]]:
     manifests: dict[str, _Directives] = {}
     for path in sorted(members):
         with suppress(Unreadable):  # that module is in doubt
-            manifests[path] = load(files, path, _parse)
+            manifests[path] = load(files, path, parse)
     highest: dict[str, tuple[str, str]] = {}
     replacers = defaultdict(set)
     for path, directives in manifests.items():
@@ -152,13 +152,13 @@ def _rank(version: str) -> tuple[object, ...]:
 
 
 def _has_dependencies(source: str) -> bool:
-    directives = _parse(source.encode())
+    directives = parse(source.encode())
     return bool(directives.versions.keys() - directives.local)
 
 
 def _lock_folder(files: Texts, folder: str) -> str:
     def claims(root: str) -> bool:
-        return any(resolve(root, member) == folder for member in _parse(files[join(root, "go.work")].encode()).members)
+        return any(resolve(root, member) == folder for member in parse(files[join(root, "go.work")].encode()).members)
 
     root = nearest(folder, claims)
     return root if join(root, "go.work.sum") in files else folder

@@ -11,7 +11,7 @@ from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.footprint.ecosystems.folders import Folders
 from mergebot.footprint.ecosystems.locks import Lock
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import Region, lineage
+from mergebot.footprint.regions import NOTHING, Region, Source, lineage
 
 Texts = Mapping[str, str]  # by path; reading one may raise `Unreadable`
 
@@ -87,10 +87,13 @@ class Project:
     warning: str = ""  # what it may depend on unseen, where that is no reason for doubt
     manifest: str = ""  # its path, if it is not the ecosystem's usual file
     attached: bool = True  # if not, it stands for that one file, and a path to its folder does not lead to it
+    claim: Source | None = None  # these three are as in `Package`
+    tests: "Project | None" = None
+    test_files: Region = NOTHING
 
     @property
     def is_root(self) -> bool:
-        return self.shared is not None or not self.directory
+        return self.shared is not None or not (self.directory or self.claim)
 
     @contextmanager
     def reading(self, path: str) -> Iterator[None]:
@@ -119,5 +122,7 @@ class Ecosystem:
     pinning: Pinning | None = None  # None if it has no lock files
     slicers: Mapping[str, Callable[[str], Lock]] = field(default_factory=dict)  # by the lock file's name
     locks_root_by_name: bool = False  # its lock file marks no root, so every slice has to ask for it
+    replaces: str = ""  # an ecosystem that describes the same folders more coarsely
+    inherits: bool = True  # whether its tools look for settings in the folders above a package
     # For each manifest of one workspace's members, the others that decide which code it gets.
     overruling: Callable[[Files, Iterable[str]], Mapping[str, set[str]]] = field(default=lambda files, members: {})
