@@ -80,7 +80,7 @@ class Inputs:
         self._workflows = workflows.Workflows(files, self._links)
         self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
         self._contents = Contents(layout)
-        self._slices = Slices(files, layout)
+        self._slices = Slices(files, layout, format)
         self._unclaimed_locks = [path for path in self._slices.paths if not self._claimed.holds(path)]
         self._parts: dict[Key, Part] = {}
 

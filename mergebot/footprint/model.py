@@ -44,6 +44,7 @@ class Package:
     reads: frozenset[str] = frozenset()  # other files and folders that its manifests reach out to
     doubt: str = ""  # why it may read anything at all
     manifest: str = ""  # the path of the file that describes it
+    wanted: frozenset[tuple[str, str]] = frozenset()  # its dependencies' names and ranges, to look up in a lock file
     # Its files, where they are less than its folder: a Go package does not hold the packages beneath it.
     claim: Source | None = None
     tests: "Package | None" = None  # what only its own tests need and read, which is nothing to its dependents

@@ -2,27 +2,30 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mergebot.footprint.ecosystems import ECOSYSTEMS, PARSERS
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.objects import Kind
-from mergebot.footprint.regions import lineage
+from mergebot.footprint.regions import join, lineage
 from mergebot.footprint.tree import TreeFiles
 
 _Place = tuple[str | None, str]  # a workspace's root, and its ecosystem
+_WHOLE_IN_FORMAT_1 = ("yarn.lock", "poetry.lock")
 
 
 class Slices:
-    def __init__(self, files: TreeFiles, layout: Layout) -> None:
-        self._files = files
-        named = files.named(*PARSERS)
+    def __init__(self, files: TreeFiles, layout: Layout, format: int) -> None:
+        self._files, self._format = files, format
+        named = files.named(*(name for name in PARSERS if format >= 2 or name not in _WHOLE_IN_FORMAT_1))
         self.paths = [path for path in named if files.kind(path) is Kind.FILE and not layout.ignored.holds(path)]
         self._at: dict[_Place, list[str]] = defaultdict(list)
         for path in self.paths:
             self._at[_place(path)].append(path)
-        manifests = (one for package in layout.every_package.values() for one in package.manifests)
+        manifests = [one for package in layout.every_package.values() for one in package.manifests]
         self._workspaces = {(one.workspace, one.ecosystem) for one in manifests}
+        self._around = {(above, one.ecosystem) for one in manifests for above in lineage(one.directory)}
+        self._roots = {one.manifest: one for one in layout.loose if not one.doubt}
         self._named_roots: dict[_Place, list[tuple[str, str]]] = {
             (one.directory, one.ecosystem): [("", one.name)]
             for one in layout.loose
@@ -42,18 +45,28 @@ class Slices:
             for root in [manifest.workspace] if is_member else list(lineage(manifest.directory))[1:]:
                 for path in self._at.get((root, manifest.ecosystem), ()):
                     folder = posixpath.relpath(f"/{manifest.directory}", f"/{root}")
-                    cut = self._cut(path, [("" if folder == "." else folder, manifest.name)])
+                    cut = self._cut(path, [("" if folder == "." else folder, manifest.name)], manifest.wanted)
                     if cut or is_member:
                         slices[path] = self._excerpt(path, cut)
+            if manifest.workspace and self._format >= 2 and (manifest.workspace, manifest.ecosystem) not in self._at:
+                # Yarn's workspaces nest, and the outermost holds the lock file.
+                outer = (self._at.get((above, manifest.ecosystem), ()) for above in lineage(manifest.workspace))
+                slices |= {path: self._excerpt(path, None) for paths in outer for path in paths}
         return slices
 
     def of_root(self, path: str) -> str:
         """The settings, and what the root resolves to. A lock file of no known workspace counts whole."""
-        return self._excerpt(path, self._cut(path, []) if _place(path) in self._workspaces else None)
+        # Poetry has no workspaces: its lock file serves whatever projects lie beneath it.
+        known = self._around if posixpath.basename(path) == "poetry.lock" else self._workspaces
+        return self._excerpt(path, self._cut(path, []) if _place(path) in known else None)
 
-    def _cut(self, path: str, members: Sequence[tuple[str, str]]) -> str | None:
+    def _cut(self, path: str, members: Sequence[tuple[str, str]], wanted: Iterable[tuple[str, str]] = ()) -> str | None:
+        folder, ecosystem = place = _place(path)
         lock = self._files.parsed(path, PARSERS[posixpath.basename(path)])
-        return lock.slice([*members, *self._named_roots.get(_place(path), ())]) if lock else None
+        root = self._roots.get(join(folder, ECOSYSTEMS[ecosystem].manifests[0]))
+        if lock is None or (lock.find and root is None):
+            return None
+        return lock.slice([*members, *self._named_roots.get(place, ())], [*wanted, *(root.wanted if root else ())])
 
     def _excerpt(self, path: str, cut: str | None) -> str:
         entry = self._files.entry(path)

@@ -64,3 +64,64 @@ def test_a_go_workspace_builds_every_module_with_the_highest_version(repo, direc
 
     trees, released = repo.trees(workspace, workspace | edit), repo.new_surveyor(format=1)
     assert list(released.explain(*trees, read_config(EACH.encode())).jobs) == ["a"]
+
+
+def classic_yarn(ms="1", tool="1", more=""):
+    return (
+        "# yarn lockfile v1\n\n"
+        f'"@s/debug@^1", "@s/debug@^1.1"{more}:\n  version "1"\n  dependencies:\n    ms "^1"\n\n'
+        f'ms@^1:\n  version "{ms}"\n\nms@^2:\n  version "2"\n\ntool@*:\n  version "{tool}"\n'
+    )
+
+
+def later_yarn(ms="1", tool="1", more=""):
+    members = {".": "tool: '*'", "a": "'@s/debug': 'npm:^1'", "b": "ms: 'npm:^2'", "c": "a: '*'"}
+    return (
+        f"__metadata: {{version: 8}}\n'@s/debug@npm:^1{more}': {{dependencies: {{ms: 'npm:^1'}}}}\n"
+        f"ms@npm:^1: {{version: {ms}}}\nms@npm:^2: {{}}\n"
+        f"tool@npm:*: {{}}\ntool@patch:tool#builtin: {{version: {tool}}}\n"
+    ) + "".join(
+        f"{name}@workspace:{name}: {{resolution: '{name}@workspace:{name}', dependencies: {{{needs}}}}}\n"
+        for name, needs in members.items()
+    )
+
+
+def poetry(ms="1", tool="1", more=""):
+    entries = [("a", "1", "Debug = '*'"), ("debug", "1", "M_S = '*'\nwin = '*'"), ("m-s", ms, ""), ("tool", tool, "")]
+    packages = (f"[[package]]\nname = '{n}'\nversion = '{v}'\n[package.dependencies]\n{d}\n" for n, v, d in entries)
+    return "".join(packages) + f"[metadata]\nlock-version = '2.1'\ncontent-hash = '{more}'"
+
+
+YARN = {
+    "package.json": '{"workspaces": ["*"], "devDependencies": {"tool": "*"}}',
+    "a/package.json": '{"name": "a", "dependencies": {"@s/debug": "^1"}}',
+    "b/package.json": '{"name": "b", "dependencies": {"ms": "^2"}}',
+    "c/package.json": '{"name": "c", "dependencies": {"a": "*"}}',
+}
+POETRY = {
+    "pyproject.toml": '[tool.poetry]\ndependencies.a.path = "a"\ngroup.dev.dependencies.tool = "*"',
+    "a/pyproject.toml": project("a", "debug"),
+    "b/pyproject.toml": project("b"),
+    "c/pyproject.toml": project("c", "a"),
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "lock"),
+    [(YARN, "yarn.lock", classic_yarn), (YARN, "yarn.lock", later_yarn), (POETRY, "poetry.lock", poetry)],
+)
+def test_yarn_and_poetry_are_sliced_but_not_for_an_old_certificate(repo, files, name, lock):
+    files, config = files | {name: lock()}, read_config(EACH.encode())
+    assert repo.affected(files, EACH, {name: lock(ms="1.1")}) == {"a", "c"}
+    assert repo.affected(files, EACH, {name: lock(ms="1.1", more=", @s/debug@^1.2")}) == {"a", "c"}
+    assert repo.affected(files, EACH, {name: lock(tool="2")}) == {"a", "b", "c"}
+    assert repo.affected(files, EACH, {name: f"<<<<<<< ours\n{lock()}"}) == {"a", "b", "c"}
+
+    released = repo.new_surveyor(format=1)
+    before, after = (released.survey(tree, config).digests for tree in repo.trees(files, files | {name: lock(ms="3")}))
+    assert before["b"] != after["b"]
+
+
+def test_a_member_of_a_nested_workspace_reads_the_outer_lock_file(repo):
+    inner = {"b/package.json": '{"name": "b", "workspaces": ["d"]}', "b/d/package.json": '{"name": "d"}'}
+    assert "d" in repo.affected(YARN | inner | {"yarn.lock": later_yarn()}, EACH, {"yarn.lock": later_yarn(ms="3")})

@@ -19,7 +19,7 @@ SHOP = {
     "ms": ("e", []),
 }
 
-every_format = pytest.mark.parametrize("name", PARSERS)
+every_format = pytest.mark.parametrize("name", WRITERS)
 
 
 def read(name, workspace):

@@ -58,6 +58,7 @@ def _described(project: Project, name: str, reach: _Inputs) -> Package:
         reads=frozenset(reach.reads),
         doubt=reach.doubt,
         manifest=project.manifest,
+        wanted=frozenset(project.wanted),
     )
 
 

@@ -10,9 +10,11 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
+from mergebot.config.parsing import Composer
 from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.footprint.graphs import Cycles
 
@@ -20,6 +22,8 @@ from mergebot.footprint.graphs import Cycles
 Key = tuple[str, ...]
 # From a member's folder and name to the entries that stand for it.
 Locate = Callable[[str, str], Sequence[Key]]
+# From a dependency's name and range to the entries that it may mean.
+Find = Callable[[str, str], Sequence[Key]]
 
 MAX_BYTES = 32 * 2**20
 WHOLE_FILE: Key = ("whole file",)
@@ -36,17 +40,20 @@ def _hash(*parts: object) -> str:
 @dataclass(frozen=True)
 class Lock:
     hashes: Mapping[Key, str]
-    locate: Locate
+    locate: Locate | None  # None if the file lists no members
+    find: Find | None
 
-    def slice(self, members: Iterable[tuple[str, str]]) -> str | None:
+    def slice(self, members: Iterable[tuple[str, str]], wanted: Iterable[tuple[str, str]] = ()) -> str | None:
         """A hash of the global settings and of all that the root and these members resolve to.
 
         A member is its folder, relative to the lock file's, and its name: Cargo.lock records no folders.
-        None if one of them is not known, so that the file counts whole.
+        None if one of them is not known, so that the file counts whole. `wanted` is what their manifests ask
+        for, for a format that does not record all of it.
         """
         covered = {self.hashes[_SETTINGS]}
-        for directory, name in members:
-            keys = self.locate(directory, name)
+        if self.find:
+            covered.update(self.hashes[key] for pair in wanted for key in self.find(*pair))
+        for keys in [self.locate(*member) for member in members] if self.locate else []:
             if not keys or any(key not in self.hashes for key in keys):
                 return None
             covered.update(self.hashes[key] for key in keys)
@@ -69,7 +76,7 @@ class Graph:
             raise Unreadable("too many references")
         self._entries[key] = (content, set(listed))
 
-    def finish(self, *, settings: object, root: Iterable[Key], locate: Locate) -> Lock:
+    def finish(self, *, settings: object, root: Iterable[Key], locate: Locate | None, find: Find | None = None) -> Lock:
         """Every slice will cover `settings`, and all that the entries in `root` reach."""
         self.add(_SETTINGS, settings, root)
         edges = {
@@ -80,7 +87,27 @@ class Graph:
             lambda key: _hash(key, self._entries[key][0], edges[key]),
             lambda own, below: _hash(sorted(own), sorted(below)),
         )
-        return Lock(hashes, locate)
+        return Lock(hashes, locate, find)
+
+
+class PlainYaml(Composer[object]):
+    """The YAML that pnpm and Yarn write: mappings, lists and text."""
+
+    max_depth = 32
+
+    def scalar(self, event: Any) -> object:
+        return event.value
+
+    def alias(self, event: Any) -> object:
+        raise Unreadable("it has an alias")
+
+    def collection(self, opening: Any, children: list[object], closing: Any) -> object:
+        if isinstance(opening, yaml.SequenceStartEvent):
+            return children
+        mapping = {key: value for key, value in zip(children[::2], children[1::2], strict=True) if isinstance(key, str)}
+        if 2 * len(mapping) != len(children) or "<<" in mapping:
+            raise Unreadable("a key is repeated, merged or not text")
+        return mapping
 
 
 def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:

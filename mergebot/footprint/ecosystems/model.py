@@ -87,7 +87,8 @@ class Project:
     warning: str = ""  # what it may depend on unseen, where that is no reason for doubt
     manifest: str = ""  # its path, if it is not the ecosystem's usual file
     attached: bool = True  # if not, it stands for that one file, and a path to its folder does not lead to it
-    claim: Source | None = None  # these three are as in `Package`
+    wanted: set[tuple[str, str]] = field(default_factory=set)  # these four are as in `Package`
+    claim: Source | None = None
     tests: "Project | None" = None
     test_files: Region = NOTHING
 

@@ -23,7 +23,7 @@ from urllib.parse import unquote
 import yaml
 
 from mergebot.config.parsing import TypedLoader, decode
-from mergebot.footprint.ecosystems import npm_lock, pnpm_lock, typescript
+from mergebot.footprint.ecosystems import npm_lock, pnpm_lock, typescript, yarn_lock
 from mergebot.footprint.ecosystems.documents import (
     Table,
     Unreadable,
@@ -121,6 +121,7 @@ def _read(files: Files, declared: Region) -> list[Project]:
         visible = [workspaces[root] for root in around if root in workspaces] or [_Workspace(folder)]
         with project.reading(join(folder, "package.json")):
             for name, spec in _dependencies(manifests.get(folder, {}), workspaces.get(folder)):
+                project.wanted.add((name, spec))
                 project.uses |= _targets(visible, folder, name, spec)
         for name in configs.apply(project):
             project.uses |= _targets(visible, folder, name, "*")
@@ -240,7 +241,7 @@ ECOSYSTEM = Ecosystem(
     name="npm",
     manifests=("package.json", "pnpm-workspace.yaml", ".yarnrc.yml", *typescript.MANIFESTS),
     read=_read,
-    slicers={"package-lock.json": npm_lock.read, "pnpm-lock.yaml": pnpm_lock.read},
+    slicers={"package-lock.json": npm_lock.read, "pnpm-lock.yaml": pnpm_lock.read, "yarn.lock": yarn_lock.read},
     pinning=Pinning(
         _LOCKS, "Run your package manager's install, and commit its lock file.", _has_dependencies, _lock_folder
     ),

@@ -10,39 +10,15 @@ settings, overrides, patches, and all documents before the last.
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-import yaml
-
-from mergebot.config.parsing import Composer
 from mergebot.footprint.ecosystems.documents import Table, Unreadable, require_version, string, table, without
-from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock
+from mergebot.footprint.ecosystems.locks import WHOLE_FILE, Graph, Key, Lock, PlainYaml
 
 _SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
 
 
-class _Composer(Composer[object]):
-    """The YAML that pnpm writes: mappings, lists and text."""
-
-    max_depth = 32
-
-    def scalar(self, event: Any) -> object:
-        return event.value
-
-    def alias(self, event: Any) -> object:
-        raise Unreadable("it has an alias")
-
-    def collection(self, opening: Any, children: list[object], closing: Any) -> object:
-        if isinstance(opening, yaml.SequenceStartEvent):
-            return children
-        mapping = {key: value for key, value in zip(children[::2], children[1::2], strict=True) if isinstance(key, str)}
-        if 2 * len(mapping) != len(children) or "<<" in mapping:
-            raise Unreadable("a key is repeated, merged or not text")
-        return mapping
-
-
 def read(text: str) -> Lock:
-    documents = [document for document in _Composer().documents(text) if document]
+    documents = [document for document in PlainYaml().documents(text) if document]
     if not documents:
         raise Unreadable("empty")
     # Earlier documents lock pnpm itself and its plugins, which every member uses.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
-from mergebot.footprint.ecosystems.documents import Table, Unreadable, array, one_or_more, table, text, texts
+from mergebot.footprint.ecosystems.documents import Table, Unreadable, array, one_or_more, table, text, texts, without
 from mergebot.footprint.ecosystems.requirements import Requirements
 
 _UV_LISTS = ("dev-dependencies", "constraint-dependencies", "override-dependencies", "build-constraint-dependencies")
@@ -39,6 +39,13 @@ def declared(manifest: Table) -> Declared:
     found.requirements.paths.update(_code_paths(manifest))
     found.data += (path for path in _data_paths(project, tool) if path)
     return found
+
+
+def tools(manifest: Table) -> set[str]:
+    """The names that it asks for apart from its main dependencies, whether those are under `project` or Poetry."""
+    tool = table(manifest, "tool")
+    poetry = without(table(tool, "poetry"), "dependencies")
+    return declared({**manifest, "project": {}, "tool": {**tool, "poetry": poetry}}).requirements.names
 
 
 def _requirement_strings(manifest: Table) -> Iterator[str]:

@@ -23,7 +23,7 @@ from collections.abc import Mapping
 
 from packaging.utils import canonicalize_name
 
-from mergebot.footprint.ecosystems import pyproject, requirements, uv_lock
+from mergebot.footprint.ecosystems import poetry_lock, pyproject, requirements, uv_lock
 from mergebot.footprint.ecosystems.documents import Table, find, load, parse_toml, salvage_name, table, texts
 from mergebot.footprint.ecosystems.folders import Folders, basename, fixed_part, parent, resolve
 from mergebot.footprint.ecosystems.model import Ecosystem, Project
@@ -61,6 +61,7 @@ class _Reader:
                     self._add_declared(project)
         lists = [self._open_list(path) for path in self._requirements_files()]
         self._match_names(lists)
+        self._note_wanted()
         for root in [project for project in self.projects.values() if project.shared and not project.doubt]:
             self._share_tools(root)
         return [*self.projects.values(), *lists]
@@ -170,6 +171,17 @@ class _Reader:
             ):
                 project.doubt = project.doubt or self.projects[root].doubt  # it may be this one's workspace
 
+    def _note_wanted(self) -> None:
+        """A root that merely ships the other projects does not pass their dependencies on to all."""
+        local = {canonicalize_name(project.name) for project in self.projects.values() if not project.is_root}
+        for folder, project in self.projects.items():
+            names = self._wanted.get(project, set())
+            if not project.is_root:
+                names = names | {project.name}
+            elif folder in self._manifests and not project.doubt:
+                names = names - (local - pyproject.tools(self._manifests[folder]))
+            project.wanted = {(name, "") for name in names}
+
     def _share_tools(self, root: Project) -> None:
         """Members share the root's environment. But a root that merely ships its members does not tie them together."""
         tools = pyproject.declared({**self._manifests[root.directory], "project": {}}).requirements.names
@@ -191,6 +203,6 @@ ECOSYSTEM = Ecosystem(
     name="python",
     manifests=("pyproject.toml", "setup.py", "setup.cfg", *requirements.MANIFESTS),
     read=_read,
-    slicers={"uv.lock": uv_lock.read},
+    slicers={"uv.lock": uv_lock.read, "poetry.lock": poetry_lock.read},
     pinning=PINNING,
 )
