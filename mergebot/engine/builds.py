@@ -80,7 +80,7 @@ class Builds:
             commit=context.mirror.write_commit(
                 tree.tree,
                 [parent],
-                build_message(key, start.changes, [tree.jobs[job] for job in start.jobs]),
+                build_message(key, start.changes, [tree.jobs[job] for job in start.jobs], of=tree.jobs.values()),
                 by=context.identity,
                 at=context.mirror.commit(base.tip).time + 1,  # not the time of day, so that any worker makes the same
             ),

@@ -90,6 +90,8 @@ def _instances(name: str, entry: JobConfig, packages: Mapping[str, "PackageInfo"
         workflow = entry.workflow and _fill(entry.workflow, package)
         whole_tree = package not in packages if package else not inputs
         job = _job(_fill(name, package), entry, checks, workflow, package)
+        if package and entry.each is not None:
+            job = replace(job, each=name, folder=None if packages[package].declared else packages[package].directory)
         yield JobSpec(job, (Demand(canonical, package, inputs, workflow, whole_tree),))
     if not chosen:
         # With no job at all, nothing would stand between this tree and the base.
@@ -153,6 +155,7 @@ def _merged(specs: Sequence[JobSpec]) -> JobSpec:
         expires=min(job.expires for job in jobs),
         reuse_pull_request=all(job.reuse_pull_request for job in jobs),
         package=first.package if all(job.package == first.package for job in jobs) else None,
+        folder=None,
     )
     return JobSpec(job, tuple(demand for spec in specs for demand in spec.demands))
 

@@ -6,17 +6,24 @@ nothing that a pull request says is ever a placeholder.
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import PurePosixPath
 
 from mergebot.planning.facts import MessageSettings, PullRequest, Repository
 from mergebot.planning.model import Change, Job, Method
 
+_PLAIN_PATH = re.compile(r"[\w.@][\w.@/-]*", re.ASCII)  # no shell, glob or tool gives it a second meaning
 
-def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job]) -> str:
-    """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan."""
+
+def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job], of: Iterable[Job] = ()) -> str:
+    """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan.
+
+    `jobs` are the planned ones, out `of` all that the tree has.
+    """
     return "\n".join(
         [
             f"mergebot build {key}",
@@ -24,8 +31,25 @@ def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job]) ->
             *(f"Mergebot-Change: {change.number} {change.head}" for change in changes),
             *(f"Mergebot-Job: {_quoted(job)}" for job in sorted(job.name for job in jobs)),
             *(f"Mergebot-Package: {_quoted(name)}" for name in sorted({job.package for job in jobs if job.package})),
+            *_spare_trailers(jobs, of),
         ]
     )
+
+
+def _spare_trailers(planned: Collection[Job], every: Iterable[Job]) -> Iterator[str]:
+    """For each entry with `each`, the folders that hold no planned package. They come last: to lose one is safe."""
+    folders, needed = defaultdict(set), defaultdict(set)
+    for job in planned:
+        needed[job.each].add(job.folder)
+    for job in every:
+        if job.each and job.folder and _PLAIN_PATH.fullmatch(job.folder) and None not in needed[job.each]:
+            folders[job.each].add(job.folder)
+    entries = defaultdict(list)
+    for entry in sorted(folders):
+        paths = (PurePosixPath(folder) for folder in needed[entry] if folder)
+        if spare := folders[entry] - {str(above) for path in paths for above in (path, *path.parents)}:
+            entries[" ".join(map(_quoted, sorted(spare)))].append(_quoted(entry))
+    return (f"Mergebot-Spare: {spare} for {' '.join(names)}" for spare, names in entries.items())
 
 
 def heads_in(message: str) -> list[str]:

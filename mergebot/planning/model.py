@@ -28,6 +28,8 @@ class Job:
     expires: float = DAY
     reuse_pull_request: bool = False  # the pull request's own run counts, if it tested the same digest
     package: str | None = None
+    each: str | None = None  # if it is one of `each`, the name of its entry in the config
+    folder: str | None = None  # and then its package's folder, if the package claims nothing outside it
 
     @property
     def patterns(self) -> tuple[str, ...]:

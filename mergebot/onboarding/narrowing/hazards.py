@@ -1,0 +1,98 @@
+"""What in a repository makes it wrong to leave packages out of a test command, or leaves tests that no package has."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from mergebot.footprint.regions import is_within, lineage
+from mergebot.onboarding.narrowing.commands import Obstacle, Read, Test, Tool, scripts_in, task_of
+
+_JS_TESTS = r".*(?:[./_-](?:test|spec)(?:-d)?|/__tests__/.*)\.[cm]?[jt]sx?"
+# The files that show a tool something to run.
+_RUNS = {
+    Tool.WORKSPACES: r".*/package\.json",
+    Tool.TURBO: r".*/package\.json",
+    Tool.NX: r".*/(?:package|project)\.json",
+    Tool.VITEST: _JS_TESTS,
+    Tool.JEST: _JS_TESTS,
+    Tool.CARGO: r".*\.rs",
+    Tool.GO: r".*\.go",
+    Tool.PYTEST: r".*/(?:test_[^/]*|[^/]*_test)\.py",
+    Tool.MAVEN: r".*/src/(?:main|test)/.*",
+    Tool.GRADLE: r".*/src/.*\.(?:java|kt|groovy|scala)",
+}
+_JS_SETTINGS = ("vitest.*", "vite.config.*", "jest.config.*", "package.json")
+_PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini", ".coveragerc")
+_GRADLE_SETTINGS = ("*.gradle", "*.gradle.kts")
+# Each is a file's names, and what in it gives the obstacle.
+_HAZARDS = {
+    Tool.TURBO: [(("turbo.json", "turbo.jsonc"), r'"[^"/][^"]*#[^"]*"\s*[,\]]|\.\./', Obstacle.COUPLED)],
+    Tool.NX: [(("nx.json", "project.json", "package.json"), r'"implicitDependencies":\s*[\[{]\s*"', Obstacle.COUPLED)],
+    Tool.CARGO: [(("config.toml", "config"), r"(?m)^\s*runner\s*=", Obstacle.OPTIONS)],
+    Tool.MAVEN: [
+        (("pom.xml",), r"<dependenciesToScan|<testSourceDirectory>[^<]*\.\.|<failIfNoTests>true", Obstacle.COUPLED),
+        (("pom.xml",), r"(?s)jacoco.*<(?:minimum|maximum)>", Obstacle.COVERAGE),
+    ],
+    Tool.GRADLE: [(_GRADLE_SETTINGS, r"violationRules|minBound|minValue", Obstacle.COVERAGE)],
+}
+_SETTINGS = {Tool.VITEST: _JS_SETTINGS, Tool.JEST: _JS_SETTINGS, Tool.PYTEST: _PYTHON_SETTINGS}
+_MEASURES = re.compile(r"--cov|-cover|coverage run|collectCoverage\W+true|coverage\W+(?:[^}]*\W)?enabled\W+true|jacoco|kover")
+_THRESHOLD = re.compile(r"(?i)threshold|fail[-_]under")
+_BUILDS = re.compile(r"\b(?:build|compile|tsup|rollup|webpack|tsc(?!.*--noEmit))\b")
+
+
+@dataclass(frozen=True)
+class Repository:
+    paths: Sequence[str]
+    read: Read
+    folders: Collection[str]  # of the packages
+
+    def obstacle(self, test: Test, folder: str, later: str) -> Obstacle | None:
+        """`later` is the text of all that follows the command in its job."""
+        for names, pattern, obstacle in _HAZARDS.get(test.tool, ()):
+            if any(re.search(pattern, text) for text in self._texts(names)):
+                return obstacle
+        settings = "\n".join([test.text, *self._texts(_SETTINGS.get(test.tool, ()), scripts=False)])
+        if re.search(r"(?i)codecov|coveralls|sonar", later) or (
+            _MEASURES.search(settings) and (_THRESHOLD.search(settings) or re.search("(?i)cov", later))
+        ):
+            return Obstacle.COVERAGE
+        if test.tool is Tool.WORKSPACES and self._builds_as_it_tests(task_of(test)):
+            return Obstacle.OUTPUTS
+        return None if len({self._owner(path) for path in self._run_by(test.tool, folder)} - {None}) > 1 else Obstacle.PACKAGES
+
+    def runs_more_than_packages(self, test: Test, folder: str) -> bool:
+        """Such tests may use any package, and no package's job would run them for two changes together."""
+        if test.tool is Tool.WORKSPACES:
+            return any(re.search(r"(?i)include-?workspace-?root", one) for one in self._texts((".npmrc", "pnpm-*.yaml")))
+        if test.tool is Tool.TURBO:
+            return any('"//#' in text for text in self._texts(("turbo.json", "turbo.jsonc")))
+        if test.tool is Tool.NX and '"nx": {' in (self.read(posixpath.join(folder, "package.json")) or ""):
+            return True
+        outside = (path for path in self._run_by(test.tool, folder) if self._owner(path) is None)
+        return any(not path.endswith("package.json") for path in outside)
+
+    def _run_by(self, tool: Tool, folder: str) -> Iterator[str]:
+        return (path for path in self.paths if is_within(path, folder) and re.fullmatch(_RUNS[tool], f"/{path}"))
+
+    def _owner(self, path: str) -> str | None:
+        return next((folder for folder in lineage(path) if folder in self._folders), None)
+
+    @cached_property
+    def _folders(self) -> frozenset[str]:
+        return frozenset(self.folders)
+
+    def _texts(self, names: Sequence[str], *, scripts: bool = True) -> Iterator[str]:
+        """Without `scripts`, a package.json leaves them out: they are other commands than the one that is judged."""
+        for path in self.paths:
+            if any(fnmatchcase(posixpath.basename(path), name) for name in names):
+                text = self.read(path) or ""
+                yield text if scripts else re.sub(r'"scripts"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", text)
+
+    def _builds_as_it_tests(self, task: str) -> bool:
+        """Then a package's tests may count on those of its dependencies having run."""
+        every = (scripts_in(folder, self.read) for folder in self.folders)
+        return any(_BUILDS.search(scripts.get(f"{hook}{task}", "")) for scripts in every for hook in ("pre", "", "post"))
