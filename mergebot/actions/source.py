@@ -161,5 +161,5 @@ def unified_diff(path: str, before: str, after: str) -> str:
     """As `git diff` would write it. To git only a line feed ends a line."""
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
     tab = "\t" if " " in path else ""
-    lines = difflib.unified_diff(old, new, f"a/{path}{tab}", f"b/{path}{tab}")
+    lines = difflib.unified_diff(old, new, f"a/{path}{tab}" if before else "/dev/null", f"b/{path}{tab}")
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)

@@ -140,6 +140,7 @@ def _deliver_patch(root: Path, proposal: "Proposal", patch: Path | None, *, appl
         return "The workflows need no patch."
     if apply:
         for path, text in proposal.patched.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(_bytes(text))
         return f"Patched {workflows}. Review them with `git diff`, and commit them with the config."
     if patch:

@@ -11,7 +11,8 @@ from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, checks_of
 from mergebot.onboarding.editing import Absence
-from mergebot.onboarding.patching import Patched, files_of, patch_workflows
+from mergebot.onboarding.patch import Patched
+from mergebot.onboarding.patching import files_of, patch_workflows
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from mergebot.onboarding import triggers
 from mergebot.onboarding.affected import affected_tool
 from mergebot.onboarding.attribution import Coverage, Packages
 from mergebot.onboarding.checks import Check, shortened
-from mergebot.onboarding.patching import Patched
+from mergebot.onboarding.patch import Patched
 
 Settings = Mapping[str, str | Sequence[str]]
 

@@ -3,35 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import pairwise
-
-import yaml
+from dataclasses import replace
 
 from mergebot.actions import roles
 from mergebot.actions.expressions import FOLLOWS_BUILD, IS_BUILD
 from mergebot.actions.roles import Role
-from mergebot.actions.source import Edit, edited, parse
-from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, read_workflow, with_called
+from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, with_called
 from mergebot.footprint.globs import matches
 from mergebot.onboarding import triggers
 from mergebot.onboarding.adapting import adapt, releases, restrain
 from mergebot.onboarding.editing import Absence, Change, Findings
 from mergebot.onboarding.events import Events
+from mergebot.onboarding.patch import Patched
 
 Workflows = Mapping[str, Workflow]
 
 _READS_PLAN = re.compile(r"(?:^\.|mergebot)/actions/plan$|\bmergebot plan\b", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Patched:
-    workflows: Workflows  # all of them, as the patch leaves them
-    testing: list[str]  # the paths of those that test every build
-    notes: list[Note]  # their lines are those before the patch
-    texts: Mapping[str, tuple[str, str]]  # each edited workflow or action, before and after
-    absences: list[Absence]
-    mended: list[tuple[str, int]]  # the lines at which builds would have tested less than pull requests
 
 
 def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) -> Patched:
@@ -40,32 +27,26 @@ def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) ->
     chosen = [one for one in candidates if one.path not in obstacles]
     findings = list(_findings(chosen, workflows))
     changes = [one for one in findings if isinstance(one, Change)]
-    edits: dict[str, list[Edit]] = defaultdict(list)
-    for change in changes:
-        edits[change.path].append(change.edit)
-    before = {path: workflows[path].text if path in workflows else scripts.read(path) or "" for path in edits}
-    after = {path: _applied(before[path], its_edits) for path, its_edits in edits.items()}
+    unpatched = Patched(workflows, scripts)
+    after = unpatched.applying(changes)
     failed = [path for path, text in after.items() if text is None]
     # A workflow must not start on builds if it, or what it calls, could not be made safe for them.
     for one in chosen:
         if path := next((path for path in files_of(one, workflows) if path in failed), None):
             obstacles[one.path] = Note(path, 1, "the file cannot be edited safely. Adapt it by hand")
-    texts = {path: text for path, text in after.items() if text and text != before[path] and path not in obstacles}
-    scripts_after = replace(scripts, read=lambda path: texts.get(path) or scripts.read(path))
-    patched = {path: read_workflow(path, texts.get(path, one.text), scripts_after) for path, one in workflows.items()}
+    patched = unpatched.writing({path: text for path, text in after.items() if path not in obstacles})
     notes = [one for one in findings if isinstance(one, Note) and one.path not in failed]
     notes += [Note(path, 1, "It cannot be edited safely. Adapt it by hand.") for path in failed]
-    notes += [note for path in texts if path in workflows for note in _generated(workflows[path])]
+    notes += [note for path in patched.texts if path in workflows for note in _generated(workflows[path])]
     absences = [one for one in findings if isinstance(one, Absence)]
     for one in candidates:
         if one.path in obstacles:
             is_gap = not triggers.shuns_builds(one)
             absences += [Absence(one.path, job.id, obstacles[one.path], is_gap) for job in _tests(one, workflows)]
-    return Patched(
-        workflows=patched,
+    return replace(
+        patched,
         testing=[one.path for one in chosen if one.path not in obstacles],
         notes=sorted(set(notes)),
-        texts={path: (before[path], text) for path, text in texts.items()},
         absences=list(dict.fromkeys(absences)),
         mended=sorted({(change.path, change.mends) for change in changes if change.mends}),
     )
@@ -179,19 +160,6 @@ def _follows_builds(workflow: Workflow, started: Iterable[Workflow]) -> bool:
     filters = workflow.node["on"]["workflow_run"]
     names = [one.node["name"].text or one.path for one in started]
     return triggers.admits(filters, triggers.A_BUILD) and any(matches(filters["workflows"].texts, n) for n in names)
-
-
-def _applied(text: str, edits: list[Edit]) -> str | None:
-    """The text after its edits, unless they clash or reading it back shows that they did harm."""
-    if any(one.end > other.start for one, other in pairwise(sorted(set(edits), key=lambda e: (e.start, e.end)))):
-        return None
-    result = edited(text, edits)
-    try:
-        before, after = parse(text), parse(result)
-    except yaml.YAMLError:
-        return None
-    events = [set(node["on"].fields or node["on"].texts) for node in (before, after)]
-    return result if after["jobs"].fields.keys() == before["jobs"].fields.keys() and events[0] <= events[1] else None
 
 
 def _generated(workflow: Workflow) -> Iterator[Note]:

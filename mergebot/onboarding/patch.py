@@ -1,0 +1,76 @@
+"""The workflows as the patch so far leaves them. Each stage of `init` takes one such value, and gives the next.
+
+patching   the tests run on builds
+narrowing  a step's command tests only the planned packages, and `per_package` says so
+wiring     the jobs that the plan leaves out are skipped
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import yaml
+
+from mergebot.actions.source import Edit, edited, parse
+from mergebot.actions.workflows import Note, Scripts, Workflow, read_workflow
+from mergebot.onboarding.editing import Absence, Change
+
+Place = tuple[str, str]
+"""A workflow's path, and the id of a job that is written in it."""
+
+
+@dataclass(frozen=True)
+class PerPackage:
+    """On a build, a workflow's job tests only the packages in the plan. So the config has a job for each."""
+
+    each: Sequence[str] = ()  # the config's `each`; none for every package
+    inputs: Sequence[str] = ()  # what else each of those jobs reads
+    remark: str = ""  # a comment for the config
+
+
+@dataclass(frozen=True)
+class Patched:
+    workflows: Mapping[str, Workflow]  # all of them, as the patch leaves them
+    scripts: Scripts  # likewise
+    testing: Sequence[str] = ()  # the paths of those that test builds
+    notes: Sequence[Note] = ()  # their lines are those before the patch
+    texts: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # before and after; a new file was empty
+    absences: Sequence[Absence] = ()
+    mended: Sequence[tuple[str, int]] = ()  # the lines at which builds would have tested less than pull requests
+    per_package: Mapping[Place, PerPackage] = field(default_factory=dict)
+
+    def text_of(self, path: str) -> str:
+        return self.workflows[path].text if path in self.workflows else self.scripts.read(path) or ""
+
+    def applying(self, changes: Iterable[Change]) -> dict[str, str | None]:
+        """The new text of each workflow or action that these edit. None if the edits clash, or would harm it."""
+        edits = defaultdict(list)
+        for change in changes:
+            edits[change.path].append(change.edit)
+        return {path: _applied(self.text_of(path), its_edits) for path, its_edits in edits.items()}
+
+    def writing(self, files: Mapping[str, str | None]) -> "Patched":
+        """With these texts, of any files. One that is None stays as it is."""
+        new = {path: text for path, text in files.items() if text and text != self.text_of(path)}
+        if not new:
+            return self
+        scripts = replace(self.scripts, read=lambda path: new.get(path) or self.scripts.read(path))
+        workflows = {
+            path: read_workflow(path, new.get(path, one.text), scripts) for path, one in self.workflows.items()
+        }
+        before = {path: self.text_of(path) for path in new} | {path: old for path, (old, _) in self.texts.items()}
+        texts = {**self.texts, **{path: (before[path], text) for path, text in new.items()}}
+        return replace(self, workflows=workflows, scripts=scripts, texts=texts)
+
+
+def _applied(text: str, edits: list[Edit]) -> str | None:
+    if any(one.end > other.start for one, other in pairwise(sorted(set(edits), key=lambda e: (e.start, e.end)))):
+        return None
+    result = edited(text, edits)
+    try:
+        before, after = parse(text), parse(result)
+    except yaml.YAMLError:
+        return None
+    events = [set(node["on"].fields or node["on"].texts) for node in (before, after)]
+    return result if after["jobs"].fields.keys() == before["jobs"].fields.keys() and events[0] <= events[1] else None
