@@ -8,6 +8,7 @@ wiring     the jobs that the plan leaves out are skipped
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from itertools import pairwise
 
 import yaml
@@ -24,9 +25,27 @@ Place = tuple[str, str]
 class PerPackage:
     """On a build, a workflow's job tests only the packages in the plan. So the config has a job for each."""
 
-    each: Sequence[str] = ()  # the config's `each`; none for every package
-    inputs: Sequence[str] = ()  # what else each of those jobs reads
+    name: str  # of its entry in the config. The job's steps know it by this
+    whole: bool = False  # it also runs what judges the whole tree, so it needs a whole-tree job too
+    files: Sequence[str] = ()  # what else each of those jobs reads
     remark: str = ""  # a comment for the config
+
+
+class Obstacle(Enum):
+    """Why a job is not narrowed, and what would narrow it."""
+
+    UNKNOWN = "it runs no test command that `init` can narrow", "Have it test the packages in the build's plan"
+    OPTIONS = "its test command already selects, or has options that hide what it runs", "Use the plain command"
+    COVERAGE = "it judges or uploads coverage, which takes every test", "Measure coverage in a job of its own"
+    SHELL = "it runs on Windows, or in a shell other than sh and bash", "Run the tests on Linux or macOS too"
+    CHECKOUT = "it does not work in a plain checkout of the commit", "Check out the commit in the workspace's root"
+    SHARED = "several workflows or jobs share its steps", "Give it steps of its own"
+    PACKAGES = "its tests are in fewer than two packages", "Split the code into packages"
+    OUTPUTS = "its test command also builds what others may need", "Build in a step of its own"
+    COUPLED = "its tool is told of ties between packages that no manifest shows", "Declare them in the manifests"
+
+    def __init__(self, why: str, remedy: str) -> None:
+        self.why, self.remedy = why, remedy
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,7 @@ class Patched:
     absences: Sequence[Absence] = ()
     mended: Sequence[tuple[str, int]] = ()  # the lines at which builds would have tested less than pull requests
     per_package: Mapping[Place, PerPackage] = field(default_factory=dict)
+    unnarrowed: Mapping[Place, Obstacle] = field(default_factory=dict)
 
     def text_of(self, path: str) -> str:
         return self.workflows[path].text if path in self.workflows else self.scripts.read(path) or ""

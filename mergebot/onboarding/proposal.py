@@ -10,6 +10,7 @@ from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import checks_of
 from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, map_jobs
+from mergebot.onboarding.narrowing import narrow
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable
 from mergebot.onboarding.patching import patch_workflows
 from mergebot.onboarding.rendering import render_config
@@ -49,6 +50,7 @@ def propose(project: Project) -> Proposal:
             notes.append(error.note)
     packages = Packages({name: folder for name, folder in project.directories.items() if folder})
     patched = patch_workflows(workflows, project.scripts, project.base)
+    patched = narrow(patched, project.paths, project.directories)
     checks = {
         path: checks_of(one, patched.workflows, packages)
         for path, one in patched.workflows.items()

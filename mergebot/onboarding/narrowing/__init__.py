@@ -11,7 +11,6 @@ The patch puts the script before the command, on builds alone. The script never 
 the folders that the build's message spares, so whatever nobody thought of still runs.
 """
 
-from mergebot.onboarding.narrowing.commands import Obstacle
-from mergebot.onboarding.narrowing.jobs import SCRIPT, Narrowed, Narrowing, Whole, discoveries, narrow
+from mergebot.onboarding.narrowing.jobs import SCRIPT, discoveries, narrow
 
-__all__ = ["SCRIPT", "Narrowed", "Narrowing", "Obstacle", "Whole", "discoveries", "narrow"]
+__all__ = ["SCRIPT", "discoveries", "narrow"]

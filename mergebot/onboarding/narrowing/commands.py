@@ -9,6 +9,7 @@ from enum import Enum, StrEnum, auto
 
 from mergebot.onboarding.narrowing.makefiles import script_of
 from mergebot.onboarding.narrowing.shell import commands_in
+from mergebot.onboarding.patch import Obstacle
 
 Read = Callable[[str], str | None]  # a file's text, by its path
 
@@ -26,23 +27,6 @@ class Tool(StrEnum):
     PYTEST = auto()
     MAVEN = auto()
     GRADLE = auto()
-
-
-class Obstacle(Enum):
-    """Why a job is not narrowed, and what would narrow it."""
-
-    UNKNOWN = "it runs no test command that `init` can narrow", "Have it test the packages in the build's plan"
-    OPTIONS = "its test command already selects, or has options that hide what it runs", "Use the plain command"
-    COVERAGE = "it judges or uploads coverage, which takes every test", "Measure coverage in a job of its own"
-    SHELL = "it runs on Windows, or in a shell other than sh and bash", "Run the tests on Linux or macOS too"
-    CHECKOUT = "it does not work in a plain checkout of the commit", "Check out the commit in the workspace's root"
-    SHARED = "several workflows or jobs share its steps", "Give it steps of its own"
-    PACKAGES = "its tests are in fewer than two packages", "Split the code into packages"
-    OUTPUTS = "its test command also builds what others may need", "Build in a step of its own"
-    COUPLED = "its tool is told of ties between packages that no manifest shows", "Declare them in the manifests"
-
-    def __init__(self, why: str, remedy: str) -> None:
-        self.why, self.remedy = why, remedy
 
 
 class Reach(Enum):
@@ -63,21 +47,26 @@ class Test:
 Meaning = Test | Reach
 
 _LAUNCHER = (
-    r"(?:(?:npx|pnpm exec|yarn exec|pnpm|yarn|(?:uv|poetry|pdm|pipenv) run)(?: --[\w=-]+| --(?:extra|group|python) \S+)* )?"
-    r"(?:(?:python[\d.]*|coverage run) -m |\S*/bin/)?"
+    r"(?:(?:npx|(?:pnpm|yarn)(?: exec| run)?|(?:uv|poetry|pdm|pipenv) run)"
+    r"(?: --[\w=-]+| --(?:extra|group|python) \S+)* )?"
+    r"(?:(?:python[\d.]*|coverage run) -m |\S*/\.?bin/)?"
 )
 _CHECKING = r"(?:test|lint|type-?check|check|e2e)[\w:.-]*"
+_TASK, _FLAGS = r" (\w[\w:.-]*)", r"(?: -[\w=-]+)*"
 _RECURSIVE = re.compile(
-    r"pnpm(?=.* (?:-r|--recursive|--filter[ =]\S*\*))(?: -r| --filter[ =]\S+| --[\w=-]+)*(?: run)?(?: -r| --[\w=-]+)* (?P<a>[\w:.-]+)(?: .*)?|"
-    r"npm(?=.* (?:--workspaces|-ws)(?: |$))(?: -[\w-]+)*(?: run(?:-script)?)?(?: -[\w-]+)* (?P<b>[\w:.-]+)(?: -[\w-]+)*(?: -- .*)?|"
-    r"yarn workspaces (?:foreach(?: -[\w=-]+)*(?: run)?|run) (?P<c>[\w:.-]+)(?: .*)?"
+    rf"pnpm(?=.* (?:-r|--recursive|--filter[ =]\S*\*))(?: --filter[ =]\S+| -[\w=-]+)*+(?: run)?+{_FLAGS}{_TASK}.*|"
+    rf"npm(?=.* (?:--workspaces|-ws)(?: |$)){_FLAGS}(?: run(?:-script)?)?+{_FLAGS}{_TASK}{_FLAGS}(?: -- .*)?|"
+    rf"yarn workspaces (?:foreach{_FLAGS}(?: run)?+|run){_TASK}.*"
 )
 # Each tool's command, and the arguments with which it cannot be narrowed.
 _TESTS = {
     Tool.TURBO: (rf"{_LAUNCHER}turbo(?=.* {_CHECKING})", r" --(?: |$)|--affected|[\[#]|--filter[ =](?!\S*\*)|-F\b"),
     Tool.NX: (rf"{_LAUNCHER}nx run-many(?=.*[ =,]{_CHECKING})", r" --(?: |$)|--exclude|--projects| -p\b"),
     Tool.VITEST: (rf"{_LAUNCHER}vitest(?: run)?", r" --(?: |$)|--(?:changed|shard|merge-reports|dir)"),
-    Tool.JEST: (rf"{_LAUNCHER}jest", r" --(?: |$)| -o\b|--(?:onlyChanged|changedSince|shard|testPath|findRel|runTests)"),
+    Tool.JEST: (
+        rf"{_LAUNCHER}jest",
+        r" --(?: |$)| -o\b|--(?:onlyChanged|changedSince|shard|testPath|findRel|runTests)",
+    ),
     Tool.CARGO: (r"cargo(?: \+\S+)? test", r" -p|--(?:package|manifest-path|no-run)"),
     Tool.GO: (r"go test", r" -(?:[cCo]|args|fuzz)\b"),
     Tool.PYTEST: (rf"{_LAUNCHER}py\.?test", r" --(?: |$)|--(?:pyargs|splits|shard|testmon)"),
@@ -97,10 +86,10 @@ _BY_PACKAGE = re.compile(
     rf"cargo(?: \+\S+)? (?:build|check|clippy|fmt)\b|go (?:build|vet)\b|{_LAUNCHER}(?:turbo|nx run-many) (?!.*//#)"
 )
 _SETS_UP = re.compile(
-    r"(?:echo|printf|cd|pushd|popd|export|set|mkdir|ls|tee|true|exit|fi|done|for|read|find|dirname|corepack|rustup|chmod|"
-    r"source|\.|git config|go (?:list|env|version|mod download)|cargo fetch|npm ci|uv (?:sync|venv|python)|\S+ --version|"
-    r"python3? -m venv|(?:sudo )?apt(?:-get)?|(?:python3? -m |uv )?(?:pip3?|pipx|poetry|pdm|npm|pnpm|yarn|brew) i(?:nstall)?)"
-    r"(?: |$)|yarn(?: --\S+)*$"
+    r"(?:echo|printf|cd|pushd|popd|export|set|mkdir|ls|tee|true|exit|fi|done|for|read|find|dirname|corepack|rustup|"
+    r"chmod|source|\.|git config|go (?:list|env|version|mod download)|cargo fetch|npm ci|uv (?:sync|venv|python)|"
+    r"\S+ --version|python3? -m venv|(?:sudo )?apt(?:-get)?|"
+    r"(?:python3? -m |uv )?(?:pip3?|pipx|poetry|pdm|npm|pnpm|yarn|brew|choco) i(?:nstall)?)(?: |$)|yarn(?: --\S+)*$"
 )
 _ASKS = re.compile(r"(?:\$\(|`)(?!go (?:list|env)|find |dirname |pwd|ls |git ls-files)[^)`]+[)`]")
 _SCRIPT = re.compile(r"(npm|pnpm|yarn) (?:run(?:-script)? )?([\w:.-]+)(.*)")
@@ -143,7 +132,9 @@ def _meaning(text: str) -> Meaning:
         return Reach.NOTHING
     if recursive := _RECURSIVE.fullmatch(text):
         task = next(filter(None, recursive.groups()))
-        if task == "exec" or re.search(r"workspace-root| -w\b|--since|\[", text):
+        if task == "exec" or re.search(
+            r"workspace-root| -w\b|--(?:since|from|workspace=)|\[|--filter[ =](?!\S*\*)", text
+        ):
             return Reach.TREE
         return Test(Tool.WORKSPACES, text) if re.fullmatch(_CHECKING, task) else Reach.PACKAGES
     for tool, (command, refused) in _TESTS.items():

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from mergebot.footprint.regions import is_within, lineage
-from mergebot.onboarding.narrowing.commands import Obstacle, Read, Test, Tool, scripts_in, task_of
+from mergebot.onboarding.narrowing.commands import Read, Test, Tool, scripts_in, task_of
+from mergebot.onboarding.patch import Obstacle
 
 _JS_TESTS = r".*(?:[./_-](?:test|spec)(?:-d)?|/__tests__/.*)\.[cm]?[jt]sx?"
 # The files that show a tool something to run.
@@ -39,7 +39,9 @@ _HAZARDS = {
     Tool.GRADLE: [(_GRADLE_SETTINGS, r"violationRules|minBound|minValue", Obstacle.COVERAGE)],
 }
 _SETTINGS = {Tool.VITEST: _JS_SETTINGS, Tool.JEST: _JS_SETTINGS, Tool.PYTEST: _PYTHON_SETTINGS}
-_MEASURES = re.compile(r"--cov|-cover|coverage run|collectCoverage\W+true|coverage\W+(?:[^}]*\W)?enabled\W+true|jacoco|kover")
+_MEASURES = re.compile(
+    r"--cov|-cover|coverage run|collectCoverage\W+true|coverage\W+(?:[^}]*\W)?enabled\W+true|jacoco|kover"
+)
 _THRESHOLD = re.compile(r"(?i)threshold|fail[-_]under")
 _BUILDS = re.compile(r"\b(?:build|compile|tsup|rollup|webpack|tsc(?!.*--noEmit))\b")
 
@@ -62,12 +64,24 @@ class Repository:
             return Obstacle.COVERAGE
         if test.tool is Tool.WORKSPACES and self._builds_as_it_tests(task_of(test)):
             return Obstacle.OUTPUTS
-        return None if len({self._owner(path) for path in self._run_by(test.tool, folder)} - {None}) > 1 else Obstacle.PACKAGES
+        owners = {self._owner(path) for one in self._named(test, folder) for path in self._run_by(test.tool, one)}
+        return None if len(owners - {None}) > 1 else Obstacle.PACKAGES
+
+    def _named(self, test: Test, folder: str) -> list[str]:
+        """The folders that the command is given, as in `pytest packages/api`, or else the one that it runs in."""
+        words = re.sub(r" -\S+ [^-]\S*", " ", f"{test.text} ").split()[1:] if test.tool is Tool.PYTEST else []
+        words += re.findall(r"(?<= )\./\S*", test.text) if test.text.startswith("go test") else []
+        paths = (posixpath.normpath(posixpath.join(folder, word.removesuffix("...").rstrip(")"))) for word in words)
+        named = ["" if path == "." else path for path in paths]
+        return [one for one in named if any(is_within(path, one) for path in self.paths)] or [folder]
 
     def runs_more_than_packages(self, test: Test, folder: str) -> bool:
         """Such tests may use any package, and no package's job would run them for two changes together."""
         if test.tool is Tool.WORKSPACES:
-            return any(re.search(r"(?i)include-?workspace-?root", one) for one in self._texts((".npmrc", "pnpm-*.yaml")))
+            at_the_root = scripts_in(folder, self.read).get(task_of(test), "foreach")
+            return ("foreach" in test.text and "foreach" not in at_the_root) or any(
+                re.search(r"(?i)include-?workspace-?root", one) for one in self._texts((".npmrc", "pnpm-*.yaml"))
+            )
         if test.tool is Tool.TURBO:
             return any('"//#' in text for text in self._texts(("turbo.json", "turbo.jsonc")))
         if test.tool is Tool.NX and '"nx": {' in (self.read(posixpath.join(folder, "package.json")) or ""):
@@ -79,11 +93,7 @@ class Repository:
         return (path for path in self.paths if is_within(path, folder) and re.fullmatch(_RUNS[tool], f"/{path}"))
 
     def _owner(self, path: str) -> str | None:
-        return next((folder for folder in lineage(path) if folder in self._folders), None)
-
-    @cached_property
-    def _folders(self) -> frozenset[str]:
-        return frozenset(self.folders)
+        return next((folder for folder in lineage(path) if folder in self.folders), None)
 
     def _texts(self, names: Sequence[str], *, scripts: bool = True) -> Iterator[str]:
         """Without `scripts`, a package.json leaves them out: they are other commands than the one that is judged."""
@@ -95,4 +105,6 @@ class Repository:
     def _builds_as_it_tests(self, task: str) -> bool:
         """Then a package's tests may count on those of its dependencies having run."""
         every = (scripts_in(folder, self.read) for folder in self.folders)
-        return any(_BUILDS.search(scripts.get(f"{hook}{task}", "")) for scripts in every for hook in ("pre", "", "post"))
+        return any(
+            _BUILDS.search(scripts.get(f"{hook}{task}", "")) for scripts in every for hook in ("pre", "", "post")
+        )

@@ -5,12 +5,18 @@ narrow_workspaces() {
         const name = words.length === 2 ? words[1] : words.length === 3 && words[1] === "run" ? words[2] : ""
         const text = scripts[`pre${name}`] || scripts[`post${name}`] ? "" : scripts[name] || ""
         ;/^(npm|pnpm|yarn) [\w :=@./-]+$/.test(text) ? text : ""' -- "$@")
-    [ -z "$script" ] || set -- $script
+    if [ -n "$script" ]; then
+        export npm_lifecycle_event="${3:-$2}" # by this, Yarn does not run the root's script again
+        set -- $script
+    fi
     case " $* " in
         " pnpm"*" -r "* | " pnpm"*" --recursive "* | " pnpm"*" --filter"*)
             shift
+            case "$* $(pnpm config get include-workspace-root)" in
+                *--filter* | *workspace-root* | *" true") ;;
+                *) set -- '--filter=!{.}' "$@" ;; # any filter would bring in the root
+            esac
             for folder in $(spared_with package.json); do set -- "--filter=!{$folder}" "$@"; done
-            [ "$(pnpm config get include-workspace-root)" = true ] || set -- '--filter=!{.}' "$@"
             exec pnpm --if-present "$@"
             ;;
         " npm"*" --workspaces "* | " npm"*" -ws "*)
