@@ -28,7 +28,7 @@ _JS_SETTINGS = ("vitest.*", "vite.config.*", "jest.config.*", "package.json")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini", ".coveragerc")
 _GRADLE_SETTINGS = ("*.gradle", "*.gradle.kts")
 # Each is a file's names, and what in it gives the obstacle.
-_HAZARDS = {
+_HAZARDS: dict[Tool, list[tuple[Sequence[str], str, Obstacle]]] = {
     Tool.TURBO: [(("turbo.json", "turbo.jsonc"), r'"[^"/][^"]*#[^"]*"\s*[,\]]|\.\./', Obstacle.COUPLED)],
     Tool.NX: [(("nx.json", "project.json", "package.json"), r'"implicitDependencies":\s*[\[{]\s*"', Obstacle.COUPLED)],
     Tool.CARGO: [(("config.toml", "config"), r"(?m)^\s*runner\s*=", Obstacle.OPTIONS)],

@@ -13,13 +13,13 @@ _FOR_EACH = re.compile(r"\$\(\w+:%=([^)]*)\)")  # `$(MODULES:%=test/%)` names th
 def script_of(makefile: str, targets: Iterable[str]) -> str | None:
     """The recipes of the targets and of all that they need. None if one has no rule that can be found."""
     lines = re.sub(r"\\\n\s*", " ", makefile.replace("\r\n", "\n")).split("\n")
-    variables = dict(found.groups() for line in lines if (found := _VARIABLE.fullmatch(line)))
+    variables = {found[1]: found[2] for line in lines if (found := _VARIABLE.fullmatch(line))}
 
     def expanded(text: str) -> str:
         """A value that is computed, or given elsewhere, becomes a variable of the shell."""
         return _REFERENCE.sub(lambda one: f"${one[1]}" if "$" in (value := variables.get(one[1], "$")) else value, text)
 
-    needs, recipes, current = defaultdict(list), defaultdict(list), list[str]()
+    needs, recipes, current = defaultdict[str, list[str]](list), defaultdict(list), list[str]()
     for line in lines:
         if line.startswith("\t"):
             for target in current:

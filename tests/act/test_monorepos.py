@@ -1,0 +1,68 @@
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from mergebot.cli import main
+from tests.acceptance.shell import commit, git, wait_until
+from tests.act.monorepos import MONOREPOS
+from tests.act.site import Project, serving
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("github")) as settings:
+        yield settings
+
+
+def adopted(kind, settings, http, folder, on="pull_request", more=None):
+    """A monorepo after `init --apply` alone, with `more` files than usual."""
+    clone, ran = folder / f"{kind}-{folder.name[-20:]}", folder / "ran"
+    ran.mkdir()
+    # Each run has a home of its own, where Go would compile its library again and rustup would find no toolchain.
+    env = {
+        "RAN": str(ran),
+        "GOCACHE": str(Path.home() / ".cache/go-build"),
+        "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
+        "npm_config_update_notifier": "false",
+    }
+    git(folder, "init", "--quiet", "--initial-branch=main", clone)
+    commit(clone, "Start", MONOREPOS[kind].files(env, on) | (more or {}))
+    said = CliRunner().invoke(main, ["init", "--apply", "--repo", str(clone)], catch_exceptions=False)
+    assert said.exit_code == 0, said.output
+    commit(clone, "Adopt the queue", {})
+    return Project(settings, http, clone)
+
+
+def packages_tested(project):
+    """By commit."""
+    found = defaultdict(set)
+    for file in (project.clone.parent / "ran").iterdir():
+        sha, name = file.name.split("-")
+        found[sha].add(name)
+    return found
+
+
+@pytest.mark.parametrize("kind", MONOREPOS)
+def test_builds_test_only_their_packages_and_still_catch_an_undeclared_import(kind, settings, http, tmp_path):
+    monorepo, project = MONOREPOS[kind], adopted(kind, settings, http, tmp_path)
+    changes = {"cat": monorepo.number("cat", 2), "ant": monorepo.number("ant", 2), "bee": monorepo.prying}
+    cat, ant, bee = pulls = [project.propose(*change) for change in changes.items()]
+    assert [project.verdicts(pull) for pull in pulls] == [{"success"}] * 3
+    assert list(packages_tested(project).values()) == [{"ant", "bee", "cat"}] * 3
+
+    def builds():
+        return sorted(sorted(packages_tested(project)[run["head_sha"]]) for run in project.runs(event="push"))
+
+    project.enqueue(cat)
+    wait_until(lambda: project.runs(event="push"))  # or the two could share a build
+    project.enqueue(bee)
+    assert [project.fate(cat), project.fate(bee)] == ["landed", "landed"]
+    assert builds() == [["bee"], ["cat"]]
+
+    project.enqueue(ant)
+    assert project.fate(ant) == "ejected"
+    assert project.runs(event="push", status="failure")
+    assert sum("cat" in tested for tested in builds()) == 1
