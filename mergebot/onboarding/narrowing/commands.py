@@ -54,7 +54,7 @@ _LAUNCHER = (
 _CHECKING = r"(?:test|lint|type-?check|check|e2e)[\w:.-]*"
 _TASK, _FLAGS = r" (\w[\w:.-]*)", r"(?: -[\w=-]+)*"
 _RECURSIVE = re.compile(
-    rf"pnpm(?=.* (?:-r|--recursive|--filter[ =]\S*\*))(?: --filter[ =]\S+| -[\w=-]+)*+(?: run)?+{_FLAGS}{_TASK}.*|"
+    rf"pnpm(?=.* (?:-r|--recursive|--filter[ =]\S*\*))(?: run| --filter[ =]\S+| -[\w=-]+)*+{_TASK}.*|"
     rf"npm(?=.* (?:--workspaces|-ws)(?: |$)){_FLAGS}(?: run(?:-script)?)?+{_FLAGS}{_TASK}{_FLAGS}(?: -- .*)?|"
     rf"yarn workspaces (?:foreach{_FLAGS}(?: run)?+|run){_TASK}.*"
 )
@@ -181,7 +181,8 @@ def _of_make(arguments: Sequence[str], makefile: str) -> Iterator[Meaning]:
     found = [Reach.TREE] if script is None else _in_script(script)
     tests = [one for one in found if isinstance(one, Test)]
     yield from (one for one in found if isinstance(one, Reach))
-    if len({one.tool for one in tests}) > 1:
+    # A target such as `build` may call `go test` only to compile.
+    if len({one.tool for one in tests}) > 1 or (tests and not re.search("test|unit|check|ci|all", " ".join(targets))):
         yield Reach.TREE
     elif tests:
         is_reached = tests[0].tool in (Tool.GO, Tool.CARGO) and not any(one.obstacle for one in tests)

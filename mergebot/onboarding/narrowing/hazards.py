@@ -42,6 +42,7 @@ _SETTINGS = {Tool.VITEST: _JS_SETTINGS, Tool.JEST: _JS_SETTINGS, Tool.PYTEST: _P
 _MEASURES = re.compile(
     r"--cov|-cover|coverage run|collectCoverage\W+true|coverage\W+(?:[^}]*\W)?enabled\W+true|jacoco|kover"
 )
+_FIXTURE = re.compile(r"(?:^|/)(?:src/(?:test|it)|(?:__)?fixtures(?:__)?|testdata)/")
 _THRESHOLD = re.compile(r"(?i)threshold|fail[-_]under")
 _BUILDS = re.compile(r"\b(?:build|compile|tsup|rollup|webpack|tsc(?!.*--noEmit))\b")
 
@@ -98,7 +99,7 @@ class Repository:
     def _texts(self, names: Sequence[str], *, scripts: bool = True) -> Iterator[str]:
         """Without `scripts`, a package.json leaves them out: they are other commands than the one that is judged."""
         for path in self.paths:
-            if any(fnmatchcase(posixpath.basename(path), name) for name in names):
+            if any(fnmatchcase(posixpath.basename(path), name) for name in names) and not _FIXTURE.search(path):
                 text = self.read(path) or ""
                 yield text if scripts else re.sub(r'"scripts"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", text)
 
