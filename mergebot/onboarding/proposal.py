@@ -1,17 +1,19 @@
 """All that `init` has to offer a repository, decided without touching it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from mergebot.actions.source import unified_diff
 from mergebot.actions.workflows import Note, Scripts, Unreadable, read_workflow
+from mergebot.config.values import USUAL_KINDS
 from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import checks_of
 from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, map_jobs
-from mergebot.onboarding.narrowing import narrow
+from mergebot.onboarding.narrowing import discoveries, narrow
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable
+from mergebot.onboarding.patch import Obstacle, Patched, Place
 from mergebot.onboarding.patching import patch_workflows
 from mergebot.onboarding.rendering import render_config
 from mergebot.planning.text import listed
@@ -27,6 +29,8 @@ class Project:
     needs: Mapping[str, Collection[str]]
     history: Sequence[Collection[str]]  # the paths that each recent commit changed
     warnings: Sequence[str] = ()
+    carved: Collection[str] = ()  # the packages that are less than their folders, as those of a Go module are
+    discovering: "Callable[[Sequence[str]], Project] | None" = None  # the same, with these kinds of package
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Proposal:
     warnings: Sequence[str]  # about no line in particular
     hot_files: Sequence[HotFile]
     verdicts: Sequence[Verdict]  # on each job that pull requests run
+    unnarrowed: Mapping[Place, Obstacle]  # why each job's commands test the whole repository
 
 
 def propose(project: Project) -> Proposal:
@@ -48,9 +53,9 @@ def propose(project: Project) -> Proposal:
             workflows[path] = read_workflow(path, text, project.scripts)
         except Unreadable as error:
             notes.append(error.note)
-    packages = Packages({name: folder for name, folder in project.directories.items() if folder})
     patched = patch_workflows(workflows, project.scripts, project.base)
-    patched = narrow(patched, project.paths, project.directories)
+    project, patched, discover = _narrowed(project, patched)
+    packages = Packages({name: at for name, at in project.directories.items() if at and name not in project.carved})
     checks = {
         path: checks_of(one, patched.workflows, packages)
         for path, one in patched.workflows.items()
@@ -61,15 +66,29 @@ def propose(project: Project) -> Proposal:
     present = set(project.paths)
     history = [present.intersection(paths) for paths in project.history]
     return Proposal(
-        config=render_config(sections, ignorable(project.paths, packages, "" in project.directories.values())),
+        config=render_config(
+            sections, ignorable(project.paths, packages, "" in project.directories.values()), discover
+        ),
         jobs=len(entries),
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
         patched={path: after for path, (_, after) in patched.texts.items()},
         verdicts=verdicts(workflows, patched, project.base),
+        unnarrowed=patched.unnarrowed,
         notes=sorted({*notes, *patched.notes}),
         warnings=[*project.warnings, *_gaps(entries, project.needs), *_cost(entries)],
         hot_files=hot_files(history, packages, project.needs) if packages.directories else [],
     )
+
+
+def _narrowed(project: Project, patched: Patched) -> tuple[Project, Patched, Sequence[str]]:
+    """With more kinds of package, if a test command is narrowed by them. They are then the config's `discover`."""
+    usual = narrow(patched, project.paths, project.directories)
+    if project.discovering and (more := discoveries(patched, project.directories)):
+        finer = project.discovering(kinds := [*USUAL_KINDS, *more])
+        narrowed = narrow(patched, finer.paths, finer.directories)
+        if narrowed.per_package.keys() > usual.per_package.keys():
+            return finer, narrowed, kinds
+    return project, usual, ()
 
 
 def _cost(entries: Sequence[Entry]) -> list[str]:

@@ -1,11 +1,14 @@
 """Reads a project: workflows from the work tree, where the patch must apply, and the rest from `HEAD`."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from mergebot.actions.workflows import FOLDER, Scripts
 from mergebot.config import Config
+from mergebot.config.values import USUAL_KINDS
 from mergebot.footprint import Surveyor
 from mergebot.git.clones import git_in
 from mergebot.git.repository import Git, read_objects
@@ -32,18 +35,22 @@ def read_project(root: Path, git: Git) -> Project:
         warning = "Nothing is committed yet, so no packages were looked for."
         return Project(workflows, _scripts(root), None, [], {}, {}, [], [warning])
     tree = git.commit("HEAD").tree
-    layout = Surveyor(git.read_object, partial(read_objects, git)).layout(tree, Config())
+    surveyor = Surveyor(git.read_object, partial(read_objects, git))
     paths = git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree).split("\0")
-    return Project(
-        workflows=workflows,
-        scripts=_scripts(root),
-        base=_default_branch(git),
-        paths=paths,
-        directories={name: package.directory for name, package in layout.packages.items()},
-        needs={name: package.needs for name, package in layout.packages.items()},
-        history=_history(git),
-        warnings=layout.warnings,
-    )
+    bare = Project(workflows, _scripts(root), _default_branch(git), paths, {}, {}, _history(git))
+
+    def discovering(kinds: Sequence[str]) -> Project:
+        layout = surveyor.layout(tree, Config(discover=tuple(kinds)))
+        return replace(
+            bare,
+            directories={name: package.directory for name, package in layout.packages.items()},
+            needs={name: package.needs for name, package in layout.packages.items()},
+            warnings=layout.warnings,
+            carved={name for name, package in layout.packages.items() if package.carved},
+            discovering=discovering,
+        )
+
+    return discovering(USUAL_KINDS)
 
 
 def _text(file: Path) -> str:

@@ -29,8 +29,10 @@ _NO_JOBS = """\
 #   test: {}"""
 
 
-def render_config(sections: Sequence[Section], ignorable: Sequence[str]) -> str:
+def render_config(sections: Sequence[Section], ignorable: Sequence[str], discover: Sequence[str] = ()) -> str:
     lines = [_HEAD]
+    if discover:
+        lines += [*_comment("The kinds of package to look for."), f"discover: {_value(discover)}", ""]
     if ignorable:
         lines += _comment(
             "No job reads an ignored file, so a change to it alone lands untested. These look like prose. "

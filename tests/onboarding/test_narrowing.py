@@ -111,7 +111,7 @@ def test_windows_runs_the_command_as_it_is():
     ],
 )
 def test_the_kinds_of_package_that_a_command_calls_for(command, files, kinds):
-    assert discoveries(patched(command, files)) == kinds
+    assert discoveries(patched(command, files), {}) == kinds
 
 
 @pytest.mark.parametrize(

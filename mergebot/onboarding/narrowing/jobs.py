@@ -54,19 +54,20 @@ class _Job:
         return [one for one in self.work if isinstance(one, _Found)]
 
 
-def discoveries(patched: Patched) -> list[str]:
+def discoveries(patched: Patched, directories: Mapping[str, str]) -> list[str]:
     """The kinds of `discover`, beyond the default ones, that the test commands call for."""
     kinds = set()
     for found in (found for job in _jobs(patched) for found in job.tests if not found.test.obstacle):
         if found.test.tool in (Tool.MAVEN, Tool.GRADLE):
             kinds.add(found.test.tool.value)
         elif found.test.tool is Tool.GO and _tests_one_module(found, patched.scripts.read):
-            kinds.add("go-packages")
+            # Beside other packages, a module in a folder of its own is narrow already.
+            kinds |= {"go-packages"} if not found.folder or len(directories) < 2 else set()
     return sorted(kinds)
 
 
 def _tests_one_module(found: _Found, read: Read) -> bool:
-    if found.folder is None or re.search(r"\bcd |\bxargs\b.* -C", found.test.text):
+    if found.folder is None or re.search(r"\bcd ", found.test.text):
         return False
     has = {name for name in ("go.mod", "go.work") if read(posixpath.join(found.folder, name)) is not None}
     return has == {"go.mod"}
