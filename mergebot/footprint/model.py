@@ -12,6 +12,10 @@ from mergebot.footprint.regions import NOTHING, Region, Source
 
 T = TypeVar("T")
 
+Gists = Mapping[str, Callable[[bytes], object]]
+"""By extension, the one parser through which some source files are read. An edit that it does not notice leaves the
+packages as they are, so they need not be looked for again. Equal results must have equal `repr`."""
+
 
 class Files(Protocol):
     """One tree, read from git's objects."""

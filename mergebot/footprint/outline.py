@@ -3,8 +3,10 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+from mergebot.footprint.model import Gists
 from mergebot.footprint.objects import Entry, Kind, Memo, Objects, Walk, decode, kind_of, unwind
 from mergebot.footprint.regions import join
 
@@ -27,8 +29,8 @@ def name_pattern(names: Iterable[str]) -> str:
 
 
 class Outliner:
-    def __init__(self, objects: Objects, names: Iterable[str]) -> None:
-        self._objects, self._names = objects, frozenset(names)
+    def __init__(self, objects: Objects, names: Iterable[str], gists: Gists | None = None) -> None:
+        self._objects, self._names, self._gists = objects, frozenset(names), gists or {}
         self._wanted = re.compile(name_pattern(sorted(self._names)).encode("utf-8", "surrogateescape")).fullmatch
         self._outlines: Memo[bytes, Outline] = Memo(500_000)
 
@@ -74,11 +76,17 @@ class Outliner:
                 entries.append((name, Entry(mode, oid)))
         return tuple(entries), tuple(folders)
 
+    def _identity(self, name: bytes, entry: Entry) -> bytes:
+        if entry.kind is Kind.FILE and (parser := self._gists.get(decode(name).rpartition(".")[2])):
+            with suppress(ValueError):
+                return hashlib.sha256(ascii(self._objects.parsed(entry.oid, parser)).encode()).digest()
+        return entry.oid
+
     def _draw(self, tree: bytes, sketches: dict[bytes, _Sketch]) -> Walk[Outline]:
         entries, all_folders = sketches.get(tree) or self._open(tree)
         if not entries and not all_folders:
             return self._outlines.keep(tree, _EMPTY)
-        rows = [b"%s %s\0%s" % (entry.mode, name, entry.oid) for name, entry in entries]
+        rows = [b"%s %s\0%s" % (entry.mode, name, self._identity(name, entry)) for name, entry in entries]
         folders, size = [], len(entries)
         for name, oid in all_folders:
             inner = self._outlines.get(oid) or (yield self._draw(oid, sketches))

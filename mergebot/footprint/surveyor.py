@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from mergebot.config import Config
 from mergebot.footprint.control_plane import ControlPlane, changed_files
-from mergebot.footprint.ecosystems import PARSERS, manifests
+from mergebot.footprint.ecosystems import GISTS, PARSERS, manifests
 from mergebot.footprint.explanation import Explanation, Side, explain
 from mergebot.footprint.jobs import expand, narrows_nothing
 from mergebot.footprint.layout import Layout
@@ -69,7 +69,7 @@ class Surveyor:
 
     def _outliner(self, config: Config) -> Outliner:
         if (names := manifests(config.discover)) not in self._outliners:
-            self._outliners[names] = Outliner(self._objects, [*names, *PARSERS])
+            self._outliners[names] = Outliner(self._objects, [*names, *PARSERS], GISTS)
         return self._outliners[names]
 
     def _side(self, tree: str, config: Config, required: Sequence[RequiredCheck]) -> Side:

@@ -206,3 +206,9 @@ def test_only_the_kinds_that_are_asked_for_are_found(repo):
     assert read_config(b"discover: Go_Packages").discover == ("go-packages",)
     assert list(repo.layout(GO | MAVEN | GRADLE).packages) == ["m/tool"]
     assert not repo.layout(GO, "discover: []").packages
+
+
+def test_an_edit_to_go_code_finds_the_packages_again_only_if_it_could_change_them(repo):
+    first = repo.layout(GO, config("go-packages"))
+    assert repo.layout(GO | {"fake/fake.go": go(rest="func F() {}")}, config("go-packages")) is first
+    assert repo.layout(GO | {"fake/fake.go": go("cart")}, config("go-packages")).packages["m/fake"].needs == {"m/cart"}

@@ -15,7 +15,7 @@ from mergebot.footprint.ecosystems.model import Ecosystem
 from mergebot.footprint.model import Files, Found
 from mergebot.footprint.regions import NOTHING, Region, join
 
-__all__ = ["ECOSYSTEMS", "FIXTURE_FOLDERS", "MANIFESTS", "PARSERS", "discover", "manifests"]
+__all__ = ["ECOSYSTEMS", "FIXTURE_FOLDERS", "GISTS", "MANIFESTS", "PARSERS", "discover", "manifests"]
 
 ECOSYSTEMS = {
     one.name: one
@@ -32,6 +32,7 @@ ECOSYSTEMS = {
 
 # The base names of the files that the usual kinds read.
 MANIFESTS = tuple(name for kind in USUAL_KINDS for name in ECOSYSTEMS[kind].manifests)
+GISTS = {extension: parse for one in ECOSYSTEMS.values() for extension, parse in one.gists.items()}
 # The lock files that are read by slice, by base name.
 PARSERS = {name: parser(read) for one in ECOSYSTEMS.values() for name, read in one.slicers.items()}
 

@@ -18,7 +18,7 @@ Every member reads: all of its module that no package holds, such as `go.mod`, `
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -46,9 +46,9 @@ _AT_A_ROOT = globs.region(["*.go", "testdata/**"])
 
 @dataclass(frozen=True)
 class _Code:
-    imports: frozenset[str]
-    strings: frozenset[str]  # those that could be a path or an import path
-    embeds: frozenset[str]  # globs and includes, from the file's folder
+    imports: Sequence[str]
+    strings: Sequence[str]  # those that could be a path or an import path
+    embeds: Sequence[str]  # globs and includes, from the file's folder
     names_testdata: bool
     finds_itself: bool  # whether it asks where its source is, so that `..` may start from there
 
@@ -76,9 +76,7 @@ def _parse(content: bytes) -> _Code:
         strings.add("/".join(part[1:-1] for part in re.findall(_STRING, arguments)))
     embeds |= _includes(content) if "C" in imports else set()
     strings -= {"", *imports}
-    return _Code(
-        frozenset(imports), frozenset(strings), frozenset(embeds), "testdata" in code, "runtime.Caller" in code
-    )
+    return _Code(sorted(imports), sorted(strings), sorted(embeds), "testdata" in code, "runtime.Caller" in code)
 
 
 def _includes(content: bytes) -> frozenset[str]:
@@ -106,7 +104,7 @@ def _read(files: Files, declared: Region) -> list[Project]:
         _add_code(files, project, sources[folder], prefixes, packages)
     for path in find(files, *_NATIVE):
         if host := next((projects[above] for above in lineage(path) if above in projects), None):
-            host.reads.update(_placed(parent(path), files.parsed(path, _includes) or frozenset()))
+            host.reads.update(_placed(parent(path), files.parsed(path, _includes) or ()))
     return [*modules.values(), *projects.values()]
 
 
@@ -170,7 +168,7 @@ def _folders(name: str, prefixes: Mapping[str, set[str]]) -> list[str]:
     return [join(folder, relative(name, prefix)).rstrip("/") for folder in prefixes.get(prefix, ())]
 
 
-def _placed(folder: str, paths: frozenset[str]) -> Iterator[str]:
+def _placed(folder: str, paths: Iterable[str]) -> Iterator[str]:
     """Those that stay in the repository, each cut before its first wildcard."""
     for path in paths:
         with suppress(Unreadable):
@@ -178,5 +176,10 @@ def _placed(folder: str, paths: frozenset[str]) -> Iterator[str]:
 
 
 ECOSYSTEM = Ecosystem(
-    name=_KIND, manifests=("go.mod", "go.work", "*.go", *_NATIVE), read=_read, replaces="go", inherits=False
+    name=_KIND,
+    manifests=("go.mod", "go.work", "*.go", *_NATIVE),
+    read=_read,
+    replaces="go",
+    inherits=False,
+    gists={"go": _parse},
 )

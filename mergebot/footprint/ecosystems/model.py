@@ -10,7 +10,7 @@ import yaml
 from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.footprint.ecosystems.folders import Folders
 from mergebot.footprint.ecosystems.locks import Lock
-from mergebot.footprint.model import Files
+from mergebot.footprint.model import Files, Gists
 from mergebot.footprint.regions import NOTHING, Region, Source, lineage
 
 Texts = Mapping[str, str]  # by path; reading one may raise `Unreadable`
@@ -124,6 +124,7 @@ class Ecosystem:
     slicers: Mapping[str, Callable[[str], Lock]] = field(default_factory=dict)  # by the lock file's name
     locks_root_by_name: bool = False  # its lock file marks no root, so every slice has to ask for it
     replaces: str = ""  # an ecosystem that describes the same folders more coarsely
+    gists: Gists = field(default_factory=dict)
     inherits: bool = True  # whether its tools look for settings in the folders above a package
     # For each manifest of one workspace's members, the others that decide which code it gets.
     overruling: Callable[[Files, Iterable[str]], Mapping[str, set[str]]] = field(default=lambda files, members: {})
