@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
 from operator import itemgetter
 
 from mergebot.footprint.jobs import Demand
@@ -19,6 +21,9 @@ _WORDS = {
     Role.MANIFEST: "the manifest {}",
     Role.WORKSPACE: "its workspace's root",
     Role.PATH: "the path {}",
+    Role.FILE: "the file {}",
+    Role.CODE: "what {} refers to",
+    Role.TOOLS: "the shared scripts and test settings",
     Role.INPUTS: "its inputs",
     Role.WORKFLOWS: "the workflows",
     Role.ACTIONS: "the config and CI's own files",
@@ -99,6 +104,7 @@ class _Trails:
     """For each part, the next step towards the nearest one that changed."""
 
     def __init__(self, before: Side, after: Side, changes: Sequence[tuple[str, Kind]]) -> None:
+        self._witness = cache(partial(after.recipe.inputs.scan.witness, tree=after.tree))
         self._paths: dict[Key, tuple[str, ...]] = {}
         self._next: dict[Key, Key | None] = {}
         self._readers = defaultdict(list)
@@ -130,7 +136,11 @@ class _Trails:
         trail = [root]
         while step := self._next[trail[-1]]:
             trail.append(step)
-        return Reason(tuple(map(_in_words, trail)), self._paths.get(trail[-1], ()))
+        words = [_in_words(root)]
+        for key, following in pairwise(trail):
+            file = self._witness(key, following)
+            words.append(_in_words(following) + (f" (named in {file})" if file else ""))
+        return Reason(tuple(words), self._paths.get(trail[-1], ()))
 
 
 def _held(versions: Sequence[Part], changes: Iterable[tuple[str, Kind]]) -> tuple[str, ...]:

@@ -38,6 +38,8 @@ from mergebot.footprint.regions import (
     single_file,
     union,
 )
+from mergebot.footprint.scan.reach import Reach, Scan
+from mergebot.footprint.scan.summaries import Summaries
 from mergebot.footprint.slices import Slices
 from mergebot.footprint.tree import TreeFiles
 
@@ -69,19 +71,31 @@ def _overruling(files: TreeFiles, layout: Layout) -> dict[str, set[str]]:
     return {path: others for some in found for path, others in some.items()}
 
 
+def _resolved_together(files: TreeFiles, layout: Layout) -> dict[str, list[str]]:
+    """The manifests of each Cargo workspace that commits no lock file. Cargo resolves them all to build any one."""
+    members = defaultdict(list)
+    for one in (one for package in layout.every_package.values() for one in package.manifests):
+        if one.ecosystem == "cargo" and one.workspace is not None:
+            members[one.workspace].append(one.manifest)
+    return {root: paths for root, paths in members.items() if not files.exists(join(root, "Cargo.lock"))}
+
+
 class Inputs:
     """The parts of one tree, each made when it is first asked for."""
 
-    def __init__(self, files: TreeFiles, layout: Layout, format: int) -> None:
+    def __init__(self, files: TreeFiles, layout: Layout, format: int, summaries: Summaries) -> None:
         self._files, self._layout = files, layout
         self._pipelines = pipelines.AT_THE_TOP if format >= 2 else ()
         self._overruling = _overruling(files, layout) if format >= 2 else {}
+        self._resolved_together = _resolved_together(files, layout) if format >= 2 else {}
         self._links = Links(files)
         self._workflows = workflows.Workflows(files, self._links)
         self._claimed = gather(claim for package in layout.every_package.values() for claim in package.claims)
         self._contents = Contents(layout)
         self._slices = Slices(files, layout, format)
         self._unclaimed_locks = [path for path in self._slices.paths if not self._claimed.holds(path)]
+        self.scan = Scan(files, layout, self._slices, summaries, self._claimed, active=format >= 2)
+        self._reaches: dict[str, Reach] = {}
         self._parts: dict[Key, Part] = {}
 
     def roots(self, demand: Demand) -> list[Key]:
@@ -92,6 +106,7 @@ class Inputs:
         elif demand.package:
             package = self._layout.packages[demand.package]
             roots += map(_package, [package.name, *sorted(self._guests(package))])
+            roots += self._tools_above(package)
             roots += [Key(Role.UNCLAIMED), Key(Role.LOCK_ROOTS if package.manifests else Role.LOCKS)]
         else:
             roots += [Key(Role.UNCLAIMED), Key(Role.LOCKS)]
@@ -125,7 +140,7 @@ class Inputs:
 
     def _of_package(self, name: str) -> Part:
         package = self._layout.every_package[name]
-        part = self._with_needs(package, self._own(package))
+        part = self._with_needs(package, self._own(package)) + self._scanned(self._reach(name).whole)
         if not (tests := package.carved and package.carved.tests):
             return part
         needs = [self._needed(other) for folder in tests.needs for other in self._layout.in_folder(folder)]
@@ -134,12 +149,34 @@ class Inputs:
 
     def _of_library(self, name: str) -> Part:
         package = self._layout.every_package[name]
-        tests = package.manifests[0].test_files - gather(package.declared)
-        return self._with_needs(package, [source.less(tests) for source in self._own(package)])
+        tests = package.carved.test_files - gather(package.declared) if package.carved else NOTHING
+        reach = self._reach(name)
+        part = self._with_needs(package, [source.less(tests) for source in self._own(package)])
+        return part + self._scanned(reach.library or reach.whole)
+
+    def _reach(self, name: str) -> Reach:
+        if name not in self._reaches:
+            package = self._layout.every_package[name]
+            self._reaches[name] = self.scan.of_package(package, self._own(package))
+        return self._reaches[name]
+
+    def _scanned(self, part: Part) -> Part:
+        leads_to = [self._needed(*key.subject) if key.role is Role.LIBRARY else key for key in part.leads_to]
+        return Part(part.sources, leads_to, part.excerpts)
+
+    def _of_code(self, *subject: str) -> Part:
+        return self._scanned(self.scan.of_code(*subject))
+
+    def _tools_above(self, package: PackageInfo) -> Iterator[Key]:
+        keys = (Key(Role.TOOLS, (folder,)) for folder in list(lineage(package.directory))[1:])
+        return (key for key in keys if self.part(key).leads_to or self.part(key).excerpts)
+
+    def _of_tools(self, folder: str) -> Part:
+        return self._scanned(self.scan.of_tools(folder))
 
     def _needed(self, name: str) -> Key:
         carved = self._layout.every_package[name].carved
-        return Key(Role.LIBRARY, (name,)) if carved and carved.tests else _package(name)
+        return Key(Role.LIBRARY, (name,)) if (carved and carved.tests) or self._reach(name).library else _package(name)
 
     def _with_needs(self, package: PackageInfo, sources: list[Source]) -> Part:
         layout = self._layout
@@ -163,7 +200,7 @@ class Inputs:
         """The packages among its files."""
         claim = package.carved and package.carved.claim
         for name in self._layout.beneath(package.directory) & self._layout.packages.keys():
-            if not claim or (name != package.name and claim.enters(self._layout.packages[name].directory)):
+            if name != package.name and (not claim or claim.enters(self._layout.packages[name].directory)):
                 yield name
 
     def _guests(self, package: PackageInfo) -> Iterator[str]:
@@ -213,6 +250,7 @@ class Inputs:
             inner = (layout.every_package[name] for name in layout.beneath(root))
             claims = [claim for one in inner for claim in one.claims if one.carved or not is_within(root, claim.path)]
             sources.append(Source(root).less(gather([*claims, *map(single_file, self._slices.paths)])))
+        sources += map(single_file, self._resolved_together.get(root, ()))
         sources = [source.less(layout.ignored) for source in sources]
         # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
         words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
@@ -283,6 +321,9 @@ _RULES: dict[Role, Callable[..., Part]] = {
     Role.MANIFEST: Inputs._of_manifest,
     Role.WORKSPACE: Inputs._of_workspace,
     Role.PATH: Inputs._of_path,
+    Role.CODE: Inputs._of_code,
+    Role.FILE: lambda _, path: Part([single_file(path)]),
+    Role.TOOLS: Inputs._of_tools,
     Role.INPUTS: Inputs._of_inputs,
     Role.WORKFLOWS: Inputs._of_workflows,
     Role.ACTIONS: Inputs._of_actions,

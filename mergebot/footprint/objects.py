@@ -139,6 +139,10 @@ class Objects:
             self._contents.keep(oid, content, len(content) + 200)
         return content
 
+    def blob(self, oid: bytes) -> bytes:
+        """For a file that is read once, and so is not worth keeping."""
+        return self._read_object(oid.hex())
+
     def rows(self, tree: bytes) -> list[tuple[bytes, bytes, bytes]]:
         """The mode, name and id of each entry."""
         return _ROW[len(tree)].findall(self._content(tree))

@@ -22,6 +22,9 @@ class Role(StrEnum):
     MANIFEST = "manifest"  # what one that makes no package depends on; subject: its path
     WORKSPACE = "workspace"  # what all members read; subject: the root's folder
     PATH = "path"  # what a link, a manifest or a workflow points at; subject: the path
+    FILE = "file"  # one that the source names, without the package around it; subject: the path
+    CODE = "code"  # what the source at a path refers to, where no package speaks for it; subject: the path
+    TOOLS = "tools"  # what the scripts and test settings above a package run; subject: their folder
     INPUTS = "inputs"  # subject: the patterns
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
     ACTIONS = "actions"  # local actions, other CI systems' files, and the config
@@ -41,6 +44,10 @@ class Part:
     sources: Sequence[Source] = ()
     leads_to: Iterable[Key] = ()
     excerpts: Mapping[str, str] = field(default_factory=dict)  # by path, such as a lock's slice or a link's target
+
+    def __add__(self, other: "Part") -> "Part":
+        added = {path: self.excerpts.get(path, "") + excerpt for path, excerpt in other.excerpts.items()}
+        return Part([*self.sources, *other.sources], [*self.leads_to, *other.leads_to], {**self.excerpts, **added})
 
 
 def own_hash(part: Part, tree: Tree) -> bytes:

@@ -10,6 +10,7 @@ from mergebot.footprint.jobs import JobSpec, expand
 from mergebot.footprint.layout import Layout
 from mergebot.footprint.parts import Closures, Part, combined, own_hash
 from mergebot.footprint.regions import Source
+from mergebot.footprint.scan.summaries import Summaries
 from mergebot.footprint.tree import Tree, TreeFiles
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Fallback, Survey
@@ -37,10 +38,12 @@ def _fallback_jobs(specs: Sequence[JobSpec]) -> list[str]:
 
 
 class Recipe:
-    def __init__(self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck], format: int) -> None:
+    def __init__(
+        self, files: TreeFiles, config: Config, required: Sequence[RequiredCheck], format: int, summaries: Summaries
+    ) -> None:
         self._files, self._config, self._required = files, config, tuple(required)
         self.layout = Layout(files, config)
-        self.inputs = Inputs(files, self.layout, format)
+        self.inputs = Inputs(files, self.layout, format, summaries)
         specs, warnings = expand(config, required, self.layout.packages)
         self._jobs = {spec.job.name: spec.job for spec in specs}
         self._headings = {spec.job.name: heading(spec) for spec in specs}
@@ -50,7 +53,7 @@ class Recipe:
         self._closures = Closures(reached)
         self._fallback = _fallback_jobs(specs) if format >= 2 else []
         self.unread = self.inputs.unread(reached) if self._fallback else Part()
-        self.warnings = [*self.layout.warnings, *warnings]
+        self.warnings = [*self.layout.warnings, *sorted(self.inputs.scan.warnings), *warnings]
         if specs and (untested := ", ".join(self.inputs.unread_packages(reached))):
             self.warnings.append(f"No job reads {untested}, so a change there runs every job. Add a job for it.")
         if files.too_large:

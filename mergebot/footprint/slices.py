@@ -2,9 +2,11 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from hashlib import sha256
 
 from mergebot.footprint.ecosystems import ECOSYSTEMS, PARSERS
+from mergebot.footprint.ecosystems.locks import Lock
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.objects import Kind
 from mergebot.footprint.regions import join, lineage
@@ -56,13 +58,30 @@ class Slices:
 
     def of_root(self, path: str) -> str:
         """The settings, and what the root resolves to. A lock file of no known workspace counts whole."""
-        # Poetry has no workspaces: its lock file serves whatever projects lie beneath it.
-        known = self._around if posixpath.basename(path) == "poetry.lock" else self._workspaces
-        return self._excerpt(path, self._cut(path, []) if _place(path) in known else None)
+        return self._excerpt(path, self._cut(path, []) if self._is_shared(path) else None)
+
+    def around(self, folder: str, ecosystem: str) -> dict[str, Collection[str]]:
+        """The sliced lock files above a folder, each with the names of its third-party entries."""
+        paths = (path for above in lineage(folder) for path in self._at.get((above, ecosystem), ()))
+        return {path: lock.libraries.keys() for path in paths if self._is_shared(path) and (lock := self._lock(path))}
+
+    def of_libraries(self, path: str, names: Collection[str | None]) -> str:
+        """These entries, and all that they resolve to. None stands for the whole file."""
+        if not (lock := self._lock(path)) or None in names:
+            return self._excerpt(path, None)
+        hashes = sorted(lock.hashes[key] for name in names if name for key in lock.libraries[name])
+        return self._excerpt(path, sha256("".join(hashes).encode()).hexdigest())
+
+    def _is_shared(self, path: str) -> bool:
+        """Poetry has no workspaces: its lock file serves whatever projects lie beneath it."""
+        return _place(path) in (self._around if posixpath.basename(path) == "poetry.lock" else self._workspaces)
+
+    def _lock(self, path: str) -> Lock | None:
+        return self._files.parsed(path, PARSERS[posixpath.basename(path)])
 
     def _cut(self, path: str, members: Sequence[tuple[str, str]], wanted: Iterable[tuple[str, str]] = ()) -> str | None:
         folder, ecosystem = place = _place(path)
-        lock = self._files.parsed(path, PARSERS[posixpath.basename(path)])
+        lock = self._lock(path)
         root = self._roots.get(join(folder, ECOSYSTEMS[ecosystem].manifests[0]))
         if lock is None or (lock.find and root is None):
             return None

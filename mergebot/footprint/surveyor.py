@@ -12,6 +12,7 @@ from mergebot.footprint.layout import Layout
 from mergebot.footprint.objects import Entry, Objects, ReadObjects
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.recipe import Recipe, digest, heading
+from mergebot.footprint.scan.summaries import Summaries
 from mergebot.footprint.tree import Tree, TreeFiles
 from mergebot.planning.certificate import FORMAT
 from mergebot.planning.facts import RequiredCheck
@@ -33,11 +34,13 @@ class Surveyor:
         self._format = format
         self._objects = Objects(read_object, read_objects)
         self._outliners: dict[tuple[str, ...], Outliner] = {}
+        self._summaries = Summaries(self._objects)
         self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)
 
     def age(self) -> None:
         """Call it when the base moves, so that memory follows the size of the repository and not its history."""
         self._objects.age()
+        self._summaries.age()
         for outliner in self._outliners.values():
             outliner.age()
 
@@ -81,6 +84,6 @@ class Surveyor:
         if recipe:
             self._recipes.remove(recipe)
         else:
-            recipe = Recipe(TreeFiles(tree, self._outliner(config)), config, required, self._format)
+            recipe = Recipe(TreeFiles(tree, self._outliner(config)), config, required, self._format, self._summaries)
         self._recipes.appendleft(recipe)
         return recipe

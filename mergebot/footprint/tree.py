@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -60,6 +61,21 @@ class Tree:
         return entry if source.itself or kind is Kind.SUBMODULE else None
 
 
+@dataclass
+class _Derived:
+    paths: Sequence[str]
+    function: Callable[[Tree], object]
+    result: object
+    entries: list[Entry | None]  # at the paths, in the last tree that gave this result
+
+    def holds_for(self, tree: Tree) -> bool:
+        entries = list(map(tree.entry, self.paths))
+        if entries != self.entries and self.function(tree) != self.result:
+            return False
+        self.entries = entries
+        return True
+
+
 class TreeFiles:
     """The `Files` of a tree. What was worked out from them is also true of any tree that answers alike."""
 
@@ -67,6 +83,7 @@ class TreeFiles:
         self._tree, self._outliner = tree, outliner
         self._kinds_seen: dict[str, Kind | None] = {}
         self._entries_seen: dict[str, Entry | None] = {}
+        self._derived: list[_Derived] = []
         self._searched_everywhere = False
 
     def answers_alike(self, other: Tree) -> bool:
@@ -75,6 +92,7 @@ class TreeFiles:
         return (
             not self._searched_everywhere
             and self._outliner.outline(other.oid).fingerprint == self._outliner.outline(self._tree.oid).fingerprint
+            and all(one.holds_for(other) for one in self._derived)  # first, as it may ask further questions
             and all(other.entry(path) == entry for path, entry in self._entries_seen.items())
             and all(other.kind(path) is kind for path, kind in self._kinds_seen.items())
         )
@@ -110,6 +128,12 @@ class TreeFiles:
 
     def entry(self, path: str) -> Entry | None:
         return self._outlined.get(path) or self._entries_seen.setdefault(path, self._tree.entry(path))
+
+    def derived(self, paths: Sequence[str], function: Callable[[Tree], T]) -> T:
+        """The result of a function that looks only beneath these paths. A tree that gives the same answers alike."""
+        result = function(self._tree)
+        self._derived.append(_Derived(paths, function, result, list(map(self._tree.entry, paths))))
+        return result
 
     def names_in(self, folder: str) -> list[str]:
         self.entry(folder)

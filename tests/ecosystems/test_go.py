@@ -25,11 +25,3 @@ def test_go_work_joins_modules_and_replaces_for_all_of_them(survey):
 
     assert {folder: package.workspace for folder, package in packages.items()} == {"api": "", "core": None}
     assert packages.found.root_reads == {"": {"core"}}
-
-
-def test_go_work_lets_modules_import_each_other_unseen_which_is_a_warning(survey):
-    files = {**CORE, "api/go.mod": "module api"}
-
-    [warning] = survey({**files, "go.work": "use ./api\nuse ./core"}).found.warnings
-    assert warning.startswith("go.work: an import")
-    assert not survey({**files, "go.work": "use ./api"}).found.warnings

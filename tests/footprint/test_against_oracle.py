@@ -66,7 +66,8 @@ def random_edit(chance, files):
             return {path: Special(LINK, posixpath.relpath(target, posixpath.dirname(path)))}
         case "mode":
             path = chance.choice(loose)
-            return {path: Special("100755", files[path].content if path in files else "")}
+            # A link's target would be a path in the source, which the oracle does not scan.
+            return {path: Special("100755", files[path].content.replace("/", "") if path in files else "")}
         case "delete":
             return {chance.choice(loose): None}
         case "submodule":

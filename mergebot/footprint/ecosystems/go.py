@@ -106,8 +106,6 @@ def _gather_workspace(files: Files, root: Project, modules: Mapping[str, Project
         directives = load(files, path, parse)
         shared.uses.update(resolve(root.directory, replacement) for replacement in directives.replacements)
         members = [resolve(root.directory, member) for member in directives.members]
-    if len(members) > 1:
-        root.warning = f"{path}: an import of another module is seen only if go.mod requires it, or `needs` names it"
     for member in members:
         if member in modules:
             modules[member].workspace = root.directory

@@ -42,6 +42,7 @@ class Lock:
     hashes: Mapping[Key, str]
     locate: Locate | None  # None if the file lists no members
     find: Find | None
+    libraries: Mapping[str, Sequence[Key]]  # the third-party entries, by the name that they are installed under
 
     def slice(self, members: Iterable[tuple[str, str]], wanted: Iterable[tuple[str, str]] = ()) -> str | None:
         """A hash of the global settings and of all that the root and these members resolve to.
@@ -65,6 +66,7 @@ class Graph:
 
     def __init__(self, text: str) -> None:
         self._entries: dict[Key, tuple[object, set[Key]]] = {WHOLE_FILE: (text, set())}
+        self._libraries: dict[str, list[Key]] = {}
         self._references = 0
 
     def add(self, key: Key, content: object, needs: Iterable[Key] = ()) -> None:
@@ -75,6 +77,10 @@ class Graph:
         if self._references > _MAX_REFERENCES:
             raise Unreadable("too many references")
         self._entries[key] = (content, set(listed))
+
+    def install(self, name: str, key: Key) -> None:
+        """Say that a member might load this entry under this name without having declared it."""
+        self._libraries.setdefault(name, []).append(key)
 
     def finish(self, *, settings: object, root: Iterable[Key], locate: Locate | None, find: Find | None = None) -> Lock:
         """Every slice will cover `settings`, and all that the entries in `root` reach."""
@@ -87,7 +93,7 @@ class Graph:
             lambda key: _hash(key, self._entries[key][0], edges[key]),
             lambda own, below: _hash(sorted(own), sorted(below)),
         )
-        return Lock(hashes, locate, find)
+        return Lock(hashes, locate, find, self._libraries)
 
 
 class PlainYaml(Composer[object]):

@@ -33,6 +33,8 @@ def read(text: str) -> Lock:
     graph = Graph(text)
     for location, entry in entries.items():
         graph.add(_key(location), entry, [*_needs(location, entries), *attached.get(location, ())])
+        if location.startswith("node_modules/") and "/node_modules/" not in location and not entry.get("link"):
+            graph.install(location.removeprefix("node_modules/"), _key(location))
     return graph.finish(
         # Version 2 repeats every entry under `dependencies` for npm 6, which has no workspaces.
         settings=without(document, "packages", "dependencies"),

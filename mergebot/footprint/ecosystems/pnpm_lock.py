@@ -38,6 +38,7 @@ def read(text: str) -> Lock:
     for name, snapshot in file.snapshots.items():
         package = ("package", name if name in packages else _without_peers(name))
         graph.add(("snapshot", name), snapshot, [package, *file.snapshot_needs(table(snapshot))])
+        graph.install(name.removeprefix("/")[: name.removeprefix("/").find("@", 1)], ("snapshot", name))
     for name, entry in packages.items():
         graph.add(("package", name), entry)
     for catalog, entries in table(document.get("catalogs")).items():

@@ -30,5 +30,7 @@ def read(text: str) -> Lock:
     for name, packages in forks.items():
         needs = (key for package in packages for need in table(package, "dependencies") for key in find(need))
         graph.add(("package", name), packages, needs)
+        if any(table(package, "source").get("type") != "directory" for package in packages):
+            graph.install(name, ("package", name))
     settings = [without(document, "package", "metadata"), without(metadata, "content-hash")]
     return graph.finish(settings=settings, root=[], locate=None, find=find)

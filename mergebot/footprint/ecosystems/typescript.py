@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 
 from mergebot.config.parsing import decode
 from mergebot.footprint.ecosystems.documents import (
@@ -20,7 +21,7 @@ from mergebot.footprint.ecosystems.documents import (
 from mergebot.footprint.ecosystems.folders import fixed_part, parent, resolve
 from mergebot.footprint.ecosystems.model import Project
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import is_within, lineage
+from mergebot.footprint.regions import is_within, join, lineage
 
 MANIFESTS = ("*tsconfig*.json", "jsconfig.json")
 
@@ -62,7 +63,7 @@ class Configs:
             return names
         for path in self._owned.get(project.directory, ()) if project.attached else [project.manifest]:
             with project.reading(path):
-                chain = self._chain(path, project, names)
+                chain = self.chain(path, project, names)
                 for target in _targets(chain, parent(path)):
                     if fixed := fixed_part(target):
                         if not is_within(fixed, project.directory):
@@ -71,7 +72,7 @@ class Configs:
                         project.reads.add("")
         return names
 
-    def _chain(self, start: str, project: Project, names: set[str]) -> dict[str, Table]:
+    def chain(self, start: str, project: Project, names: set[str]) -> dict[str, Table]:
         """A config and all that it extends, the one that prevails first."""
         chain: dict[str, Table] = {}
         pending = [start]
@@ -92,26 +93,64 @@ class Configs:
         return chain
 
 
+class Aliases:
+    """Where the configs above a folder send a bare import. Test runners and bundlers often take the root's."""
+
+    def __init__(self, files: Files) -> None:
+        self._configs = Configs(files, ())
+        self._paths: dict[str, list[str]] = defaultdict(list)
+        self._known: dict[str, list[tuple[str, str]]] = {}
+        for path in find(files, *MANIFESTS):
+            self._paths[parent(path)].append(path)
+
+    def targets(self, specifier: str, folder: str) -> Iterator[str]:
+        """The nearest folder with an alias that fits decides. One that fits everything does not."""
+        for above in filter(self._paths.__contains__, lineage(folder)):
+            settled = False
+            for alias, target in self._of(above):
+                start, star, end = alias.partition("*")
+                if specifier.startswith(start) and specifier.endswith(end) if star else specifier == alias:
+                    settled = settled or alias != "*"
+                    yield target.replace("*", specifier.removeprefix(start).removesuffix(end))
+            if settled:
+                return
+
+    def _of(self, folder: str) -> list[tuple[str, str]]:
+        if folder not in self._known:
+            self._known[folder] = []
+            for path in self._paths[folder]:
+                with suppress(Unreadable):  # whatever extends it is in doubt
+                    chain = self._configs.chain(path, Project("npm", folder), set())
+                    self._known[folder] += _aliases(chain, folder, with_base=True)
+        return self._known[folder]
+
+
+def _place(folder: str, base: str, path: str) -> str:
+    return resolve(folder, path.replace("${configDir}", ".")) if "${configDir}" in path else resolve(base, path)
+
+
+def _setting(chain: dict[str, Table], folder: str, *keys: str) -> tuple[str, object]:
+    """A setting, and the folder of the config that it is inherited from."""
+    sections = ((path, table(config, *keys[:-1])) for path, config in chain.items())
+    return next(((parent(path), at[keys[-1]]) for path, at in sections if keys[-1] in at), (folder, None))
+
+
 def _targets(chain: dict[str, Table], folder: str) -> Iterator[str]:
     """The paths and globs that a config compiles or imports from."""
-
-    def place(base: str, path: str) -> str:
-        return resolve(folder, path.replace("${configDir}", ".")) if "${configDir}" in path else resolve(base, path)
-
-    def setting(*keys: str) -> tuple[str, object]:
-        """A setting, and the folder of the config that it is inherited from."""
-        sections = ((path, table(config, *keys[:-1])) for path, config in chain.items())
-        return next(((parent(path), at[keys[-1]]) for path, at in sections if keys[-1] in at), (folder, None))
-
     for reference in array(next(iter(chain.values())).get("references")):  # never inherited
-        yield place(folder, text(table(reference).get("path")))
+        yield _place(folder, folder, text(table(reference).get("path")))
     for keys in (("files",), ("include",), ("compilerOptions", "rootDirs"), ("compilerOptions", "typeRoots")):
-        base, paths = setting(*keys)
-        yield from (place(base, path) for path in texts(paths) if "node_modules" not in path)
+        base, paths = _setting(chain, folder, *keys)
+        yield from (_place(folder, base, path) for path in texts(paths) if "node_modules" not in path)
+    yield from (target for _, target in _aliases(chain, folder))
 
-    base, aliases = setting("compilerOptions", "paths")
-    url_base, url = setting("compilerOptions", "baseUrl")
+
+def _aliases(chain: dict[str, Table], folder: str, *, with_base: bool = False) -> Iterator[tuple[str, str]]:
+    """Each of `paths` with a target. `baseUrl` is like one that fits everything."""
+    base, aliases = _setting(chain, folder, "compilerOptions", "paths")
+    url_base, url = _setting(chain, folder, "compilerOptions", "baseUrl")
     if url is not None:
-        base = place(url_base, text(url))
-    for paths in table(aliases).values():
-        yield from (place(base, path) for path in texts(paths) if "node_modules" not in path)
+        base = _place(folder, url_base, text(url))
+        yield from [("*", join(base, "*"))] if with_base else []
+    for alias, paths in table(aliases).items():
+        yield from ((alias, _place(folder, base, path)) for path in texts(paths) if "node_modules" not in path)

@@ -35,6 +35,8 @@ def read(text: str) -> Lock:
     for key, package in packages:
         needs = _listed(package, "dependencies")
         graph.add(key, package, (found for need in needs for found in _resolve(need, by_name)))
+        if table(package.get("source")).keys().isdisjoint(_LOCAL_SOURCES):
+            graph.install(key[1], key)
 
     # A root that is no project keeps its requirements in the manifest. They give ranges, so every fork fits.
     manifest = table(document.get("manifest"))

@@ -56,6 +56,7 @@ def read(text: str) -> Lock:
     graph = Graph(text)
     for key, entry in entries.items():
         graph.add(key, entry, needs[key])
+        graph.install(key[1][: key[1].index("@", 1)], key)
     return graph.finish(
         settings=document.get("__metadata"),
         root=shared,
