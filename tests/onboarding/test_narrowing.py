@@ -89,7 +89,7 @@ def outcome(steps, files=None, **options):
         (["npx turbo run build test", "node smoke.js"], {}, Obstacle.OUTPUTS),
         ("npx nx run-many -t test", {"p/a/project.json": '{"implicitDependencies": ["b"]}'}, Obstacle.COUPLED),
         ([{"run": "pytest", "shell": "pwsh"}], {}, Obstacle.SHELL),
-        ([{"uses": "actions/checkout@v4", "with": {"path": "x"}}, "pytest"], {}, Obstacle.CHECKOUT),
+        ([{"uses": "actions/checkout@v4", "with": {"ref": "v1"}}, "pytest"], {}, Obstacle.CHECKOUT),
     ],
 )
 def test_what_is_narrowed(steps, files, expected):

@@ -10,7 +10,7 @@ from mergebot.footprint.regions import is_within, lineage
 from mergebot.onboarding.narrowing.commands import Read, Test, Tool, scripts_in, task_of
 from mergebot.onboarding.patch import Obstacle
 
-_JS_TESTS = r".*(?:[./_-](?:test|spec)(?:-d)?|/__tests__/.*)\.[cm]?[jt]sx?"
+_JS_TESTS = r".*(?:[./_-](?:test|spec)(?:-d)?|/(?:__tests__|tests?|e2e)/.*)\.[cm]?[jt]sx?"
 # The files that show a tool something to run.
 _RUNS = {
     Tool.WORKSPACES: r".*/package\.json",
@@ -20,7 +20,7 @@ _RUNS = {
     Tool.JEST: _JS_TESTS,
     Tool.CARGO: r".*\.rs",
     Tool.GO: r".*\.go",
-    Tool.PYTEST: r".*/(?:test_[^/]*|[^/]*_test)\.py",
+    Tool.PYTEST: r".*/(?:test_[^/]*|[^/]*_test|tests?(?:/(?!conftest|__init__).*)?)\.py",
     Tool.MAVEN: r".*/src/(?:main|test)/.*",
     Tool.GRADLE: r".*/src/.*\.(?:java|kt|groovy|scala)",
 }

@@ -18,7 +18,7 @@ from mergebot.onboarding.narrowing.hazards import Repository
 from mergebot.onboarding.narrowing.shell import commands_in
 from mergebot.onboarding.patch import Obstacle, Patched, PerPackage, Place
 
-SCRIPT = ".github/actions/narrow"  # jobs read this folder, and a change to it waits at the gate
+SCRIPT = ".github/actions/mergebot-narrow"  # jobs read this folder, and a change to it waits at the gate
 
 _ADDED = re.compile(rf"\$\{{\{{ [^\n]*?/{re.escape(SCRIPT)}\" [^\n]*? \|\| '' \}}\}} ")
 _PARTS = {
@@ -163,8 +163,7 @@ def _obstacle(job: _Job, found: _Found, repository: Repository) -> Obstacle | No
         return Obstacle.SHELL
     if re.fullmatch(r"[^|!]*== '[wW]indows[^|]*", step.condition):
         return Obstacle.SHELL
-    inputs = (one.node["with"] for one in roles.every_step(job.job) if one.action == "actions/checkout")
-    if any(given["path"] or given["sparse-checkout"] for given in inputs):
+    if not _has_the_script(job.job):
         return Obstacle.CHECKOUT
     if step.node.shared or job.job.node["steps"].shared:
         return Obstacle.SHARED
@@ -185,6 +184,16 @@ def _obstacle(job: _Job, found: _Found, repository: Repository) -> Obstacle | No
     steps = (one for one in following if holds(one.condition, BUILD) is not False and not _other_leg(one, step))
     later = [rest_of_step, *(f"{one.commands} {one.action} {one.node['with'].plain()}" for one in steps)]
     return repository.obstacle(test, found.folder or "", "\n".join(later))
+
+
+def _has_the_script(job: WorkflowJob) -> bool:
+    """Whether the workspace's root holds the whole commit under test."""
+    checkouts = (one for one in roles.every_step(job) if one.action == "actions/checkout")
+    at_the_root = [one.node["with"] for one in checkouts if one.node["with"]["path"].text in ("", ".")]
+    return bool(at_the_root) and not any(
+        given["sparse-checkout"] or re.search(r"base|before|^[^$]+$", given["ref"].text + given["repository"].text)
+        for given in at_the_root
+    )
 
 
 def _other_leg(one: Step, step: Step) -> bool:

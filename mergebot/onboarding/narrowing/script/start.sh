@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs a test command on a mergebot build, without the tests of the packages that the build does not need.
-# `mergebot init` wrote this file. Usage: sh narrow TOOL JOB COMMAND...
+# `mergebot init` wrote this file. Usage: sh mergebot-narrow TOOL JOB COMMAND...
 #
 # The build's commit message lists the folders that JOB, an entry of .github/mergebot.yml, may spare.
 # Whatever it does not list is tested. So with no plan, or a damaged one, COMMAND runs as it is.
