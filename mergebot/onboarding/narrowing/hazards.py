@@ -6,23 +6,23 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from mergebot.footprint import globs
 from mergebot.footprint.regions import is_within, lineage
 from mergebot.onboarding.narrowing.commands import Read, Test, Tool, scripts_in, task_of
 from mergebot.onboarding.patch import Obstacle
 
-_JS_TESTS = r".*(?:[./_-](?:test|spec)(?:-d)?|/(?:__tests__|tests?|e2e)/.*)\.[cm]?[jt]sx?"
-# The files that show a tool something to run.
+_JS_TESTS = ("**.test.*[jt]sx?", "**.spec.*[jt]sx?", "**/__tests__/**", "**/tests?/**.*[jt]sx?")
+_JVM_TESTS = ("src/**", "**/src/*[tT]est/**")
+# The files that show a tool something to run. The other tools run the scripts of packages.
 _RUNS = {
-    Tool.WORKSPACES: r".*/package\.json",
-    Tool.TURBO: r".*/package\.json",
-    Tool.NX: r".*/(?:package|project)\.json",
+    Tool.NX: ("**/project.json",),
     Tool.VITEST: _JS_TESTS,
     Tool.JEST: _JS_TESTS,
-    Tool.CARGO: r".*\.rs",
-    Tool.GO: r".*\.go",
-    Tool.PYTEST: r".*/(?:test_[^/]*|[^/]*_test|tests?(?:/(?!conftest|__init__).*)?)\.py",
-    Tool.MAVEN: r".*/src/(?:main|test)/.*",
-    Tool.GRADLE: r".*/src/.*\.(?:java|kt|groovy|scala)",
+    Tool.CARGO: ("**.rs", "!**/vendor/**"),
+    Tool.GO: ("**.go", "!**/vendor/**", "!**/testdata/**"),
+    Tool.PYTEST: ("**/test_*.py", "**_test.py", "**/tests?.py"),
+    Tool.MAVEN: _JVM_TESTS,
+    Tool.GRADLE: _JVM_TESTS,
 }
 _JS_SETTINGS = ("vitest.*", "vite.config.*", "jest.config.*", "package.json")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini", ".coveragerc")
@@ -45,6 +45,12 @@ _MEASURES = re.compile(
 _FIXTURE = re.compile(r"(?:^|/)(?:src/(?:test|it)|(?:__)?fixtures(?:__)?|testdata)/")
 _THRESHOLD = re.compile(r"(?i)threshold|fail[-_]under")
 _BUILDS = re.compile(r"\b(?:build|compile|tsup|rollup|webpack|tsc(?!.*--noEmit))\b")
+
+
+def files_run_by(tool: Tool, folder: str) -> list[str]:
+    """As globs."""
+    start = f"{globs.escape(folder)}/" if folder else ""
+    return [pattern if pattern.startswith("!") else start + pattern for pattern in _RUNS.get(tool, ())]
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,14 @@ class Repository:
             return any('"//#' in text for text in self._texts(("turbo.json", "turbo.jsonc")))
         if test.tool is Tool.NX and '"nx": {' in (self.read(posixpath.join(folder, "package.json")) or ""):
             return True
-        outside = (path for path in self._run_by(test.tool, folder) if self._owner(path) is None)
-        return any(not path.endswith("package.json") for path in outside)
+        return any(self._owner(path) is None for path in self._matching(files_run_by(test.tool, folder)))
 
     def _run_by(self, tool: Tool, folder: str) -> Iterator[str]:
-        return (path for path in self.paths if is_within(path, folder) and re.fullmatch(_RUNS[tool], f"/{path}"))
+        patterns = ("**/package.json",) if tool in (Tool.WORKSPACES, Tool.TURBO, Tool.NX) else _RUNS[tool]
+        return (path for path in self._matching(patterns) if is_within(path, folder))
+
+    def _matching(self, patterns: Sequence[str]) -> Iterator[str]:
+        return filter(globs.region(patterns).holds, self.paths)
 
     def _owner(self, path: str) -> str | None:
         return next((folder for folder in lineage(path) if folder in self.folders), None)

@@ -14,7 +14,7 @@ from mergebot.actions.source import Edit, Node, replacing, scalar
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob, with_called
 from mergebot.onboarding.editing import Change
 from mergebot.onboarding.narrowing.commands import Reach, Read, Test, Tool, meanings, only_checks
-from mergebot.onboarding.narrowing.hazards import Repository
+from mergebot.onboarding.narrowing.hazards import Repository, files_run_by
 from mergebot.onboarding.narrowing.shell import commands_in
 from mergebot.onboarding.patch import Obstacle, Patched, PerPackage, Place
 
@@ -89,9 +89,12 @@ def narrow(patched: Patched, paths: Sequence[str], directories: Mapping[str, str
             unnarrowed[place] = Obstacle.SHARED if free else next(filter(None, obstacles.values()), Obstacle.UNKNOWN)
             continue
         beyond = (repository.runs_more_than_packages(found.test, found.folder or "") for found in free)
+        whole = len(free) < len(job.tests) or Reach.TREE in job.work or any(beyond)
+        tests = (pattern for found in free for pattern in files_run_by(found.test.tool, found.folder or ""))
         per_package[place] = PerPackage(
             name=_name(job),
-            whole=len(free) < len(job.tests) or Reach.TREE in job.work or any(beyond),
+            whole=whole,
+            tests=() if whole else list(dict.fromkeys(tests)),
             files=_FEATURES if any(found.test.tool is Tool.CARGO for found in free) else (),
             remark=f"On builds, `{job.job.id}` tests only the packages in the plan. {SCRIPT} knows this job by name.",
         )
