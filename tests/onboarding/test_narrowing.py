@@ -125,12 +125,13 @@ def test_the_kinds_of_package_that_a_command_calls_for(command, files, kinds):
     ],
 )
 def test_pull_requests_run_what_they_ran_and_a_second_init_changes_nothing(step):
-    text = f"on: pull_request\njobs:\n  test:\n    runs-on: ubuntu-latest\n    steps:\n      - {step}\n"
+    steps = f"      - uses: actions/checkout@v4\n      - {step}\n"
+    text = f"on: pull_request\njobs:\n  test:\n    runs-on: ubuntu-latest\n    steps:\n{steps}"
     after = patched([], text=text).workflows[CI]
-    before = yaml.safe_load(text)["jobs"]["test"]["steps"][0]["run"]
+    before = yaml.safe_load(text)["jobs"]["test"]["steps"][1]["run"]
 
     assert SCRIPT in after.text
-    assert render(after.jobs["test"].steps[0].node["run"].text, PULL_REQUEST).split() == before.split()
+    assert render(after.jobs["test"].steps[1].node["run"].text, PULL_REQUEST).split() == before.split()
     again = patched([], text=after.text)
     assert (again.workflows[CI].text, list(again.per_package)) == (after.text, [(CI, "test")])
 
