@@ -2,11 +2,24 @@
 
 import re
 
+from mergebot.actions.expressions import BUILD, IS_BUILD, holds
+from mergebot.actions.rewriting import BASE_REF
 from mergebot.actions.roles import wants
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob
 
 _FILTERS = re.compile(r"paths?-filter|changed-files|files?-change|changed-paths|diff-action|skip-duplicate-actions")
 _FIND_THE_PARENT = ("tj-actions/changed-files", "step-security/changed-files")
+
+
+def lists_changes(step: Step) -> bool:
+    """Whether it is one of the actions whose patterns can be read."""
+    return step.action.endswith("/paths-filter") or step.action in _FIND_THE_PARENT
+
+
+def is_aside(step: Step) -> bool:
+    """Whether it has no part in a build's tests: builds skip it, or it only finds out what changed."""
+    finds_the_base = step.condition == IS_BUILD and ("rev-parse HEAD^" in step.commands or BASE_REF in step.commands)
+    return lists_changes(step) or finds_the_base or holds(step.condition, BUILD) is False
 
 
 def takes_a_base(step: Step) -> bool:

@@ -140,10 +140,10 @@ def adding_key(text: str, mapping: Node, key: str, value: str) -> Edit:
     return lines_after(text, mapping[first], mapping.keys[first].column, f"{key}: {scalar(value)}")
 
 
-def removing_key(text: str, mapping: Node, key: str) -> Edit:
-    """Takes the lines of one entry out of a block mapping, with the line break before them."""
-    start = text.rfind("\n", 0, mapping.keys[key].start)
-    return Edit(start - (text[start - 1] == "\r"), _line_end(text, mapping[key].end), "")
+def removing_item(text: str, item: Node) -> Edit:
+    """Takes the lines of one item out of a block list, with the line break before them."""
+    start = text.rfind("\n", 0, text.rfind("-", 0, item.start))
+    return Edit(start - (text[start - 1] == "\r"), _line_end(text, item.end), "")
 
 
 def scalar(value: str, *, flow: bool = False) -> str:

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 import yaml
 
+from mergebot.actions.guards import unguarded
 from mergebot.actions.source import Node, parse
 
 FOLDER = ".github/workflows"
@@ -100,7 +101,8 @@ class WorkflowJob:
 
     @property
     def condition(self) -> str:
-        return self.node["if"].text
+        """Its `if:`, less the guards that skip it where a build's plan leaves it out."""
+        return unguarded(self.node["if"].text)
 
     @property
     def needs(self) -> list[str]:
@@ -135,6 +137,13 @@ class Workflow:
     def events(self) -> Mapping[str, Node]:
         """Each trigger's filters, in whichever form `on:` is written."""
         return self.node["on"].fields or dict.fromkeys(self.node["on"].texts, Node())
+
+    def needed_by(self, job: WorkflowJob) -> list[WorkflowJob]:
+        """However indirectly, the nearest first."""
+        names = list(job.needs)
+        for name in names:
+            names.extend(one for one in (self.jobs[name].needs if name in self.jobs else ()) if one not in names)
+        return [self.jobs[name] for name in names if name in self.jobs]
 
     def note(self, line: int, text: str) -> Note:
         return Note(self.path, line, text)

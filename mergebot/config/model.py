@@ -74,6 +74,10 @@ class JobConfig(Section):
     """The one package that the job tests. It reads that package and all that it needs."""
     inputs: Globs = ()
     """Globs of further files that the job reads, even if `ignore` names them."""
+    paths: Globs = ()
+    """A path filter. Alone, the job reads exactly these files. With a package, it reads nothing outside them."""
+    rest: Switch = False
+    """It reads only what no other job of its `workflow` reads. Default: false."""
     checks: Texts = ()
     """The checks that prove the job, where * is any text. Default: the check with the job's name."""
     workflow: Workflow | None = None
@@ -88,6 +92,12 @@ class JobConfig(Section):
     """How long the job's evidence lasts, such as 12h or 7d. Default: 24h."""
     steps: Texts = ()
     """The steps that it runs. If one has outside effects, the job is retried only while that step is verified."""
+
+    @model_validator(mode="after")
+    def _has_a_rest(self) -> "JobConfig":
+        if self.rest and (not self.workflow or self.package or self.each is not None):
+            raise ValueError("`rest` needs a `workflow`, and cannot go with `package` or `each`")
+        return self
 
 
 class StepConfig(Section):
@@ -310,6 +320,8 @@ class Config(Section):
     """Globs of files that no job reads, unless its `inputs` name them."""
     discover: Kinds = USUAL_KINDS
     """The kinds of package to look for. Default: python, npm, cargo, go. Others: go-packages, maven, gradle."""
+    prose: Globs = ()
+    """Globs of files outside packages that a package's job does not read. Other jobs do."""
     packages: dict[Text, PackageConfig] = {}
     """Packages by name, added to those found in manifests."""
     jobs: Annotated[dict[Text, JobConfig], BeforeValidator(_by_name)] = {}

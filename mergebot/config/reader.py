@@ -52,7 +52,7 @@ def _key(location: Key) -> Key:
 _OWN_CHECK = "mergebot"
 _PLACEHOLDER = "{package}"
 _MOST_FREEZES = 100
-_FOR_BUILDS = ("each", "package", "inputs", "reuse_pull_request", "expires")
+_FOR_BUILDS = ("each", "package", "inputs", "paths", "rest", "reuse_pull_request", "expires")
 
 
 def contradictions(config: Config) -> Iterator[tuple[Key, str]]:
@@ -94,7 +94,12 @@ def _scope(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
 def _unfilled(name: str, job: JobConfig) -> Iterator[tuple[Key, str]]:
     templates: dict[Key, tuple[str, ...]] = {} if job.each else {(): (name,)}
     if not job.each and not job.package:
-        templates |= {("checks",): job.checks, ("inputs",): job.inputs, ("workflow",): (job.workflow or "",)}
+        templates |= {
+            ("checks",): job.checks,
+            ("inputs",): job.inputs,
+            ("paths",): job.paths,
+            ("workflow",): (job.workflow or "",),
+        }
     for key, texts in templates.items():
         if any(_PLACEHOLDER in text for text in texts):
             yield key, f"nothing fills in {_PLACEHOLDER} here; add `each: package`, or write the package's name"

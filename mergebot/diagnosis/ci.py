@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mergebot.actions.expressions import IS_BUILD, Context, bare, is_kept_off
+from mergebot.actions.guards import caller_of, off_builds
 from mergebot.actions.naming import overlaps
 from mergebot.actions.roles import may_be_a_test
 from mergebot.actions.triggers import PATH_FILTERS, admits, is_started
@@ -60,7 +61,7 @@ class Ci:
 
         for root, one in self._on_pull_requests:
             is_run = self._tests_pull_requests(root) and not one.skipped
-            if is_run and not any(covers(job, root, one.name) for job in jobs):
+            if is_run and not any(covers(job, root, one.name) for job in map(off_builds, jobs)):
                 problem = f"No job covers the check {code(one.name)}, so a change can land although it fails."
                 fix = f"If it is a test, add it to `jobs` in `{CONFIG_PATH}`."
                 place = one.workflow_of(one.job)
@@ -98,6 +99,7 @@ class Ci:
     def _owes(self, root: Workflow, one: Producer) -> bool:
         """Whether it is a test of pull requests in a workflow that builds do not start, and nobody has said so."""
         is_meant = any("mergebot" in text.text for text in root.node["on"].scalars()) or is_kept_off(one.job.condition)
+        is_meant |= caller_of(root.path) in self._workflows
         is_missing = "pull_request" in self._head_events(root) and not (self._starts(root) or is_meant)
         return is_missing and may_be_a_test(one.job, one.workflow_of(one.job))
 
@@ -180,7 +182,7 @@ class Ci:
             harmless = set(push[key].texts) <= ({"**"} if key == "paths" else set(self._setting.ignored))
             if not (harmless if changed is None else is_started(self._files[root.path], self._branch, changed)):
                 problem = f"The `{key}` filter on `push` keeps {code(name)} off some builds that need it."
-                fix = "Remove it from `push`; pull requests may keep theirs. `mergebot init --patch FILE` does that."
+                fix = "Remove it from `push`, or let `mergebot init --apply --force` give builds a way around it."
                 yield Finding(Cause.PATH_FILTER, root.path, problem, fix, line=push.keys[key].line)
 
     def _absent(self, job: Job, check: str) -> Finding:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from mergebot.actions.expressions import ANY_PULL_REQUEST, BUILD, IS_BUILD, holds, is_kept_off, render
 from mergebot.actions.filters import reads_a_builds_diff
+from mergebot.actions.guards import guards_of
 from mergebot.actions.naming import overlaps
 from mergebot.actions.roles import may_be_a_test, may_test, sounds_like_a_chore
 from mergebot.actions.workflows import Step, WorkflowJob
@@ -62,8 +63,13 @@ def needed_by(check: str, producers: Sequence[Producer]) -> list[Producer]:
     return [one for one in producers if any(job.id in before for job in _with_its_caller(one))]
 
 
-def skipped_jobs(jobs: Sequence[Producer], ran: Collection[str], known: Collection[str]) -> Iterator[Skip]:
-    """`ran` names the checks that were not skipped, and `known` all the jobs and packages that a plan could name."""
+def skipped_jobs(
+    jobs: Sequence[Producer], ran: Collection[str], known: Collection[str], left_out: Collection[str] = ()
+) -> Iterator[Skip]:
+    """`ran` names the checks that were not skipped, and `known` all the jobs and packages that a plan could name.
+
+    `left_out` are the jobs that the build's message says to skip.
+    """
     for one in jobs:
         own = _with_its_caller(one)
         legs = sum(overlaps(one.name, name) for name in ran)
@@ -73,6 +79,9 @@ def skipped_jobs(jobs: Sequence[Producer], ran: Collection[str], known: Collecti
             continue
         before = [job for scope in one.scopes for job in scope.workflow.jobs.values() if job.id in scope.after]
         if any(_follows_the_plan(job.condition, one, known) for job in [*own, *before]):
+            continue
+        route = [scope.job for scope in one.scopes if scope.job]
+        if any(set(names) <= set(left_out) for job in [*route, *before] for names in guards_of(job.node["if"].text)):
             continue
         conditional = [job for job in [*own, *before] if _DIFFERS_BY_EVENT.search(job.condition)]
         if legs or not (conditional and all(_follows_the_diff(job.condition, job, one) for job in conditional)):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
+from mergebot.actions.guards import off_builds
 from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
@@ -91,7 +92,7 @@ class BaseWatch:
 
     def _breakage(self, commit: str, report: Report) -> Breakage | None:
         """The jobs that first failed on this commit, and the landings since they last passed."""
-        jobs = self._survey(commit).jobs
+        jobs = {name: off_builds(job) for name, job in self._survey(commit).jobs.items()}
         failed = missed_inputs.failed_in(report, {name: job for name, job in jobs.items() if self._may_miss(name)})
         for unsafe in unverified(self._context, self._base, failed) if failed else ():
             del failed[unsafe]

@@ -7,9 +7,11 @@ from dataclasses import asdict
 
 from mergebot.diagnosis import rules
 from mergebot.diagnosis.findings import advised
+from mergebot.diagnosis.skips import skips
 from mergebot.engine import effects, results
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
+from mergebot.git.trees import read_workflows
 from mergebot.github import GitHubError
 from mergebot.planning import landing, pacing
 from mergebot.planning.commit_messages import build_message
@@ -72,6 +74,8 @@ class Builds:
         key = hashed(recipe, attempts_at(self._journal, recipe))
         touched = footprint(base.survey(), tree)
         left_out = sorted(touched.keys() - start.jobs.keys())[:_LEFT_OUT_WATCHED]
+        planned = [tree.jobs[job] for job in start.jobs]
+        skipped = skips(read_workflows(context.mirror, tree.tree), tree.jobs.values(), planned)
         return BuildRow(
             queue=context.queue.id,
             recipe=recipe,
@@ -80,7 +84,7 @@ class Builds:
             commit=context.mirror.write_commit(
                 tree.tree,
                 [parent],
-                build_message(key, start.changes, [tree.jobs[job] for job in start.jobs], of=tree.jobs.values()),
+                build_message(key, start.changes, planned, of=tree.jobs.values(), skips=skipped),
                 by=context.identity,
                 at=context.mirror.commit(base.tip).time + 1,  # not the time of day, so that any worker makes the same
             ),

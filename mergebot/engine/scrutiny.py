@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+from mergebot.actions.guards import CALLING_JOB, caller_of
 from mergebot.actions.naming import overlaps
 from mergebot.actions.workflows import Scripts
 from mergebot.diagnosis import omissions
@@ -26,7 +27,7 @@ from mergebot.github import Unavailable
 from mergebot.planning.ci import vetoes
 from mergebot.planning.ci.verdicts import NEVER_STARTED_ADVICE, Judgement, Report, judge_build
 from mergebot.planning.ci.vetoes import expectation
-from mergebot.planning.commit_messages import heads_in
+from mergebot.planning.commit_messages import heads_in, skips_in
 from mergebot.planning.facts import Check, RunJob, WorkflowRun
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.rule import in_force
@@ -81,7 +82,11 @@ class BuildWorkflows:
     @cached_property
     def heads(self) -> list[str]:
         """Those of the pull requests in the build."""
-        return heads_in(self._context.mirror.run("show", "--no-patch", "--format=%B", self.commit))
+        return heads_in(self.message)
+
+    @cached_property
+    def message(self) -> str:
+        return self._context.mirror.run("show", "--no-patch", "--format=%B", self.commit)
 
     @cached_property
     def _files(self) -> Mapping[str, bytes]:
@@ -197,17 +202,22 @@ class Scrutiny:
         pending = None
         for run in dict.fromkeys(filter(None, map(self._report.run_of, checks))):
             for skip in self._skips(run, [check for check in checks if check.suite_id == run.suite_id]):
-                own_runs = [one for one in self._own_runs if one.path == run.path]
-                if any(skip.ran_in(self._jobs_of(one)) for one in own_runs):
+                own_runs = [one for one in self._own_runs if run.path in (one.path, caller_of(one.path))]
+                if any(skip.ran_in(self._named_as_in(run, one)) for one in own_runs):
                     return Result(Outcome.UNPROVEN, skip.reason, run.url, self._now)
-                if any(self._may_yet_run(skip, one) for one in own_runs):
+                if any(self._may_yet_run(skip, one, self._named_as_in(run, one)) for one in own_runs):
                     pending = Result(url=run.url)
         return pending
 
-    def _may_yet_run(self, skip: Skip, run: WorkflowRun) -> bool:
+    def _named_as_in(self, run: WorkflowRun, own: WorkflowRun) -> list[RunJob]:
+        """The jobs of a pull request's own run, under the names that they have in the build's."""
+        prefix = "" if run.path == own.path else f"{CALLING_JOB} / "
+        return [replace(job, name=prefix + job.name) for job in self._jobs_of(own)]
+
+    def _may_yet_run(self, skip: Skip, run: WorkflowRun, jobs: Sequence[RunJob]) -> bool:
         if run.conclusion or self._now >= run.started_at + self._base.timeouts.finish:
             return False
-        same = [job for job in self._jobs_of(run) if overlaps(skip.job, job.name)]
+        same = [job for job in jobs if overlaps(skip.job, job.name)]
         return not same or not all(job.conclusion for job in same)
 
     def _skips(self, run: WorkflowRun, checks: Sequence[Check]) -> Iterator[Skip]:
@@ -220,7 +230,8 @@ class Scrutiny:
         needed = [one for name in names for one in omissions.needed_by(name, producers)]
         own = [one for one in producers if any(_stands_for(name, one.name) for name in names)]
         ran = {check.name for check in self._checks_in(run) if check.conclusion != "skipped"}
-        yield from (skip for skip in omissions.skipped_jobs([*own, *needed], ran, known) if not jobs.excuses(skip.job))
+        skips = omissions.skipped_jobs([*own, *needed], ran, known, skips_in(self._workflows.message))
+        yield from (skip for skip in skips if not jobs.excuses(skip.job))
         relied_on = {name for name in ran if name in names or any(overlaps(one.name, name) for one in needed)}
         doubtful = {name for name in relied_on if omissions.may_skip_steps(name, producers, known)}
         if doubtful := {name for name in doubtful if not jobs.excuses(name)}:

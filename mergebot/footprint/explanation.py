@@ -30,6 +30,9 @@ _WORDS = {
     Role.LOCKS: "a lock file, whole",
     Role.LOCK_ROOTS: "what a lock file's members share",
     Role.UNCLAIMED: "unclaimed paths",
+    Role.PROSE: "prose outside packages",
+    Role.FILTER: "its paths",
+    Role.REST: "what no other job of {} reads",
     Role.WHOLE_TREE: "the whole tree",
 }
 

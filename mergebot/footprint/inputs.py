@@ -43,7 +43,10 @@ from mergebot.footprint.scan.summaries import Summaries
 from mergebot.footprint.slices import Slices
 from mergebot.footprint.tree import TreeFiles
 
-_WHOLE_TREE = Key(Role.WHOLE_TREE)
+ALL_PATHS = ("**",)
+
+_WHOLE_TREE, _PROSE = Key(Role.WHOLE_TREE), Key(Role.PROSE)
+_LOOSELY = (Role.FILTER, Role.REST)  # these read files without leading to their packages
 
 
 def _package(name: str) -> Key:
@@ -100,43 +103,82 @@ class Inputs:
 
     def roots(self, demand: Demand) -> list[Key]:
         """Where a job starts reading."""
-        roots = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
+        named = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
+        own = (demand.workflow,) if demand.workflow else ()
+        if not (demand.paths or demand.rest):
+            return [*named, *self._subject(demand), Key(Role.WORKFLOWS, own), Key(Role.ACTIONS)]
+        roots = [Key(Role.FILTER, demand.paths)] if demand.whole_tree else []
+        # Where a filter names what it leaves out, what packages reach in ignored paths still counts.
+        if not demand.whole_tree or "**" in demand.paths:
+            within = () if demand.paths == ALL_PATHS else demand.paths
+            roots += (key._replace(within=within) for key in (*self._subject(demand), Key(Role.ACTIONS)))
+        return [*named, *roots, Key(Role.WORKFLOWS, own), Key(Role.ACTIONS, own)]
+
+    def _subject(self, demand: Demand) -> list[Key]:
         if demand.whole_tree:
-            roots.append(_WHOLE_TREE)
-        elif demand.package:
-            package = self._layout.packages[demand.package]
-            roots += map(_package, [package.name, *sorted(self._guests(package))])
-            roots += self._tools_above(package)
-            roots += [Key(Role.UNCLAIMED), Key(Role.LOCK_ROOTS if package.manifests else Role.LOCKS)]
-        else:
-            roots += [Key(Role.UNCLAIMED), Key(Role.LOCKS)]
-        return [*roots, Key(Role.WORKFLOWS, (demand.workflow,) if demand.workflow else ()), Key(Role.ACTIONS)]
+            return [_WHOLE_TREE]
+        if demand.rest:
+            return [Key(Role.REST, (demand.workflow or "",))]
+        if not demand.package:
+            return [Key(Role.UNCLAIMED), Key(Role.LOCKS), *([_PROSE] if self._layout.prose is not NOTHING else [])]
+        package = self._layout.packages[demand.package]
+        own = [*map(_package, [package.name, *sorted(self._guests(package))]), *self._tools_above(package)]
+        return [*own, Key(Role.UNCLAIMED), Key(Role.LOCK_ROOTS if package.manifests else Role.LOCKS)]
+
+    def leave_to_rest(self, workflow: str, others: Iterable[Key]) -> None:
+        """Settles what the `rest` of a workflow reads, from the roots of its other jobs."""
+        self._parts[Key(Role.REST, (workflow,))] = self.unread(self.reached_from(others))
 
     def part(self, key: Key) -> Part:
         if key not in self._parts:
-            part = _RULES[key.role](self, *key.subject)
-            sources = [source for source in part.sources if not source.is_empty]
-            linked = (_path(path) for source in sources for path in self._links.met_by(source))
-            self._parts[key] = Part(sources, {*part.leads_to, *linked} - {key}, part.excerpts)
+            self._parts[key] = self._cut_down(key) if key.within else self._made(key)
         return self._parts[key]
+
+    def _made(self, key: Key) -> Part:
+        part = _RULES[key.role](self, *key.subject)
+        sources = [source for source in part.sources if not source.is_empty]
+        linked = (_path(path) for source in sources for path in self._links.met_by(source))
+        within = key.subject if key.role is Role.FILTER and key.subject != ALL_PATHS else ()
+        return Part(sources, {*part.leads_to, *(one._replace(within=within) for one in linked)} - {key}, part.excerpts)
+
+    def _cut_down(self, key: Key) -> Part:
+        whole, region = self.part(key._replace(within=())), globs.region(key.within)
+        sources = (source.less(EVERYTHING - region) for source in whole.sources)
+        return Part(
+            [source for source in sources if not source.is_empty],
+            {other._replace(within=key.within) for other in whole.leads_to},
+            {path: excerpt for path, excerpt in whole.excerpts.items() if region.holds(path)},
+        )
 
     def reached_from(self, roots: Iterable[Key]) -> dict[Key, Part]:
         return {key: self.part(key) for key in reachable(roots, lambda key: self.part(key).leads_to)}
 
     def unread_packages(self, reached: Mapping[Key, Part]) -> list[str]:
-        return [name for name in self._layout.packages if _package(name) not in reached]
+        """Those that no job is for, and of which no `paths` or `rest` takes in anything."""
+        names = {key.subject[0] for key in reached if key.role is Role.PACKAGE}
+        taken = gather(one for key, part in reached.items() if key.role in _LOOSELY for one in part.sources)
+        packages = self._layout.packages.items()
+        return [name for name, one in packages if name not in names and taken.at(one.directory) is NOTHING]
 
     def unread(self, reached: Mapping[Key, Part]) -> Part:
-        """What is neither ignored nor in these parts. Every job reads the unclaimed paths, so little can be."""
-        packages = [self._layout.packages[name] for name in self.unread_packages(reached)]
+        """What is neither ignored nor in these parts."""
+        layout = self._layout
+        packages = [package for name, package in layout.packages.items() if _package(name) not in reached]
         sources = [claim for package in packages for claim in package.claims]
         sources.append(Source(workflows.FOLDER, workflows.WORKFLOW_FILES.at(workflows.FOLDER)))
+        if _WHOLE_TREE not in reached:
+            apart = (key for key in (Key(Role.UNCLAIMED), _PROSE) if key not in reached)
+            sources += (source for key in apart for source in self.part(key).sources)
+        sliced = {path for part in reached.values() for path in part.excerpts}
+        sources += (single_file(path) for path in self._unclaimed_locks if path not in sliced)
         read = gather(source for part in reached.values() for source in part.sources)
+        seen = {(key.subject, path) for key, part in reached.items() for path in part.excerpts}
         slices: dict[str, str] = defaultdict(str)
         for package in packages:
             for path, excerpt in self._slices.of_package(package).items():
-                slices[path] += excerpt
-        return Part([source.less(self._layout.ignored).less(read) for source in sources], excerpts=slices)
+                if not (((package.name,), path) in seen or read.holds(path) or layout.ignored.holds(path)):
+                    slices[path] += excerpt
+        return Part([source.less(layout.ignored).less(read) for source in sources], excerpts=slices)
 
     def _of_package(self, name: str) -> Part:
         package = self._layout.every_package[name]
@@ -283,15 +325,17 @@ class Inputs:
     def _of_workflows(self, name: str | None = None) -> Part:
         return Part([single_file(path) for path in self._workflows.run_by(name)])
 
-    def _of_actions(self) -> Part:
-        sources = [
-            single_file(CONFIG_PATH),
-            Source(".github/actions"),
-            Source(workflows.FOLDER).less(workflows.WORKFLOW_FILES),
-        ]
-        unclaimed = EVERYTHING - union([self._claimed, self._layout.ignored])  # every job reads these already
-        sources += (source.less(unclaimed) for source in globs.sources(self._pipelines))
-        folders = self._workflows.actions()
+    def _of_filter(self, *patterns: str) -> Part:
+        return Part([source.less(self._layout.ignored) for source in globs.sources(patterns)])
+
+    def _of_actions(self, workflow: str | None = None) -> Part:
+        sources = [single_file(CONFIG_PATH)]
+        if workflow is None:
+            sources += [Source(".github/actions"), Source(workflows.FOLDER).less(workflows.WORKFLOW_FILES)]
+            # Every job that reads this part reads the unclaimed paths already.
+            unclaimed = EVERYTHING - union([self._claimed, self._layout.ignored, self._layout.prose])
+            sources += (source.less(unclaimed) for source in globs.sources(self._pipelines))
+        folders = self._workflows.actions(self._workflows.run_by(workflow) if workflow else None)
         leads_to = [_path(folder) if folder else _WHOLE_TREE for folder in folders]
         if "" in folders:
             sources += map(single_file, workflows.manifests_of(""))
@@ -306,8 +350,14 @@ class Inputs:
     def _of_unclaimed(self) -> Part:
         if self._files.too_large:
             return Part([Source("")])
+        return Part([self._unclaimed().less(self._layout.prose)])
+
+    def _of_prose(self) -> Part:
+        return Part([self._unclaimed().less(EVERYTHING - self._layout.prose)])
+
+    def _unclaimed(self) -> Source:
         apart = gather(map(single_file, self._unclaimed_locks))
-        return Part([Source("").less(union([self._claimed, self._layout.ignored, workflows.WORKFLOW_FILES, apart]))])
+        return Source("").less(union([self._claimed, self._layout.ignored, workflows.WORKFLOW_FILES, apart]))
 
     def _of_whole_tree(self) -> Part:
         """The packages add whatever they reach in ignored paths."""
@@ -330,6 +380,8 @@ _RULES: dict[Role, Callable[..., Part]] = {
     Role.LOCKS: Inputs._of_locks,
     Role.LOCK_ROOTS: Inputs._of_lock_roots,
     Role.UNCLAIMED: Inputs._of_unclaimed,
+    Role.PROSE: Inputs._of_prose,
+    Role.FILTER: Inputs._of_filter,
     Role.WHOLE_TREE: Inputs._of_whole_tree,
 }
 

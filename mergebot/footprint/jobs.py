@@ -28,6 +28,8 @@ class Demand:
     inputs: tuple[str, ...] = ()
     workflow: str | None = None
     whole_tree: bool = False
+    paths: tuple[str, ...] = ()
+    rest: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def has_jobs(config: Config, required: Sequence[RequiredCheck]) -> bool:
 def narrows_nothing(config: Config) -> bool:
     """Whether every job reads every file, so that the tree's own id says it all."""
     return not config.ignore and not any(
-        job.each is not None or job.package or job.inputs or job.workflow
+        job.each is not None or job.package or job.inputs or job.paths or job.workflow
         for job in config.jobs.values()
         if not job.only
     )
@@ -83,22 +85,28 @@ def _instances(name: str, entry: JobConfig, packages: Mapping[str, "PackageInfo"
     if entry.each is None:
         chosen = [entry.package]
     else:
-        chosen = [one.name for one in packages.values() if entry.each == "package" or _picks(entry.each, one)]
+        chosen = [
+            one.name
+            for one in packages.values()
+            if entry.each == "package" or picks(entry.each, one.name, one.directory)
+        ]
     for package in chosen:
         checks = tuple(_fill(check, package) for check in entry.checks)
         inputs = tuple(_fill(pattern, package and globs.escape(package)) for pattern in entry.inputs)
         workflow = entry.workflow and _fill(entry.workflow, package)
-        whole_tree = package not in packages if package else not inputs
+        paths = tuple(_fill(pattern, package and globs.escape(package)) for pattern in entry.paths)
+        whole_tree = package not in packages if package else not (entry.rest or (inputs and not paths))
         job = _job(_fill(name, package), entry, checks, workflow, package)
         if package and entry.each is not None:
             job = replace(job, each=name, folder=None if packages[package].declared else packages[package].directory)
-        yield JobSpec(job, (Demand(canonical, package, inputs, workflow, whole_tree),))
+        yield JobSpec(job, (Demand(canonical, package, inputs, workflow, whole_tree, paths, entry.rest),))
     if not chosen:
         # With no job at all, nothing would stand between this tree and the base.
         checks = tuple(_fill(check, "*") for check in entry.checks or (() if entry.workflow else (name,)))
         inputs = tuple(_fill(pattern, "**") for pattern in entry.inputs)
+        paths = () if _PLACEHOLDER in "".join(entry.paths) else entry.paths
         job = _job(name, entry, checks, entry.workflow, None)
-        yield JobSpec(job, (Demand(canonical, None, inputs, entry.workflow, whole_tree=True),))
+        yield JobSpec(job, (Demand(canonical, None, inputs, entry.workflow, whole_tree=True, paths=paths),))
 
 
 def _job(name: str, entry: JobConfig, checks: tuple[str, ...], workflow: str | None, package: str | None) -> Job:
@@ -117,11 +125,12 @@ def _fill(template: str, package: str | None) -> str:
     return template.replace(_PLACEHOLDER, package) if package else template
 
 
-def _picks(patterns: Sequence[str], package: "PackageInfo") -> bool:
+def picks(patterns: Sequence[str], name: str, directory: str) -> bool:
+    """Whether `each` picks a package."""
     for pattern in reversed(patterns):
         glob = pattern.removeprefix("!")
-        folder = f"{package.directory}/" if glob.endswith(("/", "/**")) else package.directory
-        if globs.matches([glob], package.name) or globs.matches([glob], folder):
+        folder = f"{directory}/" if glob.endswith(("/", "/**")) else directory
+        if globs.matches([glob], name) or globs.matches([glob], folder):
             return glob == pattern
     return False
 

@@ -41,6 +41,7 @@ class Layout:
         found = discover(files, gather(claim for claims in declared.values() for claim in claims), config.discover)
         self.root_reads, self.loose = found.root_reads, found.loose
         self.ignored = globs.region(list(_ignore_patterns(config.ignore, files)))
+        self.prose = globs.region(config.prose)
         self.every_package = _with_config(_discovered(found.packages, self.ignored), config, declared)
         self.packages = self._in_use(config)
         doubts = (f"{one.name} reads the whole tree: {one.doubt}" for one in self.packages.values() if one.doubt)

@@ -27,16 +27,22 @@ class Role(StrEnum):
     TOOLS = "tools"  # what the scripts and test settings above a package run; subject: their folder
     INPUTS = "inputs"  # subject: the patterns
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
-    ACTIONS = "actions"  # local actions, other CI systems' files, and the config
+    ACTIONS = (
+        "actions"  # local actions, other CI systems' files, and the config; subject: one workflow, for only its own
+    )
     LOCKS = "locks"  # the unclaimed lock files, whole
     LOCK_ROOTS = "lock roots"  # of the same files, only the settings and the root's slice
     UNCLAIMED = "unclaimed"
+    PROSE = "prose"  # the unclaimed paths that a package's job does not read
+    FILTER = "filter"  # subject: the job's `paths`
+    REST = "rest"  # what a workflow's other jobs do not read; subject: the workflow
     WHOLE_TREE = "whole tree"
 
 
 class Key(NamedTuple):
     role: Role
     subject: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()  # globs to which the part, and all that it leads to, is cut down
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mergebot.config import Config
-from mergebot.footprint.inputs import Inputs
+from mergebot.footprint.inputs import ALL_PATHS, Inputs
 from mergebot.footprint.jobs import JobSpec, expand
 from mergebot.footprint.layout import Layout
 from mergebot.footprint.parts import Closures, Part, combined, own_hash
@@ -29,12 +29,13 @@ def digest(heading: bytes, inputs: bytes) -> str:
 def _fallback_jobs(specs: Sequence[JobSpec]) -> list[str]:
     """The jobs that test what no job reads: the whole-tree ones, or else all.
 
-    None is needed beside a whole-tree job that names no workflow, since that one reads everything.
+    None is needed beside a whole-tree job that names no workflow, or whose `paths` are all, since that one reads
+    everything.
     """
-    whole = [(spec.job.name, one.workflow) for spec in specs for one in spec.demands if one.whole_tree]
-    if not all(workflow for _, workflow in whole):
+    whole = [(spec.job.name, one) for spec in specs for one in spec.demands if one.whole_tree]
+    if any(one.paths == ALL_PATHS or not (one.workflow or one.paths) for _, one in whole):
         return []
-    return [name for name, _ in whole] or [spec.job.name for spec in specs]
+    return [name for name, one in whole if not one.paths] or [spec.job.name for spec in specs]
 
 
 class Recipe:
@@ -49,6 +50,10 @@ class Recipe:
         self._headings = {spec.job.name: heading(spec) for spec in specs}
         roots = {spec.job.name: [root for one in spec.demands for root in self.inputs.roots(one)] for spec in specs}
         self.roots = {name: list(dict.fromkeys(some)) for name, some in roots.items()}
+        rests = [spec.job for spec in specs if any(one.rest for one in spec.demands)]
+        for workflow in {job.workflow for job in rests if job.workflow}:
+            others = (job.name for job in self._jobs.values() if job.workflow == workflow and job not in rests)
+            self.inputs.leave_to_rest(workflow, (root for name in others for root in self.roots[name]))
         reached = self.inputs.reached_from(root for some in self.roots.values() for root in some)
         self._closures = Closures(reached)
         self._fallback = _fallback_jobs(specs) if format >= 2 else []

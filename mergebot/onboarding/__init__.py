@@ -3,7 +3,8 @@
     reading    the only I/O: workflows from the work tree, packages and history from git
     patching   which workflows test, and their text once they run on builds (triggers, adapting, steps)
     checks     the checks that a build then gets, under GitHub's names
-    mapping    those checks as jobs, each tied to a package where the workflow shows one (attribution)
+    mapping    those checks as jobs, narrowed by path filters (selections) and by packages (attribution)
+    wiring     the guards that skip what a build's plan leaves out (callers)
     coverage   which tests then run on builds, and why the rest do not
     rendering  the commented config
 

@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from mergebot.actions.expressions import Context, render
+from mergebot.actions.filters import is_aside
 from mergebot.actions.roles import IDLE_ACTION, every_step, sounds_like_a_test
 from mergebot.actions.source import Node
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob
@@ -23,14 +23,6 @@ _SETTING_UP = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """What a `paths` filter lets through."""
-
-    packages: tuple[str, ...]
-    others: tuple[str, ...]  # the patterns that touch no package
-
-
 class Packages:
     def __init__(self, directories: Mapping[str, str]) -> None:
         self.directories = directories
@@ -43,7 +35,7 @@ class Packages:
         return max(around, key=lambda name: len(self.directories[name]), default=None)
 
     def is_one(self, text: str) -> bool:
-        return _words(text) in self._aliases
+        return _words(text) in self._aliases or posixpath.normpath(text) in self.directories.values()
 
     def mentioned(self, text: str) -> set[str]:
         """The longest reading wins: `aio-pika` does not mention `pika`."""
@@ -55,28 +47,13 @@ class Packages:
             at += len(alias) or 1
         return found
 
-    def coverage(self, patterns: Iterable[str]) -> Coverage | None:
-        """None if a pattern cuts across packages, as `**/*.py` does."""
-        packages: set[str] = set()
-        others = []
-        for pattern in (pattern for pattern in patterns if not pattern.startswith("!")):
-            fixed = re.split(r"[*?+\[]", pattern)[0]
-            beneath = {name for name, folder in self.directories.items() if folder.startswith(fixed)}
-            if owner := self.owner(fixed.rpartition("/")[0]):
-                packages |= {owner, *beneath}
-            elif beneath and re.search(r"\*\*|/", pattern[len(fixed) :]):
-                return None
-            else:
-                others.append(pattern)
-        return Coverage(tuple(sorted(packages)), tuple(others))
-
     def tested_by(self, name: str, job: WorkflowJob, workflow: Workflow, context: Context) -> str | None:
         """The one package in whose folder the check works, or that both its name and its commands mention."""
         if _takes_from_others(job):
             return None
         named = self.mentioned(name)
         found: set[str] = set()
-        for step in (step for step in job.steps if step.commands):
+        for step in (step for step in job.steps if step.commands and not is_aside(step)):
             commands = render(step.commands, context)
             inside = self.owner(render(_folder(step, job, workflow), context))
             mentioned = self.mentioned(commands)
@@ -90,7 +67,9 @@ class Packages:
 
     def folders_in(self, nodes: Iterable[Node], context: Context) -> set[str]:
         """The packages whose folders are named anywhere in these parts of a workflow, matrices aside."""
-        parts = (one for node in nodes for key, one in node.fields.items() if key not in ("strategy", "name", "needs"))
+        parts = (
+            one for node in nodes for key, one in node.fields.items() if key not in ("strategy", "name", "needs", "if")
+        )
         return self.folders_named("\n".join(render(one.text, context) for part in parts for one in part.scalars()))
 
     def _in_files(self, job: WorkflowJob) -> set[str]:
@@ -106,9 +85,11 @@ class Packages:
 
 def _takes_from_others(job: WorkflowJob) -> bool:
     """Whether it may read what another job made, or runs an action that may read any folder."""
-    if any(re.search(r"needs(?:\.[\w*-]+\.outputs|\[|\s*\))", one.text) for one in job.node.scalars()):
+    conditions = [job.node["if"], *(step.node["if"] for step in job.steps)]
+    texts = (one.text for one in job.node.scalars() if one not in conditions)
+    if any(re.search(r"needs(?:\.[\w*-]+\.outputs|\[|\s*\))", text) for text in texts):
         return True
-    for step in every_step(job):
+    for step in (step for step in every_step(job) if not is_aside(step)):
         if "download" in step.action or re.search(r"\bgh run download\b", step.commands):
             return True
         key = step.node["with"]["key"].text

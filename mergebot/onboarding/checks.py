@@ -4,12 +4,22 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from mergebot.actions.expressions import BUILD, PULL_REQUEST, Context, holds
 from mergebot.actions.naming import DEEPEST_CALL, axes_of, check_name, inputs_of, name_if_skipped, overlaps
 from mergebot.actions.roles import Role, role_of
 from mergebot.actions.workflows import Workflow, WorkflowJob
 from mergebot.onboarding.attribution import Packages
+from mergebot.onboarding.patch import Place
+
+
+class Leg(NamedTuple):
+    """One value on the axis of a matrix that lists packages."""
+
+    place: Place
+    axis: str
+    value: str
 
 
 @dataclass(frozen=True)
@@ -24,10 +34,11 @@ class Check:
     on_pull_requests: bool | None
     package: str | None = None
     doubt: str = ""  # why, in a good run, it may not be a success
-    callers: tuple[tuple[str, str], ...] = ()  # the path and the id of each job through which it is called
+    callers: tuple[Place, ...] = ()  # the jobs through which it is called
+    legs: tuple[Leg, ...] = ()  # of those jobs, and of its own
 
     @property
-    def route(self) -> tuple[tuple[str, str], ...]:
+    def route(self) -> tuple[Place, ...]:
         return (*self.callers, (self.workflow.path, self.job.id))
 
     @property
@@ -46,10 +57,12 @@ def _checks(
 ) -> Iterator[Check]:
     on_builds, on_pull_requests = (_running(workflow, {**event, **inputs}) for event in (BUILD, PULL_REQUEST))
     for job in workflow.jobs.values():
-        for leg in _legs(job, packages):
-            context = {**BUILD, **inputs, **leg}
+        splits: list[tuple[Leg, ...]] = [(leg,) for leg in _legs(job, workflow, packages)]
+        for legs in splits or [()]:
+            context = {**BUILD, **inputs, **{f"matrix.{leg.axis.lower()}": leg.value for leg in legs}}
             name = check_name(job, context) if on_builds[job.id] is not False else name_if_skipped(job, inputs)
             check = Check(name, job, workflow, role_of(job, workflow), on_builds[job.id], on_pull_requests[job.id])
+            check = replace(check, legs=legs)
             called = workflows.get(job.calls)
             if called and check.on_builds is not False and depth < DEEPEST_CALL:
                 inner = _checks(called, workflows, packages, inputs_of(job, called, context), depth + 1)
@@ -58,7 +71,8 @@ def _checks(
                 doubt = _doubt(check) or f"the jobs of `{job.calls}` cannot be seen from here"
                 yield replace(check, name=f"{name} / *" if check.on_builds else name, doubt=doubt)
             else:
-                yield replace(check, package=packages.tested_by(name, job, workflow, context), doubt=_doubt(check))
+                package = packages.tested_by(" ".join([name, *(leg.value for leg in legs)]), job, workflow, context)
+                yield replace(check, package=package, doubt=_doubt(check))
 
 
 def _beneath(caller: Check, check: Check) -> Check:
@@ -72,6 +86,7 @@ def _beneath(caller: Check, check: Check) -> Check:
         package=None if is_handed_outputs else check.package,
         doubt=_doubt(caller) or check.doubt,
         callers=(*caller.route, *check.callers),
+        legs=(*caller.legs, *check.legs),
     )
 
 
@@ -99,16 +114,16 @@ def _running(workflow: Workflow, context: Context) -> dict[str, bool | None]:
     return runs
 
 
-def _legs(job: WorkflowJob, packages: Packages) -> list[Context]:
-    """A matrix over packages is split by package, where that shows in the checks' names."""
+def _legs(job: WorkflowJob, workflow: Workflow, packages: Packages) -> list[Leg]:
+    """A matrix is split along the axis that lists packages. With `include`, a leg could not be excluded."""
     matrix = job.node["strategy"]["matrix"]
-    if matrix["include"] or matrix["exclude"]:
-        return [{}]
+    if matrix["include"] or matrix["exclude"].text or matrix.shared:
+        return []
     for axis, values in axes_of(matrix).items():
-        legs: list[Context] = [{f"matrix.{axis.lower()}": value} for value in values.texts]
-        if legs and all(map(packages.is_one, values.texts)) and check_name(job, legs[0]) != check_name(job, {}):
-            return legs
-    return [{}]
+        is_plain = values.items and all(one.text and "${{" not in one.text for one in values.items)
+        if is_plain and 2 * sum(map(packages.is_one, values.texts)) > len(values.items):
+            return [Leg((workflow.path, job.id), axis, value) for value in dict.fromkeys(values.texts)]
+    return []
 
 
 def shortened(names: Sequence[str], foreign: Collection[str]) -> list[str]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mergebot.actions import roles
+from mergebot.actions.guards import caller_of
 from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow
 from mergebot.onboarding import triggers
@@ -46,7 +47,8 @@ def shortfalls(texts: Mapping[str, str], scripts: Scripts, base: str) -> tuple[l
         with suppress(Unreadable):  # GitHub runs nothing of it
             workflows[path] = read_workflow(path, text, scripts)
     patched = patch_workflows(workflows, scripts, base)
-    started = (workflows[path] for path in patched.testing if triggers.sees_builds(workflows[path]))
+    testing = (workflows[path] for path in patched.testing)
+    started = (one for one in testing if triggers.sees_builds(one) or caller_of(one.path) in workflows)
     files = {path for root in started for path in files_of(root, workflows)}
     gaps = [one for one in patched.absences if one.is_gap and one.path in files]
     return [place for place in patched.mended if place[0] in files], gaps

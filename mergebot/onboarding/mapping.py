@@ -1,23 +1,31 @@
-"""From the checks that builds will get, to the jobs of a config."""
+"""From the checks that builds will get, to the jobs of a config.
 
+Whatever starts a workflow on a pull request needs a job that its whole run proves, so that a test which is added to
+the workflow later counts at once. The job for all that cannot be narrowed is such a one. Where there is none, each
+narrow job takes the whole run for its proof, and a `rest` job reads what they leave.
+"""
+
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
 
+from mergebot.actions.guards import CALLING_JOB, caller_of
 from mergebot.actions.naming import overlaps
 from mergebot.actions.roles import Role
-from mergebot.actions.workflows import Workflow, with_called
-from mergebot.onboarding import triggers
+from mergebot.actions.workflows import Workflow
+from mergebot.footprint import globs
+from mergebot.footprint.jobs import picks
+from mergebot.onboarding import selections, triggers
 from mergebot.onboarding.affected import affected_tool
-from mergebot.onboarding.attribution import Coverage, Packages
+from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, shortened
-from mergebot.onboarding.patch import Patched
+from mergebot.onboarding.patch import Patched, Place
+from mergebot.onboarding.selections import ALL, Paths
 
-Settings = Mapping[str, str | Sequence[str]]
-
-# A job that names its workflow stops reading the others, which a linter may well read.
-_EVERYTHING: Settings = {"inputs": ["**"]}
-_MOST_SINGLE_CHECKS = 12  # past this many in one called workflow, its whole-tree checks make one job
+Settings = Mapping[str, str | bool | Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -27,161 +35,176 @@ class Entry:
     name: str
     settings: Settings = field(default_factory=dict)
     remark: str = ""
+    checks: Sequence[Check] = ()  # what a build must run for it
+    is_named: bool = False  # a step or a check goes by this very name
 
     @property
-    def reads_every_package(self) -> bool:
-        return "package" not in self.settings and self.settings.get("inputs", ["**"]) == ["**"]
+    def is_per_package(self) -> bool:
+        return "package" in self.settings or "each" in self.settings
 
 
 @dataclass(frozen=True)
 class Section:
     """The jobs that come from one workflow."""
 
-    workflow: str
+    workflow: Workflow
     entries: Sequence[Entry]
     remarks: Sequence[str] = ()
 
 
 def map_jobs(
-    before: Mapping[str, Workflow],
-    patched: Patched,
-    checks: Mapping[str, Sequence[Check]],
-    packages: Packages,
-    base: str | None,
+    patched: Patched, checks: Mapping[str, Sequence[Check]], packages: Packages, base: str | None
 ) -> list[Section]:
-    relevant = [patched.workflows[path] for path in checks]
-    gaps = {(one.path, one.job) for one in patched.absences if one.is_gap}
-    sections = []
-    for workflow in relevant:
-        elsewhere = [
-            check.name
-            for other in relevant
-            if other is not workflow and triggers.sees_builds(other)
-            for check in checks[other.path]
-        ]
-        mapper = _Mapper(before, before[workflow.path], checks[workflow.path], elsewhere, packages, gaps)
-        sections.append(mapper.section(tests_builds=workflow.path in patched.testing, base=base))
+    sections = [_Mapper(patched, patched.workflows[path], its, packages).section(base) for path, its in checks.items()]
     return _with_unique_names([section for section in sections if section.entries or section.remarks])
+
+
+class _By(Enum):
+    """What narrows a check."""
+
+    PATHS = auto()  # at most a path filter
+    FOLDER = auto()  # it works in one package
+    MATRIX = auto()  # each leg does
+    COMMAND = auto()  # its command tests only the planned, or the affected, packages
+
+
+class _Scope(NamedTuple):
+    """Checks with the same scope make one entry."""
+
+    by: _By
+    paths: Paths
+    subject: str | Place = ""  # the package, or the job
 
 
 @dataclass(frozen=True)
 class _Mapper:
-    before: Mapping[str, Workflow]  # unpatched, for their path filters and their line numbers
+    patched: Patched
     workflow: Workflow
     checks: Sequence[Check]
-    elsewhere: Sequence[str]  # the checks that other workflows give a build
     packages: Packages
-    gaps: Collection[tuple[str, str]]  # the jobs whose success on a build would prove nothing
 
-    def section(self, *, tests_builds: bool, base: str | None) -> Section:
+    def section(self, base: str | None) -> Section:
         judging = [check for check in self.checks if check.role is not Role.SUMMARY]
+        tests_builds = self.workflow.path in self.patched.testing
         live = [check for check in judging if tests_builds and check.on_builds is not False and not self._is_gap(check)]
         rest = [check for check in self.checks if check not in live and (check in judging or check.on_builds is False)]
         gates = [check for check in rest if self._can_gate_pull_requests(check, base)]
-        entries = self._for_builds(live) if live else []
+        entries = list(self._for_builds(live)) if live else []
         remarks = []
         if left_out := [check.label for check in rest if check not in gates and check.on_pull_requests is not False]:
             remarks.append(f"Left out, since builds do not run them: {', '.join(dict.fromkeys(left_out))}.")
-        entries += [Entry(check.name, {"only": "pull_request"}) for check in gates]
-        return Section(self.workflow.file, entries, remarks)
+        entries += [Entry(check.name, {"only": "pull_request"}, is_named=True) for check in gates]
+        return Section(self.workflow, entries, remarks)
 
     def _is_gap(self, check: Check) -> bool:
-        return any(job in self.gaps for job in check.route)
+        """Whether its success on a build would prove nothing."""
+        return any(one.is_gap and (one.path, one.job) in check.route for one in self.patched.absences)
 
     def _can_gate_pull_requests(self, check: Check, base: str | None) -> bool:
         """A check that some pull requests never get would hold them up for ever."""
-        appears = triggers.tests_pull_requests(self.workflow, base) and not self._filter
+        is_filtered = triggers.path_filter(self.workflow, "pull_request") is not None
         plain = "*" not in check.name and not check.job.calls and not check.doubt
         return (
-            appears
+            triggers.tests_pull_requests(self.workflow, base)
             and plain
+            and not is_filtered
             and check.role in (Role.TEST, Role.PULL_REQUEST_CHECK, Role.SUMMARY)
             and check.on_pull_requests is not False
         )
 
     @property
-    def _filter(self) -> bool:
-        return triggers.path_filter(self.workflow, "pull_request") is not None
+    def _is_called(self) -> bool:
+        return triggers.path_filter(self.workflow, "push") is not None
 
-    @property
-    def _coverage(self) -> Coverage | None:
-        """What the workflow's author says that it reads."""
-        event = "pull_request" if "pull_request" in self.workflow.events else "push"
-        patterns = self.workflow.node["on"][event]["paths"].texts
-        return self.packages.coverage(patterns) if patterns else None
-
-    def _for_builds(self, live: list[Check]) -> list[Entry]:
-        """A workflow's whole run also covers the jobs that are added to it later, so only narrowing lists checks."""
-        file, stem = self.workflow.file, self.workflow.stem
-        doubtful = any(check.doubt or self._takes_in_a_skip(check) for check in live)
+    def _for_builds(self, live: list[Check]) -> Iterator[Entry]:
+        whole = _Scope(_By.PATHS, selections.of_workflow(self.workflow))
         has_gaps = any(self._is_gap(check) and check.on_builds is not False for check in self.checks)
-        if (doubtful or not has_gaps) and (filtered := self._by_filter()):
-            return [filtered]
-        narrows = self.packages.directories and any(check.package or affected_tool(check.job) for check in live)
-        if doubtful or not (narrows or has_gaps):
-            return [Entry(stem, {"workflow": file, **_EVERYTHING})]
-        entries = [*self._whole_tree([check for check in live if not check.package]), *self._by_package(live)]
-        if not has_gaps:
-            remark = "The whole run must pass too, so that a job or a package that is added later counts."
-            entries.append(Entry(f"all of {file} ({{package}})", {"each": "package", "workflow": file}, remark))
-        return entries
+        groups = self._grouped(live, whole, has_gaps) or {whole: live}
+        file = caller_of(self.workflow.file) if self._is_called else self.workflow.file
+        for scope, checks in groups.items():
+            entry = self._entry(scope, checks, is_whole=scope == whole)
+            settings = {**entry.settings, "workflow": file}
+            # A new package need not have a leg, so a matrix's checks cannot be asked for by name.
+            by_name = has_gaps or (whole in groups and scope != whole and scope.by is not _By.MATRIX)
+            if by_name and not any(check.doubt or self._takes_in_a_skip(check) for check in checks):
+                settings["checks"] = self._patterns(checks)
+            if scope.by is _By.PATHS or scope.paths != ALL:
+                settings["paths"] = scope.paths
+            yield replace(entry, settings=settings, checks=checks)
+        if whole not in groups and not has_gaps:
+            settings = {"workflow": file, "rest": True, "accept_skipped": True}
+            remark = "For other changes, only a job that is added to the workflow later has anything to run."
+            paths = {"paths": whole.paths} if whole.paths != ALL else {}
+            yield Entry(f"rest of {self.workflow.file}", {**settings, **paths}, remark)
 
-    def _by_filter(self) -> Entry | None:
-        """One job for all that the filter lets through and the steps name, since one run reads them together."""
-        if not (coverage := self._coverage) or not self.packages.directories:
-            return None
-        jobs = [job for one in with_called(self.workflow, self.before) for job in one.jobs.values()]
-        if any(step.node["with"]["run-id"] or "gh run download" in step.commands for job in jobs for step in job.steps):
-            return None  # it takes an artifact from another workflow
-        texts = (
-            one.text for node in (self.workflow.node["env"], *(job.node for job in jobs)) for one in node.scalars()
+    def _grouped(self, live: list[Check], whole: _Scope, has_gaps: bool) -> dict[_Scope, list[Check]]:
+        filters = [selections.within(self._selection(check), whole.paths) for check in live]
+        sharing = defaultdict(set)
+        for check, paths in zip(live, filters, strict=True):
+            sharing[paths].add(check.package)
+        groups = defaultdict(list)
+        for check, paths in zip(live, filters, strict=True):
+            place, scope = check.route[-1], _Scope(_By.PATHS, paths)
+            narrowed = self.patched.per_package.get(place)
+            if selections.only_filters(check.job, check.workflow):
+                continue
+            # A filter that is written for one package's checks says best what they read.
+            if check.package and ("**" in paths or len(sharing[paths] - {None}) > 1):
+                is_leg = check.legs and not has_gaps
+                scope = (
+                    _Scope(_By.MATRIX, paths, check.legs[0].place)
+                    if is_leg
+                    else _Scope(_By.FOLDER, paths, check.package)
+                )
+            elif narrowed or (affected_tool(check.job) and self.packages.directories):
+                groups[_Scope(_By.COMMAND, paths, place)].append(check)
+                if not (narrowed and narrowed.whole):
+                    continue
+            groups[scope].append(check)
+        # What may fail stops nothing. It runs beside the workflow's other jobs, and need not make all changes overlap.
+        if all(check.job.node["continue-on-error"].text == "true" and not check.job.needs for check in groups[whole]):
+            del groups[whole]
+        return dict(groups)
+
+    def _selection(self, check: Check) -> Paths:
+        """That of the innermost job on its route that has one."""
+        workflows = self.patched.workflows
+        places = ((workflows[path], job) for path, job in reversed(check.route))
+        found = (selections.of_job(one.jobs[job], one, self.patched.scripts) for one, job in places)
+        return next((paths for paths in found if paths != ALL), ALL)
+
+    def _entry(self, scope: _Scope, checks: list[Check], *, is_whole: bool) -> Entry:
+        stem, first = self.workflow.stem, checks[0]
+        if scope.by is _By.PATHS:
+            return Entry(stem if is_whole else f"{stem} ({first.route[0][1]})")
+        if scope.by is _By.FOLDER:
+            return Entry(
+                first.label if len(checks) == 1 else f"{stem} ({first.package})", {"package": first.package or ""}
+            )
+        if scope.by is _By.MATRIX:
+            listed = {check.package for check in checks if check.package}
+            return Entry(f"{first.legs[0].place[1]} ({{package}})", {"each": self._picking(listed)})
+        if narrowed := self.patched.per_package.get(first.route[-1]):
+            inputs = {"inputs": narrowed.files} if narrowed.files else {}
+            return Entry(narrowed.name, {"each": "package", **inputs}, narrowed.remark, is_named=True)
+        remark = (
+            f"It proves each package in a build's plan, provided that {affected_tool(first.job)} finds it affected."
         )
-        named = self.packages.folders_named("\n".join(texts))
-        first = coverage.packages[:1]
-        folders = [f"{self.packages.directories[name]}/**" for name in sorted({*coverage.packages, *named} - {*first})]
-        # Unclaimed folders are read anyway, but naming them keeps that so if they are ever ignored.
-        others = [one for one in coverage.others if not first or ("/" in one and not one.startswith(".github/"))]
-        settings: dict[str, str | Sequence[str]] = {"package": first[0]} if first else {}
-        settings |= {"workflow": self.workflow.file, **({"inputs": [*folders, *others]} if folders or others else {})}
-        return Entry(self.workflow.stem, settings)
+        return Entry(f"{first.label} ({{package}})", {"each": "package"}, remark)
+
+    def _picking(self, listed: Collection[str]) -> str | list[str]:
+        """An `each` for these packages and for new ones beside them, and for no other that there is today."""
+        every = self.packages.directories
+        if len(listed) == len(every):
+            return "package"
+        beside = sorted({posixpath.join(globs.escape(posixpath.dirname(every[name])), "*") for name in listed})
+        others = (folder for name, folder in every.items() if name not in listed and picks(beside, name, folder))
+        patterns = [*beside, *(f"!{globs.escape(folder)}" for folder in sorted(others))]
+        is_exact = all(picks(patterns, name, folder) == (name in listed) for name, folder in every.items())
+        return patterns if is_exact else sorted(map(globs.escape, listed))
 
     def _takes_in_a_skip(self, check: Check) -> bool:
         return any(overlaps(check.name, other.name) for other in self.checks if other.on_builds is False)
-
-    def _whole_tree(self, checks: list[Check]) -> Iterator[Entry]:
-        by_caller = defaultdict(list)
-        for check in checks:
-            by_caller[check.name.partition(" / ")[0] if check.workflow.path != self.workflow.path else ""].append(check)
-        for caller, group in by_caller.items():
-            if caller and len(group) > _MOST_SINGLE_CHECKS:
-                yield self._entry(f"{caller} (the rest)", group, "No one package could be told for these.")
-            else:
-                yield from (self._single(check) for check in {check.name: check for check in group}.values())
-
-    def _single(self, check: Check) -> Entry:
-        tool = affected_tool(check.job)
-        if not (tool and self.packages.directories):
-            return self._entry(check.label, [check])
-        settings = {"each": "package", "checks": [check.name], "workflow": self.workflow.file}
-        remark = f"One check proves each package in a build's plan, provided that {tool} finds it affected."
-        return Entry(f"{check.label} ({{package}})", settings, remark)
-
-    def _entry(self, name: str, checks: list[Check], remark: str = "") -> Entry:
-        patterns = self._patterns(checks)
-        settings: dict[str, str | Sequence[str]] = {"checks": patterns}
-        vague = any(pattern.startswith("*") for pattern in patterns)  # it would take in other Apps' checks too
-        if vague or any(overlaps(pattern, other) for pattern in patterns for other in self.elsewhere):
-            settings |= {"workflow": self.workflow.file, **_EVERYTHING}
-        return Entry(name, settings, remark)
-
-    def _by_package(self, checks: list[Check]) -> Iterator[Entry]:
-        groups = defaultdict(list)
-        for check in checks:
-            if check.package:
-                groups[check.package].append(check)
-        for package, group in sorted(groups.items()):
-            name = group[0].label if len(group) == 1 else f"{self.workflow.stem} ({package})"
-            yield Entry(name, {"package": package, "checks": self._patterns(group), "workflow": self.workflow.file})
 
     def _patterns(self, checks: list[Check]) -> list[str]:
         names = dict.fromkeys(check.name for check in checks)
@@ -189,23 +212,23 @@ class _Mapper:
         by_caller = defaultdict(list)
         for name in names:
             by_caller[name.rpartition(" / ")[0]].append(name)
-        return [pattern for group in by_caller.values() for pattern in shortened(group, foreign)]
+        prefix = f"{CALLING_JOB} / " if self._is_called else ""
+        return [prefix + pattern for group in by_caller.values() for pattern in shortened(group, foreign)]
 
 
 def _with_unique_names(sections: list[Section]) -> list[Section]:
-    """A job that is only for pull requests is known by its check's name, so it has the first claim to it."""
-    taken = {entry.name for section in sections for entry in section.entries if "only" in entry.settings}
-    gates: set[str] = set()
+    """An entry that something goes by has the first claim to its name."""
+    reserved = {entry.name for section in sections for entry in section.entries if entry.is_named}
+    taken: set[str] = set()
     result = []
     for section in sections:
         entries = []
         for entry in section.entries:
-            if "only" not in entry.settings:
-                entries.append(replace(entry, name=_free_name(entry.name, section.workflow, taken)))
-                taken.add(entries[-1].name)
-            elif entry.name not in gates:
+            if not entry.is_named or (entry.name in taken and "only" not in entry.settings):
+                entries.append(replace(entry, name=_free_name(entry.name, section.workflow.file, reserved | taken)))
+            elif entry.name not in taken:
                 entries.append(entry)
-                gates.add(entry.name)
+            taken.update(one.name for one in entries)
         result.append(replace(section, entries=entries))
     return result
 

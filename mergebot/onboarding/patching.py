@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from mergebot.actions import roles
 from mergebot.actions.expressions import FOLLOWS_BUILD, IS_BUILD
+from mergebot.actions.guards import caller_of
 from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, with_called
 from mergebot.footprint.globs import matches
 from mergebot.onboarding import triggers
-from mergebot.onboarding.adapting import adapt, releases, restrain
+from mergebot.onboarding.adapting import adapt, restrain
 from mergebot.onboarding.editing import Absence, Change, Findings
 from mergebot.onboarding.events import Events
 from mergebot.onboarding.patch import Patched
@@ -22,8 +23,13 @@ _READS_PLAN = re.compile(r"(?:^\.|mergebot)/actions/plan$|\bmergebot plan\b", re
 
 
 def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) -> Patched:
+    called = {
+        caller_of(path) for path, one in workflows.items() if triggers.path_filter(one, "push")
+    } & workflows.keys()
+    workflows = {path: one for path, one in workflows.items() if path not in called}  # they are written anew
     candidates = _candidates(workflows, base)
-    obstacles = {one.path: obstacle for one in candidates if (obstacle := _obstacle(one, workflows, base))}
+    shunning = [one.path for one in candidates if triggers.shuns_builds(one) and caller_of(one.path) not in called]
+    obstacles = {one.path: obstacle for one in candidates if (obstacle := _obstacle(one, workflows, shunning, base))}
     chosen = [one for one in candidates if one.path not in obstacles]
     findings = list(_findings(chosen, workflows))
     changes = [one for one in findings if isinstance(one, Change)]
@@ -41,7 +47,7 @@ def patch_workflows(workflows: Workflows, scripts: Scripts, base: str | None) ->
     absences = [one for one in findings if isinstance(one, Absence)]
     for one in candidates:
         if one.path in obstacles:
-            is_gap = not triggers.shuns_builds(one)
+            is_gap = one.path not in shunning
             absences += [Absence(one.path, job.id, obstacles[one.path], is_gap) for job in _tests(one, workflows)]
     return replace(
         patched,
@@ -111,9 +117,9 @@ def files_of(workflow: Workflow, workflows: Workflows) -> Iterator[str]:
         yield from (path for action in actions for path in files_of(action, {}))
 
 
-def _obstacle(workflow: Workflow, workflows: Workflows, base: str | None) -> Note | None:
+def _obstacle(workflow: Workflow, workflows: Workflows, shunning: list[str], base: str | None) -> Note | None:
     on = workflow.node.keys["on"].line
-    if triggers.shuns_builds(workflow):
+    if workflow.path in shunning:
         return workflow.note(on, "its `push` filter keeps it off builds")
     if not _tests_changes(workflow, base) and _tests_with_secrets(workflow, base):
         return workflow.note(on, "it tests on `pull_request_target`. Add `push` for `mergebot/**` by hand")
@@ -121,18 +127,13 @@ def _obstacle(workflow: Workflow, workflows: Workflows, base: str | None) -> Not
     if planner := next((step for step in steps if _READS_PLAN.search(f"{step.action}\n{step.commands}")), None):
         text = "it reads the plan, so what it proves depends on the jobs' names. Write its jobs by hand"
         return workflow.note(planner.node.line, text)
-    key = triggers.path_filter(workflow, "push")
-    called = with_called(workflow, workflows)
-    if key is not None and any(releases(job, one) for one in called for job in one.jobs.values()):
-        text = f"without `{key.text}` the workflow would release on more pushes. Move its tests to one of their own"
-        return workflow.note(key.line, text)
     return None
 
 
 def _findings(chosen: list[Workflow], workflows: Workflows) -> Findings:
     roots = defaultdict(list)
     for workflow in chosen:
-        yield from _start_on_builds(workflow)
+        yield from (Change(workflow.path, edit) for edit in triggers.trigger_edits(workflow))
         for one in with_called(workflow, workflows):
             roots[one.path].append(workflow)
     for path, its_roots in roots.items():
@@ -144,16 +145,6 @@ def _findings(chosen: list[Workflow], workflows: Workflows) -> Findings:
     for workflow in workflows.values():
         if workflow.path not in others and _follows_builds(workflow, started):
             yield from restrain(workflow, FOLLOWS_BUILD)
-
-
-def _start_on_builds(workflow: Workflow) -> Findings:
-    yield from (Change(workflow.path, edit) for edit in triggers.trigger_edits(workflow))
-    if (key := triggers.path_filter(workflow, "push")) is not None:
-        yield workflow.note(
-            key.line,
-            "The patch removes this filter, which `push` has for all branches at once. So every push to the "
-            "workflow's other branches will run it too. Pull requests keep their filter.",
-        )
 
 
 def _follows_builds(workflow: Workflow, started: Iterable[Workflow]) -> bool:

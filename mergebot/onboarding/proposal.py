@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from mergebot.actions.source import unified_diff
 from mergebot.actions.workflows import Note, Scripts, Unreadable, read_workflow
 from mergebot.config.values import USUAL_KINDS
-from mergebot.onboarding import triggers
+from mergebot.footprint import globs, pipelines
+from mergebot.footprint.regions import EVERYTHING
+from mergebot.onboarding import selections, triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import checks_of
 from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, map_jobs
 from mergebot.onboarding.narrowing import discoveries, narrow
-from mergebot.onboarding.overlap import HotFile, hot_files, ignorable
+from mergebot.onboarding.overlap import HotFile, hot_files, ignorable, prose
 from mergebot.onboarding.patch import Obstacle, Patched, Place
 from mergebot.onboarding.patching import patch_workflows
 from mergebot.onboarding.rendering import render_config
+from mergebot.onboarding.wiring import overrule_filters, wire
 from mergebot.planning.text import listed
 
 
@@ -56,18 +59,24 @@ def propose(project: Project) -> Proposal:
     patched = patch_workflows(workflows, project.scripts, project.base)
     project, patched, discover = _narrowed(project, patched)
     packages = Packages({name: at for name, at in project.directories.items() if at and name not in project.carved})
+    patched = overrule_filters(patched)
     checks = {
         path: checks_of(one, patched.workflows, packages)
         for path, one in patched.workflows.items()
-        if triggers.sees_builds(one) or "pull_request" in one.events
+        if path in patched.testing or triggers.sees_builds(one) or "pull_request" in one.events
     }
-    sections = map_jobs(workflows, patched, checks, packages, project.base)
+    sections = map_jobs(patched, checks, packages, project.base)
+    patched = wire(patched, sections)
     entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
-    present = set(project.paths)
-    history = [present.intersection(paths) for paths in project.history]
+    spared = prose(project.paths, packages) if any(entry.is_per_package for entry in entries) else []
+    ignored = _ignored(patched, project.paths)
     return Proposal(
         config=render_config(
-            sections, ignorable(project.paths, packages, "" in project.directories.values()), discover
+            sections,
+            ignored=ignored,
+            ignorable=ignorable(project.paths, packages, "" in project.directories.values()),
+            prose=spared,
+            discover=discover,
         ),
         jobs=len(entries),
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
@@ -75,8 +84,10 @@ def propose(project: Project) -> Proposal:
         verdicts=verdicts(workflows, patched, project.base),
         unnarrowed=patched.unnarrowed,
         notes=sorted({*notes, *patched.notes}),
-        warnings=[*project.warnings, *_gaps(entries, project.needs), *_cost(entries)],
-        hot_files=hot_files(history, packages, project.needs) if packages.directories else [],
+        warnings=[*project.warnings, *_untested(entries, ignored, packages)],
+        hot_files=hot_files(project.history, set(project.paths), packages, project.needs, spared)
+        if packages.directories
+        else [],
     )
 
 
@@ -91,19 +102,17 @@ def _narrowed(project: Project, patched: Patched) -> tuple[Project, Patched, Seq
     return project, usual, ()
 
 
-def _cost(entries: Sequence[Entry]) -> list[str]:
-    if sum("package" in entry.settings for entry in entries) < 2:
-        return []
-    return ["Each build starts the checks of every package. To run only those it needs, read its plan: actions/plan."]
-
-
-def _gaps(entries: Sequence[Entry], needs: Mapping[str, Collection[str]]) -> list[str]:
+def _untested(entries: Sequence[Entry], ignored: Sequence[str], packages: Packages) -> list[str]:
     if not entries:
         return ["No workflow can test builds. The branch's required checks must run on pushes to `mergebot/**`."]
-    if any(entry.reads_every_package for entry in entries):
-        return []
-    covered = [str(entry.settings["package"]) for entry in entries if "package" in entry.settings]
-    for name in covered:
-        covered.extend(needed for needed in needs[name] if needed not in covered)
-    bare = sorted(needs.keys() - set(covered))
-    return [f"No job reads {listed(bare)}, so a change there would run every job. Add a job for it."] if bare else []
+    bare = [name for name, folder in packages.directories.items() if globs.region(ignored).at(folder) is EVERYTHING]
+    return [f"No path filter lets {listed(sorted(bare))} through, so a change there lands untested."] if bare else []
+
+
+def _ignored(patched: Patched, paths: Sequence[str]) -> Sequence[str]:
+    """What starts no workflow that tests. Another CI system may read anything."""
+    if any(globs.matches(pipelines.AT_THE_TOP, path) for path in paths):
+        return ()
+    testing = {*patched.testing, *(one.path for one in patched.absences if one.is_gap)}
+    roots = (one for path, one in patched.workflows.items() if path in testing and set(one.events) != {"workflow_call"})
+    return selections.outside([selections.of_workflow(one) for one in roots])

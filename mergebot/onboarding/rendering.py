@@ -29,20 +29,34 @@ _NO_JOBS = """\
 #   test: {}"""
 
 
-def render_config(sections: Sequence[Section], ignorable: Sequence[str], discover: Sequence[str] = ()) -> str:
+def render_config(
+    sections: Sequence[Section],
+    *,
+    ignored: Sequence[str],
+    ignorable: Sequence[str],
+    prose: Sequence[str],
+    discover: Sequence[str],
+) -> str:
     lines = [_HEAD]
     if discover:
         lines += [*_comment("The kinds of package to look for."), f"discover: {_value(discover)}", ""]
-    if ignorable:
+    if ignored:
+        lines += _comment("No workflow's path filter lets these through, so a change to them alone needs no build.")
+        lines += ["ignore:", *(f"  - {_value(pattern)}" for pattern in ignored), ""]
+    elif ignorable:
         lines += _comment(
             "No job reads an ignored file, so a change to it alone lands untested. These look like prose. "
-            "Ignore those that no check reads: mind spell checkers, formatters and link checkers. "
-            'A job with `inputs: "**"` reads them all the same, until you add `"!PATTERN"` there.'
+            "Ignore those that no check reads: mind spell checkers, formatters and link checkers."
         )
         lines += ["# ignore:", *(f"#   - {_value(pattern)}" for pattern in ignorable), ""]
+    if prose:
+        lines += _comment("A package's job does not read these. Other jobs do.")
+        lines += ["prose:", *(f"  - {_value(pattern)}" for pattern in prose), ""]
     if not any(section.entries for section in sections):
         return "\n".join([*lines, _NO_JOBS, ""])
-    lines += _comment("A job with no `package`, `each` or `inputs` reads the whole tree.")
+    lines += _comment(
+        "The workflows skip these jobs by name. After editing a path filter, run `mergebot init --apply --force`."
+    )
     lines.append("jobs:")
     for section in sections:
         lines += _section(section)
@@ -52,7 +66,7 @@ def render_config(sections: Sequence[Section], ignorable: Sequence[str], discove
 def _section(section: Section) -> Iterator[str]:
     speaks_for_itself = len(section.entries) == 1 and "workflow" in section.entries[0].settings
     if section.remarks or not speaks_for_itself:
-        yield from _comment(" ".join([f"From {section.workflow}.", *section.remarks]), "  ")
+        yield from _comment(" ".join([f"From {section.workflow.file}.", *section.remarks]), "  ")
     for entry in section.entries:
         yield from _comment(entry.remark, "  ")
         yield from _entry(entry)
@@ -69,13 +83,15 @@ def _entry(entry: Entry) -> Iterator[str]:
         return
     yield f"  {_value(entry.name)}:"
     for pair, (key, value) in zip(pairs, settings.items(), strict=True):
-        if isinstance(value, str) or len(pair) + 4 <= _WIDTH:
+        if isinstance(value, str | bool) or len(pair) + 4 <= _WIDTH:
             yield f"    {pair}"
         else:
             yield from (f"    {key}:", *(f"      - {_value(item)}" for item in value))
 
 
-def _value(value: str | Sequence[str]) -> str:
+def _value(value: str | bool | Sequence[str]) -> str:
+    if isinstance(value, bool):
+        return json.dumps(value)
     if not isinstance(value, str):
         return _value(value[0]) if len(value) == 1 else f"[{', '.join(map(_value, value))}]"
     is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", value) and yaml.safe_load(value) == value

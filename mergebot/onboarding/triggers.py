@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mergebot.actions import triggers
-from mergebot.actions.source import Edit, Node, lines_after, removing_key, replacing
+from mergebot.actions.source import Edit, Node, lines_after, replacing
 from mergebot.actions.triggers import PATH_FILTERS
 from mergebot.actions.workflows import Workflow
 
@@ -28,10 +28,6 @@ def tests_topics(workflow: Workflow) -> bool:
     """Whether pushes to a pull request's own branch are likely to start it."""
     topics = ("topic", "feature/topic", "feat/topic", "fix/topic")
     return "push" in workflow.events and any(admits(workflow.events["push"], topic) for topic in topics)
-
-
-def runs_on_every_build(workflow: Workflow) -> bool:
-    return sees_builds(workflow) and not path_filter(workflow, "push")
 
 
 def shuns_builds(workflow: Workflow) -> bool:
@@ -61,9 +57,11 @@ def path_filter(workflow: Workflow, event: str) -> Node | None:
 
 
 def trigger_edits(workflow: Workflow) -> list[Edit]:
-    """Edits after which every build starts the workflow, and so does all that did before."""
+    """Edits after which every build starts the workflow, or can call it. Other events start it as before."""
     on = workflow.node["on"]
-    if runs_on_every_build(workflow):
+    if path_filter(workflow, "push"):
+        return _for_a_caller(workflow)
+    if sees_builds(workflow):
         return []
     if not on.fields:
         return _from_names(workflow)
@@ -77,8 +75,33 @@ def trigger_edits(workflow: Workflow) -> list[Edit]:
     push = on["push"]
     if push.flow or workflow.text[push.start] in "*&":
         return [_set_inline(on, "push", _wanted(workflow)), *_orphaned_aliases(workflow, push)]
-    removals = [removing_key(workflow.text, push, name) for name in PATH_FILTERS if name in push]
-    return [*removals, *_branch_edits(workflow, push), *_orphaned_aliases(workflow, push)]
+    return _branch_edits(workflow, push)
+
+
+def _for_a_caller(workflow: Workflow) -> list[Edit]:
+    """A build that passes the filter must not start it a second time."""
+    on, push = workflow.node["on"], workflow.node["on"]["push"]
+    added: dict[str, Any] = {}
+    if sees_builds(workflow) and "branches" in push:
+        added["branches"] = [*push["branches"].texts, f"!{BUILDS}"]
+    elif sees_builds(workflow):
+        added["branches-ignore"] = [*push["branches-ignore"].texts, BUILDS]
+        if push.fields.keys() <= set(PATH_FILTERS):
+            added["tags"] = ["**"]  # a filter on branches alone would shut out the tags
+    if on.flow:
+        wanted = {**on.plain(), "push": {**push.plain(), **added}, "workflow_call": on["workflow_call"].plain()}
+        return [replacing(on, _flow(wanted))] if added or "workflow_call" not in on else []
+    edits = []
+    if added and (push.flow or push.shared):
+        edits += [_set_inline(on, "push", {**push.plain(), **added}), *_orphaned_aliases(workflow, push)]
+    else:
+        column = next(iter(push.keys.values())).column
+        for key, value in added.items():
+            line = lines_after(workflow.text, on.keys["push"], column, f"{key}: {_flow(value)}")
+            edits.append(_set_inline(push, key, value) if key in push else line)
+    if "workflow_call" not in on:
+        edits.append(lines_after(workflow.text, list(on.fields.values())[-1], on.keys["push"].column, "workflow_call:"))
+    return edits
 
 
 def _from_names(workflow: Workflow) -> list[Edit]:
@@ -97,8 +120,6 @@ def _from_names(workflow: Workflow) -> list[Edit]:
 
 
 def _branch_edits(workflow: Workflow, push: Node) -> list[Edit]:
-    if sees_builds(workflow):
-        return []
     text, branches, wanted = workflow.text, push["branches"], _flow(_wanted(workflow)["branches"])
     if "branches-ignore" in push:
         return [Edit(push.keys["branches-ignore"].start, push["branches-ignore"].end, f"branches: {wanted}")]
@@ -124,7 +145,7 @@ def _orphaned_aliases(workflow: Workflow, push: Node) -> Iterator[Edit]:
         if filters.fields is push.fields and filters.start > push.start:
             yield _set_inline(on, event, filters.plain())
         elif filters.fields is not push.fields:
-            borrowed = (key for key in PATH_FILTERS if workflow.text[filters[key].start] == "*" and key in filters)
+            borrowed = (key for key, one in filters.fields.items() if workflow.text[one.start :].startswith("*"))
             yield from (_set_inline(filters, key, filters[key].plain()) for key in borrowed)
 
 
@@ -135,9 +156,7 @@ def _set_inline(mapping: Node, key: str, value: Any) -> Edit:
 def _wanted(workflow: Workflow) -> dict[str, Any]:
     """The filters that `push` should have."""
     push = workflow.node["on"]["push"]
-    kept = {key: value.plain() for key, value in push.fields.items() if key not in PATH_FILTERS}
-    if sees_builds(workflow):
-        return kept
+    kept = {key: value.plain() for key, value in push.fields.items()}
     ignored = push["branches-ignore"].texts
     before: Sequence[str] = push["branches"].texts
     if kept.pop("branches-ignore", None) and "**" not in ignored:

@@ -16,21 +16,26 @@ from pathlib import PurePosixPath
 from mergebot.planning.facts import MessageSettings, PullRequest, Repository
 from mergebot.planning.model import Change, Job, Method
 
+JOB, SKIP = "Mergebot-Job", "Mergebot-Skip"
+
 _PLAIN_PATH = re.compile(r"[\w.@][\w.@/-]*", re.ASCII)  # no shell, glob or tool gives it a second meaning
 
 
-def build_message(key: str, changes: Iterable[Change], jobs: Collection[Job], of: Iterable[Job] = ()) -> str:
+def build_message(
+    key: str, changes: Iterable[Change], jobs: Collection[Job], of: Iterable[Job] = (), skips: Iterable[str] = ()
+) -> str:
     """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan.
 
-    `jobs` are the planned ones, out `of` all that the tree has.
+    `jobs` are the planned ones, out `of` all that the tree has. `skips` are those that its workflows may skip.
     """
     return "\n".join(
         [
             f"mergebot build {key}",
             "",
             *(f"Mergebot-Change: {change.number} {change.head}" for change in changes),
-            *(f"Mergebot-Job: {_quoted(job)}" for job in sorted(job.name for job in jobs)),
+            *(trailer(JOB, job) for job in sorted(job.name for job in jobs)),
             *(f"Mergebot-Package: {_quoted(name)}" for name in sorted({job.package for job in jobs if job.package})),
+            *(trailer(SKIP, name) for name in skips),
             *_spare_trailers(jobs, of),
         ]
     )
@@ -50,6 +55,14 @@ def _spare_trailers(planned: Collection[Job], every: Iterable[Job]) -> Iterator[
         if spare := folders[entry] - {str(above) for path in paths for above in (path, *path.parents)}:
             entries[" ".join(map(_quoted, sorted(spare)))].append(_quoted(entry))
     return (f"Mergebot-Spare: {spare} for {' '.join(names)}" for spare, names in entries.items())
+
+
+def trailer(kind: str, name: str) -> str:
+    return f"{kind}: {_quoted(name)}"
+
+
+def skips_in(message: str) -> list[str]:
+    return [json.loads(name) for name in re.findall(rf'^{SKIP}: (".*")$', message, re.MULTILINE)]
 
 
 def heads_in(message: str) -> list[str]:

@@ -15,7 +15,7 @@ MISTAKES = [
     ("\nlable: go", "2: lable", "did you mean `label`?"),
     ("Jobs:", "1: Jobs", "did you mean `jobs`?"),
     ("colour: red", "1: colour", "the keys here are label, method"),
-    ("jobs:\n  a:\n    paths: x", "3: jobs.a.paths", "did you mean `inputs`?"),
+    ("jobs:\n  a:\n    files: x", "3: jobs.a.files", "did you mean `inputs`?"),
     ("expires: 7d", "1: expires", "belongs under a job's name"),
     ("jobs:\n  a:\n    runners: 3", "3: jobs.a.runners", "belongs at the top level"),
     ("jobs:\n  a:\n  inputs: [x]", "3: jobs.inputs", "indent it further"),

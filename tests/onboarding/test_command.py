@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from mergebot.cli import main
 
 CI = "on: pull_request\njobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
-WHOLE_RUN = {"ci": {"workflow": "ci.yml", "inputs": "**"}}
+WHOLE_RUN = {"ci": {"workflow": "ci.yml", "paths": "**"}}
 
 
 def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
@@ -49,12 +49,12 @@ def test_a_test_that_builds_lack_is_listed_and_fails_the_command(clone):
 
 def test_the_patch_keeps_a_byte_order_mark_line_endings_and_a_missing_last_one(clone):
     before = "\ufeffjobs: {test: {steps: [{run: make 🚀}]}}\r\n"
-    before += "on:\r\n  push:\r\n    paths: [a]\r\n    branches:\r\n    - main"
+    before += "on:\r\n  push:\r\n    branches:\r\n    - main"
     clone.commit({"my ci.yml": before.encode()})
 
     clone.init()
 
-    assert clone.workflow("my ci.yml") == before.replace("    paths: [a]\r\n", "") + "\r\n    - 'mergebot/**'"
+    assert clone.workflow("my ci.yml") == before + "\r\n    - 'mergebot/**'"
 
 
 def test_broken_workflows_are_named_and_the_rest_still_count(clone):
@@ -91,7 +91,7 @@ def test_the_edge_of_a_shallow_clone_is_not_taken_for_a_change_to_every_file(clo
 
     said = CliRunner().invoke(main, ["init", "--repo", str(tmp_path / "shallow" / "lib")]).output
 
-    assert said.endswith("in the last 2 commits:\n     2  Makefile  in no package, so every job reads it\n")
+    assert said.endswith("in the last 2 commits:\n     2  Makefile  in no package, so every package's job reads it\n")
     assert (tmp_path / "shallow/.github/mergebot.yml").exists()
 
 

@@ -42,7 +42,7 @@ def test_one_nx_check_proves_each_package_and_compares_with_the_parent(clone):
 
     clone.init()
 
-    assert clone.jobs["Test ({package})"] == {"each": "package", "checks": "Test", "workflow": "pr.yml"}
+    assert clone.jobs["Test ({package})"] == {"each": "package", "workflow": "pr.yml"}
     assert clone.workflow("pr.yml").endswith("""\
       - uses: actions/checkout@v4 # pinned
         with:
@@ -65,7 +65,7 @@ def test_one_nx_check_proves_each_package_and_compares_with_the_parent(clone):
     steps:
       - run: pnpx pkg-pr-new publish
 """)
-    assert clone.jobs_needed_by({"packages/vue/index.js": "1"}) == ["Test (vue-shop)", "all of pr.yml (vue-shop)"]
+    assert clone.jobs_needed_by({"packages/vue/index.js": "1"}) == ["Test (vue-shop)"]
     assert clone.mergebot("init", "--dry-run").stdout == clone.config, "a second run has nothing left to patch"
 
 
@@ -126,7 +126,7 @@ def test_a_filter_over_two_packages_is_one_job_that_reads_both(clone):
 
     clone.init()
 
-    assert clone.jobs == {"ci": {"package": "react-shop", "workflow": "ci.yml", "inputs": "packages/vue/**"}}
+    assert clone.jobs == {"ci": {"workflow": "ci.yml", "paths": ["packages/vue/**", "packages/react/**"]}}
 
 
 def crate(folder, name, needs=""):
@@ -160,29 +160,29 @@ CRATES = {
 def test_workflows_filtered_by_crate_become_jobs_although_their_checks_share_a_name(clone):
     clone.commit(CRATES)
 
-    said = clone.init()
+    clone.init()
 
-    assert clone.jobs["md5"] == {"package": "md-5", "workflow": "md5.yml"}
-    assert clone.workflow("md5.yml").count("paths:") == 1
-    assert "sha1.yml:6\n    The patch removes this filter, which `push` has for all branches at once." in said
-    assert clone.jobs_needed_by({"sha1/README.md": "Another doctest."}) == ["checked", "sha1"]
+    assert clone.jobs["md5"] == {"workflow": "mergebot-md5.yml", "paths": ["md5/**", "Cargo.*"]}
+    assert clone.workflow("md5.yml").count("paths:") == 2
+    assert clone.jobs_needed_by({"sha1/README.md": "Another doctest."}) == ["sha1"]
+    assert clone.jobs_needed_by({"README.md": "More hashes."}) == []
+    assert clone.mergebot("init", "--dry-run").stdout == clone.config, "a second run has nothing left to patch"
 
 
 def test_a_crate_that_no_workflow_tests_is_named(clone):
     clone.commit({path: text for path, text in CRATES.items() if path != "md5.yml"})
 
-    assert "No job reads `md-5`, so a change there would run every job." in clone.init()
+    assert "No path filter lets `md-5` through, so a change there lands untested." in clone.init()
 
 
 def test_history_shows_the_files_that_make_changes_overlap(clone):
     clone.commit(CRATES)
     for round in "123":
-        clone.commit({"README.md": round, "md5/lib.rs": round})
+        clone.commit({"Makefile": round, "md5/lib.rs": round, f".changeset/{round}.md": ""})
 
     overlaps = clone.init().partition("overlap, in the last 3 commits:\n")[2].partition("\n\n")[0]
 
-    assert overlaps == "     3  README.md  in no package, so every job reads it"
-    assert "# ignore:\n#   - README.md\n\n" in clone.config
+    assert [line.split()[:2] for line in overlaps.splitlines()] == [["3", ".changeset/"], ["3", "Makefile"]]
 
 
 def tox_jobs(*environments):
@@ -211,14 +211,9 @@ def test_the_checks_behind_a_summary_are_grouped_by_package(clone):
 
     said = clone.init()
 
-    assert {job["package"]: job["checks"] for job in clone.jobs.values() if "checks" in job} == {
-        f"acme-trace-{name}": f"tests / trace-{name} *" for name in names
-    }
+    assert {job.get("package") for job in clone.jobs.values()} == {None, *(f"acme-trace-{name}" for name in names)}
     assert "ci.yml:5\n    `check` is skipped when a job that it needs fails." in said
-    assert clone.jobs_needed_by({"urllib/trace.py": ""}) == [
-        "all of ci.yml (acme-trace-urllib)",
-        "ci (acme-trace-urllib)",
-    ]
+    assert clone.jobs_needed_by({"urllib/trace.py": ""}) == ["ci (acme-trace-urllib)"]
 
 
 def test_a_matrix_over_packages_is_split_unless_it_also_tests_the_rest(clone):
@@ -237,13 +232,10 @@ def test_a_matrix_over_packages_is_split_unless_it_also_tests_the_rest(clone):
     clone.init()
 
     assert clone.jobs == {
-        "types (core)": {"checks": "types (*, core)"},
-        "types (vue)": {"checks": "types (*, vue)"},
-        "unit (core)": {"package": "core", "checks": "unit (*, core)", "workflow": "ci.yml"},
-        "unit (vue)": {"package": "vue-shop", "checks": "unit (*, vue)", "workflow": "ci.yml"},
-        "all of ci.yml ({package})": {"each": "package", "workflow": "ci.yml"},
+        "ci": {"workflow": "ci.yml", "paths": "**"},
+        "unit ({package})": {"each": ["packages/*", "!packages/react"], "workflow": "ci.yml"},
     }
-    assert "all of ci.yml (new)" in clone.jobs_needed_by({"packages/new/package.json": '{"name": "new"}'})
+    assert "unit (new)" in clone.jobs_needed_by({"packages/new/package.json": '{"name": "new"}'})
 
 
 def test_a_linter_that_must_name_its_workflow_still_reads_the_others(clone):

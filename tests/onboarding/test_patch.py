@@ -13,7 +13,7 @@ from mergebot.onboarding.proposal import Project, propose
 TEST = "jobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
 OFF_BUILDS = f"${{{{ !{IS_BUILD} }}}}"
-WHOLE_RUN = {"ci": {"workflow": "ci.yml", "inputs": "**"}}
+WHOLE_RUN = {"ci": {"workflow": "ci.yml", "paths": "**"}}
 
 
 class Outcome:
@@ -46,8 +46,6 @@ def with_jobs(jobs, on="pull_request"):
             "on:\n  push:\n    branches:\n    - '*' # a",
             "on:\n  push:\n    branches:\n    - '*' # a\n    - 'mergebot/**'",
         ),
-        ("on:\n  push: {branches: [main], paths: [a]}", "on:\n  push: {branches: [main, 'mergebot/**']}"),
-        ("on:\n  push:\n    paths-ignore:\n      - a\n  # why\n  fork:", "on:\n  push:\n  # why\n  fork:"),
         (
             "on:\n  pull_request:\n  push:\n    tags: ['v*']",
             "on:\n  pull_request:\n  push:\n    branches: ['mergebot/**']\n    tags: ['v*']",
@@ -57,16 +55,8 @@ def with_jobs(jobs, on="pull_request"):
             "on:\n  push:\n    branches: ['**', '!*/**', 'mergebot/**']",
         ),
         (
-            "on:\n  push:\n    paths: &code\n      - src/**\n  pull_request:\n    paths: *code",
-            "on:\n  push:\n  pull_request:\n    paths: ['src/**']",
-        ),
-        (
             "on:\n  pull_request: &main\n    branches: [main]\n  push: *main",
             "on:\n  pull_request: &main\n    branches: [main]\n  push: {branches: [main, 'mergebot/**']}",
-        ),
-        (
-            "on:\n  push: &code\n    branches: [main]\n    paths: [a]\n  pull_request: *code",
-            "on:\n  push: {branches: [main, 'mergebot/**']}\n  pull_request: {branches: [main], paths: [a]}",
         ),
     ],
 )
@@ -75,6 +65,31 @@ def test_every_form_of_trigger_gains_the_builds(before, after):
 
     assert outcome.text == f"{after}\n{TEST}"
     assert outcome.jobs == WHOLE_RUN
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [
+        ("{push: {branches: [main], paths: [a]}}", {}),
+        ("\n  push:\n    paths: [a]\n  # why\n  fork:", {"branches-ignore": ["mergebot/**"], "tags": ["**"]}),
+        ("\n  push:\n    branches-ignore:\n      - x\n    paths: [a]", {"branches-ignore": ["x", "mergebot/**"]}),
+        (
+            "\n  push: &code\n    branches: ['**']\n    paths: [a]\n  pull_request: *code",
+            {"branches": ["**", "!mergebot/**"]},
+        ),
+        (
+            "\n  push:\n    paths: &code\n      - a\n  pull_request:\n    paths: *code",
+            {"branches-ignore": ["mergebot/**"], "tags": ["**"]},
+        ),
+    ],
+)
+def test_a_path_filter_on_push_stays_and_builds_call_the_workflow(before, added):
+    on = yaml.safe_load(f"events: {before}")["events"]
+
+    outcome = Outcome(f"on: {before}\n{TEST}")
+
+    assert outcome.workflow[True] == on | {"push": on["push"] | added, "workflow_call": None}
+    assert outcome.jobs == {"ci": {"workflow": "mergebot-ci.yml", "paths": "a"}}
 
 
 @pytest.mark.parametrize("on", ["push", "[push, pull_request]", "{push: {branches-ignore: [gh-pages]}}"])
@@ -133,8 +148,9 @@ def test_a_deployment_on_any_push_is_kept_off_builds():
 def test_a_path_filter_that_also_holds_back_a_release_stays():
     outcome = with_jobs("deploy: {steps: [{run: ./go.sh}]}", on="{push: {branches: [main], paths: [src/**]}}")
 
-    assert (outcome.text, outcome.jobs) == (None, {})
-    assert outcome.gaps == {"test": 1, "deploy": 1}
+    assert outcome.workflow[True]["push"] == {"branches": ["main"], "paths": ["src/**"]}
+    assert holds(outcome.workflow["jobs"]["deploy"]["if"], BUILD) is False
+    assert outcome.on_builds == {"test"}
 
 
 def test_a_release_that_follows_the_tests_on_any_branch_is_kept_off_builds():
@@ -212,7 +228,7 @@ def test_what_cannot_be_patched_is_no_job_and_is_named(job, is_guarded):
 
     assert outcome.gaps == {"more": 6}
     whole_run = "environment" in job  # builds skip all of that job, so their runs hold only the others
-    assert [name for name, one in outcome.jobs.items() if "only" not in one] == ["ci" if whole_run else "test"]
+    assert [one.get("checks") for one in outcome.jobs.values() if "only" not in one] == [None if whole_run else "test"]
     assert (f"!{IS_BUILD}" in outcome.text) == is_guarded
 
 
@@ -333,8 +349,8 @@ def test_checks_have_the_names_that_github_gives_them():
         gap: {steps: [{run: gh pr diff | xargs pytest}]}
     """)
 
-    named = {"test": {}, "Unit": {"checks": "Unit (*)"}, "e2e on": {"checks": "e2e on *"}, "yes": {}}
-    assert outcome.jobs == {**named, "gap": {"only": "pull_request"}}
+    assert outcome.jobs["ci"]["checks"] == ["test", "Unit (*)", "e2e on *", "yes"]
+    assert outcome.jobs["gap"] == {"only": "pull_request"}
 
 
 def test_a_name_that_could_be_anything_is_tied_to_its_workflow():
@@ -342,7 +358,7 @@ def test_a_name_that_could_be_anything_is_tied_to_its_workflow():
 
     outcome = Outcome(f"on: push\njobs:\n  tests: {job}\n  gap: {{steps: [{{run: gh pr diff | xargs pytest}}]}}")
 
-    assert outcome.jobs == {"tests": {"checks": "*", "workflow": "ci.yml", "inputs": "**"}}
+    assert outcome.jobs == {"ci": {"checks": "*", "workflow": "ci.yml", "paths": "**"}}
 
 
 @pytest.mark.parametrize(
@@ -354,7 +370,7 @@ def test_a_name_that_could_be_anything_is_tied_to_its_workflow():
     ],
 )
 def test_where_a_good_run_may_hold_a_check_that_is_no_success_the_run_is_the_job(job):
-    assert with_jobs(f"more: {job}").jobs == {"ci": {"workflow": "ci.yml", "inputs": "**"}}
+    assert with_jobs(f"more: {job}").jobs == WHOLE_RUN
 
 
 def test_a_workflow_that_reads_the_plan_is_not_guessed_at():
