@@ -26,7 +26,7 @@ jobs:
   # One job, and one check, for each package.
   "test ({package})": {each: package, reuse_pull_request: true}
   # One check proves every package that the plan asked for.
-  "types {package}": {each: package, checks: Types}
+  "types {package}": {each: package, checks: Types, plain_files: ["**/tsconfig.json"], tests: ["**.ts"]}
   # All the checks of a matrix.
   api-matrix: {package: api, checks: "tests / api-*"}
   # A workflow's whole run.

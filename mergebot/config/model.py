@@ -76,6 +76,10 @@ class JobConfig(Section):
     """Globs of further files that the job reads, even if `ignore` names them."""
     paths: Globs = ()
     """A path filter. Alone, the job reads exactly these files. With a package, it reads nothing outside them."""
+    plain_files: Globs = ()
+    """Globs of further files that the job reads. A manifest among them does not bring its package."""
+    tests: Globs = ()
+    """Globs of the files that the job runs. While one of them is in no package, the job reads the whole tree."""
     rest: Switch = False
     """It reads only what no other job of its `workflow` reads. Default: false."""
     checks: Texts = ()

@@ -25,6 +25,8 @@ _WORDS = {
     Role.CODE: "what {} refers to",
     Role.TOOLS: "the shared scripts and test settings",
     Role.INPUTS: "its inputs",
+    Role.FILES: "its plain files",
+    Role.STRAY_TESTS: "its tests outside packages",
     Role.WORKFLOWS: "the workflows",
     Role.ACTIONS: "the config and CI's own files",
     Role.LOCKS: "a lock file, whole",

@@ -104,6 +104,8 @@ class Inputs:
     def roots(self, demand: Demand) -> list[Key]:
         """Where a job starts reading."""
         named = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
+        named += [Key(Role.FILES, demand.files)] if demand.files else []
+        named += [Key(Role.STRAY_TESTS, demand.tests)] if demand.tests else []
         own = (demand.workflow,) if demand.workflow else ()
         if not (demand.paths or demand.rest):
             return [*named, *self._subject(demand), Key(Role.WORKFLOWS, own), Key(Role.ACTIONS)]
@@ -328,6 +330,11 @@ class Inputs:
     def _of_filter(self, *patterns: str) -> Part:
         return Part([source.less(self._layout.ignored) for source in globs.sources(patterns)])
 
+    def _of_stray_tests(self, *patterns: str) -> Part:
+        """A test outside packages may use any of them."""
+        strays = self._unclaimed().less(EVERYTHING - globs.region(patterns))
+        return Part(leads_to=[_WHOLE_TREE] if self._files.has_any(strays) else [])
+
     def _of_actions(self, workflow: str | None = None) -> Part:
         sources = [single_file(CONFIG_PATH)]
         if workflow is None:
@@ -382,6 +389,8 @@ _RULES: dict[Role, Callable[..., Part]] = {
     Role.UNCLAIMED: Inputs._of_unclaimed,
     Role.PROSE: Inputs._of_prose,
     Role.FILTER: Inputs._of_filter,
+    Role.FILES: Inputs._of_filter,
+    Role.STRAY_TESTS: Inputs._of_stray_tests,
     Role.WHOLE_TREE: Inputs._of_whole_tree,
 }
 

@@ -30,6 +30,8 @@ class Demand:
     whole_tree: bool = False
     paths: tuple[str, ...] = ()
     rest: bool = False
+    files: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ def _instances(name: str, entry: JobConfig, packages: Mapping[str, "PackageInfo"
         job = _job(_fill(name, package), entry, checks, workflow, package)
         if package and entry.each is not None:
             job = replace(job, each=name, folder=None if packages[package].declared else packages[package].directory)
-        yield JobSpec(job, (Demand(canonical, package, inputs, workflow, whole_tree, paths, entry.rest),))
+        demand = Demand(canonical, package, inputs, workflow, whole_tree, paths, entry.rest)
+        yield JobSpec(job, (replace(demand, files=entry.plain_files, tests=entry.tests),))
     if not chosen:
         # With no job at all, nothing would stand between this tree and the base.
         checks = tuple(_fill(check, "*") for check in entry.checks or (() if entry.workflow else (name,)))

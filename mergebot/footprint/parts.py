@@ -26,6 +26,8 @@ class Role(StrEnum):
     CODE = "code"  # what the source at a path refers to, where no package speaks for it; subject: the path
     TOOLS = "tools"  # what the scripts and test settings above a package run; subject: their folder
     INPUTS = "inputs"  # subject: the patterns
+    FILES = "files"  # subject: the patterns
+    STRAY_TESTS = "stray tests"  # what tests outside packages read; subject: their patterns
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
     ACTIONS = (
         "actions"  # local actions, other CI systems' files, and the config; subject: one workflow, for only its own

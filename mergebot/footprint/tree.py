@@ -84,6 +84,7 @@ class TreeFiles:
         self._kinds_seen: dict[str, Kind | None] = {}
         self._entries_seen: dict[str, Entry | None] = {}
         self._derived: list[_Derived] = []
+        self._sources_seen: list[tuple[Source, bool]] = []
         self._searched_everywhere = False
 
     def answers_alike(self, other: Tree) -> bool:
@@ -95,6 +96,7 @@ class TreeFiles:
             and all(one.holds_for(other) for one in self._derived)  # first, as it may ask further questions
             and all(other.entry(path) == entry for path, entry in self._entries_seen.items())
             and all(other.kind(path) is kind for path, kind in self._kinds_seen.items())
+            and all((other.content(source) is not None) is held for source, held in self._sources_seen)
         )
 
     @cached_property
@@ -113,6 +115,10 @@ class TreeFiles:
             paths = sorted(path for path, _ in Outliner(self._tree.objects, names).entries(self._tree.oid))
         wanted = re.compile(name_pattern(names)).fullmatch
         return [path for path in paths if wanted(path.rpartition("/")[2])]
+
+    def has_any(self, source: Source) -> bool:
+        self._sources_seen.append((source, self._tree.content(source) is not None))
+        return self._sources_seen[-1][1]
 
     def exists(self, path: str) -> bool:
         return self.kind(path) is not None

@@ -185,8 +185,8 @@ class _Mapper:
             listed = {check.package for check in checks if check.package}
             return Entry(f"{first.legs[0].place[1]} ({{package}})", {"each": self._picking(listed)})
         if narrowed := self.patched.per_package.get(first.route[-1]):
-            inputs = {"inputs": narrowed.files} if narrowed.files else {}
-            return Entry(narrowed.name, {"each": "package", **inputs}, narrowed.remark, is_named=True)
+            more = {key: value for key, value in (("plain_files", narrowed.files), ("tests", narrowed.tests)) if value}
+            return Entry(narrowed.name, {"each": "package", **more}, narrowed.remark, is_named=True)
         remark = (
             f"It proves each package in a build's plan, provided that {affected_tool(first.job)} finds it affected."
         )

@@ -27,7 +27,7 @@ class PerPackage:
 
     name: str  # of its entry in the config. The job's steps know it by this
     whole: bool = False  # it also runs what judges the whole tree, so it needs a whole-tree job too
-    files: Sequence[str] = ()  # the config's `files`
+    files: Sequence[str] = ()  # the config's `plain_files`
     tests: Sequence[str] = ()  # and its `tests`
     remark: str = ""  # a comment for the config
 

@@ -167,3 +167,36 @@ def test_the_script_spares_only_what_a_sound_plan_lets_it(text, branch, spared, 
 
     ignored = [word.removeprefix(f"--ignore={clone.root}/") for word in done.stdout.split() if "--ignore=" in word]
     assert (ignored, done.returncode) == (spared, 3)
+
+
+def adopted(clone, command, files):
+    job = {"runs-on": "ubuntu-latest", "steps": [{"uses": "actions/checkout@v4"}, {"run": command}]}
+    clone.commit({"ci.yml": json.dumps({"on": "pull_request", "jobs": {"test": job}}), **files})
+    clone.init()
+
+
+def test_a_test_that_is_added_outside_packages_makes_every_change_run_everything(clone):
+    manifests = {f"p/{name}/pyproject.toml": f'[project]\nname = "{name}"' for name in "ab"}
+    adopted(clone, "pytest", {**manifests, "p/a/test_a.py": "", "p/b/test_b.py": ""})
+    assert clone.jobs_needed_by({"p/a/x.py": ""}) == ["test of ci.yml (a)"]
+
+    assert "test of ci.yml (b)" in clone.jobs_needed_by({"tests/test_both.py": ""})
+    assert clone.jobs_needed_by({"p/a/y.py": ""}) == ["test of ci.yml (a)", "test of ci.yml (b)"]
+
+
+def test_any_crate_can_turn_on_a_feature_for_the_others(clone):
+    crates = {f"{name}/Cargo.toml": f'[package]\nname = "{name}"' for name in "ab"}
+    root = {"Cargo.toml": '[workspace]\nmembers = ["a", "b"]', "Cargo.lock": ""}
+    adopted(clone, "cargo test --workspace", {**root, **crates, "a/src/lib.rs": "", "b/src/lib.rs": ""})
+
+    assert clone.jobs_needed_by({"a/src/lib.rs": "// a"}) == ["test of ci.yml (a)"]
+    assert "test of ci.yml (b)" in clone.jobs_needed_by({"a/Cargo.toml": f"{crates['a/Cargo.toml']}\n[features]"})
+
+
+def test_one_go_module_is_split_into_its_packages(clone):
+    code = {"a/a.go": "package a", "b/b.go": 'package b\nimport "x.io/m/a"', "c/c.go": "package c"}
+    adopted(clone, "go test ./...", {"go.mod": "module x.io/m", "cmd/main.go": "package main", **code})
+
+    needed = clone.jobs_needed_by({"a/more.go": "package a"})
+
+    assert needed == ["test of ci.yml (x.io/m/a)", "test of ci.yml (x.io/m/b)"]

@@ -49,7 +49,7 @@ Meaning = Test | Reach
 _LAUNCHER = (
     r"(?:(?:npx|(?:pnpm|yarn)(?: exec| run)?|(?:uv|poetry|pdm|pipenv) run)"
     r"(?: --[\w=-]+| --(?:extra|group|python) \S+)* )?"
-    r"(?:(?:python[\d.]*|coverage run) -m |\S*/\.?bin/)?"
+    r"(?:\S*/\.?bin/)?(?:(?:python[\d.]*|coverage run) -m )?"
 )
 _CHECKING = r"(?:test|lint|type-?check|check|e2e)[\w:.-]*"
 _TASK, _FLAGS = r" (\w[\w:.-]*)", r"(?: -[\w=-]+)*"
