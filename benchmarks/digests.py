@@ -21,6 +21,14 @@ from mergebot.git.repository import read_objects
 
 FILES_PER_PACKAGE = 100
 FOLDERS_PER_PACKAGE = 8
+FUNCTION = """
+/** Fetches the records that are missing from the cache, and returns them in the order that was asked for. */
+export async function NAME(ids, { cache, client }) {
+  const missing = ids.filter((id) => !cache.has(id));
+  const found = await client.get('/api/records', { accept: 'application/json', missing });
+  return ids.map((id) => cache.get(id) ?? found[id]);
+}
+"""
 JOBS = 'jobs: {"test ({package})": {each: package}, lint: {}}\n'
 CONFIGS = {"docs/**": JOBS + 'ignore: ["docs/**"]', "**.md": JOBS + 'ignore: ["**.md"]'}
 
@@ -36,7 +44,19 @@ def monorepo(packages: int) -> Iterator[tuple[str, str]]:
         yield f"packages/p{number}/package.json", json.dumps(manifest)
         yield f"packages/p{number}/README.md", f"package {number}"
         for file in range(FILES_PER_PACKAGE - 2):
-            yield f"packages/p{number}/src/part{file % FOLDERS_PER_PACKAGE}/module{file}.js", f"{number} {file}"
+            yield (
+                f"packages/p{number}/src/part{file % FOLDERS_PER_PACKAGE}/module{file}.js",
+                module(chance, f"{number}_{file}", [*needs]),
+            )
+
+
+def module(chance: random.Random, stamp: str, needs: list[str]) -> str:
+    """About 2 kB, with imports of its neighbours, of the packages that are needed and of libraries, and a path."""
+    neighbours = (f"../part{file % FOLDERS_PER_PACKAGE}/module{file}.js" for file in chance.sample(range(90), 3))
+    imported = ["node:path", f"library{chance.randrange(30)}", *needs[: chance.randrange(4)], *neighbours]
+    imports = "".join(f"import * as m{index} from '{name}';\n" for index, name in enumerate(imported))
+    functions = "".join(FUNCTION.replace("NAME", f"load{stamp}_{index}") for index in range(5))
+    return f"{imports}\nconst data = m0.join(import.meta.dirname, '..', 'data');\n{functions}"
 
 
 def build(git: Git, packages: int) -> list[str]:
@@ -44,7 +64,7 @@ def build(git: Git, packages: int) -> list[str]:
     commit = "commit refs/heads/main\ncommitter A <a@example.com> 0 +0000\ndata 0\n"
     edits = [
         monorepo(packages),
-        [("packages/p0/src/part0/module0.js", "edited")],
+        [("packages/p0/src/part0/module0.js", module(random.Random(1), "edited", []) + "import 'a-new-library';")],
         [("packages/p0/package.json", '{"name": "p0", "version": "1.0.1"}')],
     ]
     stream = "".join(
