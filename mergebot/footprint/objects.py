@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
@@ -139,9 +139,11 @@ class Objects:
             self._contents.keep(oid, content, len(content) + 200)
         return content
 
-    def blob(self, oid: bytes) -> bytes:
-        """For a file that is read once, and so is not worth keeping."""
-        return self._read_object(oid.hex())
+    def blobs(self, oids: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        """For files that are read once, and so are not worth keeping."""
+        if self._read_objects and len(oids) >= _WORTH_A_BATCH // 5:
+            return ((bytes.fromhex(oid), blob) for oid, blob in self._read_objects([oid.hex() for oid in oids]))
+        return ((oid, self._read_object(oid.hex())) for oid in oids)
 
     def rows(self, tree: bytes) -> list[tuple[bytes, bytes, bytes]]:
         """The mode, name and id of each entry."""

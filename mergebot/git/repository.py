@@ -13,6 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, cast
 
 from mergebot.planning.commit_messages import Person, Written
 from mergebot.planning.model import Conflict
@@ -276,16 +278,29 @@ def _ask(reader: subprocess.Popen[bytes], name: str) -> tuple[str, str, bytes] |
 
 
 def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    """The id and content of each object, all of which must exist. One request is far quicker than one for each."""
-    done = checked(git.attempt("cat-file", "--batch", "--buffer", stdin="\n".join(oids).encode()))
-    output, position = done.stdout, 0
-    while position < len(output):
-        start = output.index(b"\n", position) + 1
-        oid, kind, *size = output[position:start].decode().split()
-        if not size:
-            raise GitError(f"object {oid} is missing")
-        position = start + int(size[0]) + 1
-        yield oid, verified(oid, kind, output[start : position - 1])
+    """The id and content of each object, all of which must exist. One request is far quicker than one for each.
+
+    Only one object is in memory at a time.
+    """
+    command, environment = ["git", "cat-file", "--batch", "--buffer"], git.environment()
+    try:
+        with TemporaryFile() as wanted, TemporaryFile() as said:
+            wanted.write("\n".join(oids).encode())
+            wanted.seek(0)
+            with subprocess.Popen(
+                command, env=environment, stdin=wanted, stdout=subprocess.PIPE, stderr=said
+            ) as reader:
+                output = cast(IO[bytes], reader.stdout)
+                for oid in oids:
+                    header = output.readline().decode().split()
+                    if len(header) != 3:
+                        said.seek(0)
+                        why = said.read().decode(errors="replace").strip()[-1000:]
+                        raise GitError(f"git cannot read {oid}: {why}" if why else f"object {oid} is missing")
+                    yield oid, verified(oid, header[1], output.read(int(header[2])))
+                    output.read(1)
+    except OSError as error:
+        raise GitError(f"git cat-file: {error}") from error
 
 
 def written(git: Git, head: str, *since: str) -> Iterator[Written]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from mergebot.config.parsing import decode
@@ -24,6 +24,8 @@ from mergebot.footprint.model import Files
 from mergebot.footprint.regions import is_within, join, lineage
 
 MANIFESTS = ("*tsconfig*.json", "jsconfig.json")
+
+Paths = list[tuple[str, str]]  # each alias with one of its targets
 
 _STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -99,23 +101,15 @@ class Aliases:
     def __init__(self, files: Files) -> None:
         self._configs = Configs(files, ())
         self._paths: dict[str, list[str]] = defaultdict(list)
-        self._known: dict[str, list[tuple[str, str]]] = {}
+        self._known: dict[str, Paths] = {}
         for path in find(files, *MANIFESTS):
             self._paths[parent(path)].append(path)
 
-    def targets(self, specifier: str, folder: str) -> Iterator[str]:
-        """The nearest folder with an alias that fits decides. One that fits everything does not."""
-        for above in filter(self._paths.__contains__, lineage(folder)):
-            settled = False
-            for alias, target in self._of(above):
-                start, star, end = alias.partition("*")
-                if specifier.startswith(start) and specifier.endswith(end) if star else specifier == alias:
-                    settled = settled or alias != "*"
-                    yield target.replace("*", specifier.removeprefix(start).removesuffix(end))
-            if settled:
-                return
+    def above(self, folder: str) -> list[Paths]:
+        """Those of each folder that has any, the nearest first."""
+        return [paths for above in lineage(folder) if above in self._paths and (paths := self._of(above))]
 
-    def _of(self, folder: str) -> list[tuple[str, str]]:
+    def _of(self, folder: str) -> Paths:
         if folder not in self._known:
             self._known[folder] = []
             for path in self._paths[folder]:
@@ -123,6 +117,19 @@ class Aliases:
                     chain = self._configs.chain(path, Project("npm", folder), set())
                     self._known[folder] += _aliases(chain, folder, with_base=True)
         return self._known[folder]
+
+
+def aliased(specifier: str, folders: Iterable[Paths]) -> Iterator[str]:
+    """The nearest folder with an alias that fits decides. One that fits everything does not."""
+    for paths in folders:
+        settled = False
+        for alias, target in paths:
+            start, star, end = alias.partition("*")
+            if specifier.startswith(start) and specifier.endswith(end) if star else specifier == alias:
+                settled = settled or alias != "*"
+                yield target.replace("*", specifier.removeprefix(start).removesuffix(end))
+        if settled:
+            return
 
 
 def _place(folder: str, base: str, path: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 
 from packaging.utils import canonicalize_name
 
@@ -20,13 +21,11 @@ _DISTRIBUTIONS = {  # well-known ones whose module has another name
 }
 
 
-def node_package(specifier: str) -> str:
-    return "/".join(specifier.split("/")[: 2 if specifier.startswith("@") else 1])
-
-
-def node_libraries(name: str) -> tuple[str, str]:
-    """A package, and that of its types."""
-    return name, f"@types/{name.removeprefix('@').replace('/', '__')}"
+@lru_cache(maxsize=4096)
+def node_package(specifier: str) -> tuple[str, str, str]:
+    """The package that it names, the package of that one's types, and the path within."""
+    name = "/".join(specifier.split("/")[: 2 if specifier.startswith("@") else 1])
+    return name, f"@types/{name.removeprefix('@').replace('/', '__')}", specifier[len(name) :]
 
 
 def declared_by(manifest: bytes) -> frozenset[str]:

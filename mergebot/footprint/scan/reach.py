@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -27,8 +27,8 @@ from mergebot.footprint.regions import (
     single_file,
 )
 from mergebot.footprint.scan import libraries, python_modules
-from mergebot.footprint.scan.references import Reference, Via, is_data, is_script, is_test
-from mergebot.footprint.scan.summaries import FROM_THE_FILE, Summaries
+from mergebot.footprint.scan.references import FROM_THE_FILE, Reference, Via, is_data, is_script, is_test
+from mergebot.footprint.scan.summaries import Summaries
 from mergebot.footprint.slices import Slices
 from mergebot.footprint.tree import Tree, TreeFiles
 
@@ -48,6 +48,8 @@ class _Library(NamedTuple):
 
 
 _Target = Key | _Library
+# What a bare import meets in one folder: aliases, the names that are declared, and the libraries of each lock file.
+_NodeHome = tuple[Sequence[typescript.Paths], frozenset[str], Mapping[str, Collection[str]]]
 
 
 class Reach(NamedTuple):
@@ -72,7 +74,7 @@ class Scan:
         self._files, self._layout, self._slices, self._summaries = files, layout, slices, summaries
         self._claimed, self._active = claimed, active
         self._listings: dict[str, Mapping[str, Kind]] = {}
-        self._declared: dict[str, frozenset[str]] = {}
+        self._node_homes: dict[str, _NodeHome] = {}
         self._scopes: dict[Key, Sequence[_Scope]] = {}
         self.warnings: set[str] = set()
 
@@ -241,32 +243,34 @@ class Scan:
         return members
 
     @cached_property
-    def _configs(self) -> typescript.Aliases:
+    def _aliases(self) -> typescript.Aliases:
         return typescript.Aliases(self._files)
 
     def _node(self, specifier: str, scope: _Scope) -> Iterator[_Target]:
-        for path in self._configs.targets(specifier, scope.home):
+        aliases, declared, locks = self._node_homes.get(scope.home) or self._node_home(scope.home)
+        for path in typescript.aliased(specifier, aliases) if aliases else ():
             if "node_modules" not in path:
                 yield from self._at(path, scope, is_module=True)
-        name, declared = libraries.node_package(specifier), self._declared_at(scope.home)
-        wanted = [one for one in libraries.node_libraries(name) if one not in declared]
-        locks = self._slices.around(scope.home, "npm") if wanted else {}
-        if name.endswith("*") and len(name) > 1:  # the rest of the name is computed
+        name, types, inside = libraries.node_package(specifier)
+        wanted = [name, types]
+        if name[-1:] == "*" and len(name) > 1:  # the rest of the name is computed
             everything = (*self._members, *(library for locked in locks.values() for library in locked))
             wanted = [one for one in everything if one.startswith(name[:-1])]
-        for one in {name, *wanted} if is_test(specifier[len(name) :]) else wanted:
-            yield from (_package(member, specifier[len(name) :]) for member in self._members.get(one, ()))
-            yield from (_Library(lock, one) for lock, locked in locks.items() if one in locked)
+        for one in wanted:
+            if one in self._members and (one not in declared or is_test(inside)):
+                yield from (_package(member, inside) for member in self._members[one])
+            if locks and one not in declared:
+                yield from (_Library(lock, one) for lock, locked in locks.items() if one in locked)
 
-    def _declared_at(self, folder: str) -> frozenset[str]:
-        """By the folder's own package.json and by the root's, whose dependencies every member reads."""
-        if folder not in self._declared:
-            manifests = (one for name in self._layout.in_folder(folder) for one in self._manifests(name, "npm"))
-            folders = {place for one in manifests for place in (one.directory, one.workspace) if place is not None}
-            folders |= {folder} & self._layout.root_reads.keys()
-            found = (self._files.parsed(join(place, "package.json"), libraries.declared_by) for place in folders)
-            self._declared[folder] = frozenset().union(*filter(None, found))
-        return self._declared[folder]
+    def _node_home(self, folder: str) -> _NodeHome:
+        """A root's dependencies count as declared, since every member reads them."""
+        manifests = (one for name in self._layout.in_folder(folder) for one in self._manifests(name, "npm"))
+        folders = {place for one in manifests for place in (one.directory, one.workspace) if place is not None}
+        folders |= {folder} & self._layout.root_reads.keys()
+        found = (self._files.parsed(join(place, "package.json"), libraries.declared_by) for place in folders)
+        declared = frozenset[str]().union(*filter(None, found))
+        home = self._node_homes[folder] = self._aliases.above(folder), declared, self._slices.around(folder, "npm")
+        return home
 
     def _manifests(self, name: str, ecosystem: str) -> list[Package]:
         return [one for one in self._layout.every_package[name].manifests if one.ecosystem == ecosystem]

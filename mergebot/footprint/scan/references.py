@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from enum import IntEnum
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from mergebot.footprint.regions import is_within
@@ -27,6 +27,9 @@ class Via(IntEnum):
     MEMBER = 9  # a member of an npm workspace, whose script is run
     TEST_CODE = 10  # it loads something that is named like a test
     UNREAD = 11  # there is too much to scan; the text says what
+
+
+FROM_THE_FILE = frozenset({Via.IMPORT, Via.PATH, Via.RUN})
 
 
 class Reference(NamedTuple):
@@ -72,7 +75,7 @@ _STEP = _pattern(
 )
 _VARIABLE_SET = _pattern(r"\s*(?:const |let |var )?(\w+)(?:: [\w.]+)? = (?:(?:new )?[\w.:!]+\(\"?)*\Z")
 _MOST_VARIABLES = 8
-_OPENED = _pattern(r"(?:[\w.]+\(\s*)+\Z")
+_OPENED = _pattern(r"(?:\s*\([\w.]+)+")  # the calls that end some text, read backwards
 
 _SPECIFIER = r"""\s*(?:/\*[^*]{0,200}\*/\s*)?["'`]([^"'`\s]{1,300})["'`]"""
 _LOADS = [
@@ -107,6 +110,7 @@ _COMMAND = _pattern(
 )
 
 
+@lru_cache(maxsize=4096)
 def is_test(name: str) -> bool:
     """Of a file, a folder, a path or a dotted name."""
     return bool(_TEST.search(name))
@@ -157,7 +161,7 @@ def _paths(source: str, imported: frozenset[str] = frozenset()) -> _Found:
     for pieces in (*_JOINED.findall(source), *_DIVIDED.findall(source)):
         yield from _literal("/".join(piece[1:-1] for piece in re.findall(_PIECE, pieces)))
     for anchor, start in _ANCHORS.items():
-        for path in _anchored(source, re.escape(anchor), start, set()):
+        for path in _anchored(source, re.escape(anchor), start, set()) if anchor in source else ():
             if path.startswith(".."):
                 yield Reference(Via.WORKING_PATH if anchor.startswith("CARGO") else Via.PATH, path)
 
@@ -181,8 +185,8 @@ def _anchored(source: str, anchor: str, start: str, followed: set[str]) -> Itera
 
 def _walked(source: str, anchor: re.Match[str], path: str) -> str:
     """Where an expression such as `Path(__file__).parents[2] / "data"` leads."""
-    calls = _OPENED.search(source[max(anchor.start() - 120, 0) : anchor.start()])
-    opened = calls[0].split("(")[:-1] if calls else []
+    calls = _OPENED.match(source[max(anchor.start() - 120, 0) : anchor.start()][::-1])
+    opened = calls[0][::-1].split("(")[:-1] if calls else []
     at, named, closed = anchor.end(), False, False
     while (step := _STEP.match(source, at)) and at < anchor.end() + 1000:
         at = step.end()
@@ -213,7 +217,7 @@ def _javascript(source: str) -> _Found:
 
 
 def _setup_files(source: str) -> _Found:
-    for listed in _SETUP.findall(source):
+    for listed in _SETUP.findall(source) if "setupFiles" in source or "global" in source else ():
         for path in re.findall(r"""["'](?:<rootDir>)?/?([^"'\s]+)["']""", listed):
             yield Reference(Via.IMPORT, path)
             yield Reference(Via.NODE, path)
@@ -299,7 +303,10 @@ def _read(find: Callable[[str], _Found], content: bytes) -> frozenset[Reference]
     if len(content) > LARGEST_FILE:  # settings of that size are data
         return frozenset([Reference(Via.UNREAD, f"is over {LARGEST_FILE >> 20} MiB")] * (find is not _settings))
     source = content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-    found = {Reference(one.via, sys.intern(one.text)) for one in find(source)}
+    found = {
+        Reference(via, sys.intern(posixpath.normpath(text) if via in FROM_THE_FILE else text))
+        for via, text, _ in find(source)
+    }
     if any(one.via in (Via.IMPORT, Via.PYTHON, Via.GO) and is_test(one.text) for one in found):
         found.add(Reference(Via.TEST_CODE, ""))
     return frozenset(found)
@@ -320,6 +327,7 @@ _BY_ENDING = {ending: _READERS[find] for find, endings in _ENDINGS.items() for e
 _OTHER_SETTINGS = _pattern(r"\.[\w-]+rc(?:\.json)?|\.env.*|(?!.*[jt]sconfig)(?:.*config.*|angular|deno|nx|turbo)\.json")
 
 
+@lru_cache(maxsize=4096)
 def reader(name: str, *, executable: bool) -> Reader | None:
     """How to read a file of this name, if at all."""
     _, dot, ending = name.rpartition(".")

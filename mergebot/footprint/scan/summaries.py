@@ -1,25 +1,29 @@
 """The references that leave a set of files, gathered folder by folder and remembered by tree id."""
 
-import posixpath
-from collections.abc import Container, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+from functools import lru_cache
 
 from mergebot.footprint.ecosystems.documents import is_own
 from mergebot.footprint.objects import Entry, Kind, Memo, Objects, Walk, unwind
 from mergebot.footprint.regions import EVERYTHING, NOTHING, Region, Source, join
-from mergebot.footprint.scan.references import Reference, Via, is_test, reader
+from mergebot.footprint.scan.references import FROM_THE_FILE, Reader, Reference, Via, is_test, reader
 from mergebot.footprint.tree import Tree
 
 Summary = Mapping[Reference, str]  # each with the first file that makes it; all paths start from one folder
 
-FROM_THE_FILE = frozenset({Via.IMPORT, Via.PATH, Via.RUN})
+_File = tuple[bytes, Reader]
+_Folder = tuple[bytes, Region]
+_Contents = tuple[dict[str, _File], dict[str, _Folder]]  # by name
+
 _MOST_REFERENCES = 100_000  # a few objects can name one another often enough to describe billions of files
 
 
 class Summaries:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._of_blobs: Memo[tuple[bytes, object], tuple[Reference, ...]] = Memo(200_000)
-        self._of_trees: Memo[tuple[bytes, Region], Summary] = Memo(400_000)
+        self._of_blobs: Memo[_File, tuple[Reference, ...]] = Memo(200_000)
+        self._of_trees: Memo[_Folder, Summary] = Memo(400_000)
 
     def age(self) -> None:
         self._of_blobs.age()
@@ -29,56 +33,93 @@ class Summaries:
         """The folder from which its paths start, and what leaves the source."""
         entry = tree.entry(source.path)
         if entry and entry.kind is Kind.FOLDER:
-            known = self._of_trees.get((entry.oid, source.beneath))
-            return source.path, unwind(self._of_tree(entry.oid, source.beneath)) if known is None else known
+            if (known := self._of_trees.get((entry.oid, source.beneath))) is not None:
+                return source.path, known
+            opened = self._open(entry.oid, source.beneath)
+            self._read(file for files, _ in opened.values() for file in files.values())
+            return source.path, unwind(self._of_tree((entry.oid, source.beneath), opened))
         folder, _, name = source.path.rpartition("/")
-        found = self._of_file(name, entry) if entry and entry.kind is Kind.FILE and source.itself else ()
-        return folder, dict.fromkeys(found, name)
+        file = _file(name, entry) if entry and source.itself else None
+        return folder, dict.fromkeys(self._of_file(name, file) if file else (), name)
 
-    def _of_file(self, name: str, entry: Entry) -> tuple[Reference, ...]:
-        if not (read := reader(name, executable=entry.mode == b"100755")):
-            return ()
-        found = self._of_blobs.get((entry.oid, read))
-        if found is None:
-            found = tuple(sorted(read(self._objects.blob(entry.oid))))
-            self._of_blobs.keep((entry.oid, read), found, len(found) + 2)
-        return tuple(Reference(via, text, True) for via, text, _ in found) if is_test(name) else found
+    def _open(self, tree: bytes, region: Region) -> dict[_Folder, _Contents]:
+        """Every folder that is new to us, so that git can be asked for all their files at once."""
+        opened, pending = {}, [(tree, region)]
+        while pending:
+            if (folder := pending.pop()) not in opened:
+                opened[folder] = contents = self._contents(*folder)
+                pending += (inner for inner in contents[1].values() if self._of_trees.get(inner) is None)
+        return opened
 
-    def _of_tree(self, tree: bytes, region: Region) -> Walk[Summary]:
+    def _contents(self, tree: bytes, region: Region) -> _Contents:
         entries = self._objects.listing(tree)
         held = region.files(entries.keys())
+        files = {name: file for name, entry in entries.items() if name in held and (file := _file(name, entry))}
+        folders = ((name, entry.oid) for name, entry in entries.items() if entry.kind is Kind.FOLDER and is_own(name))
+        return files, {name: (oid, inner) for name, oid in folders if (inner := region.folder(name)) is not NOTHING}
+
+    def _read(self, files: Iterable[_File]) -> None:
+        wanted = defaultdict(set)
+        for oid, read in files:
+            if self._of_blobs.get((oid, read)) is None:
+                wanted[oid].add(read)
+        for oid, content in self._objects.blobs(wanted):
+            for read in wanted[oid]:
+                found = tuple(sorted(read(content)))
+                self._of_blobs.keep((oid, read), found, len(found) + 2)
+
+    def _of_file(self, name: str, file: _File) -> Iterable[Reference]:
+        while (found := self._of_blobs.get(file)) is None:
+            self._read([file])
+        return (Reference(via, text, True) for via, text, _ in found) if is_test(name) else found
+
+    def _of_tree(self, folder: _Folder, opened: Mapping[_Folder, _Contents]) -> Walk[Summary]:
+        (tree, region), (files, folders) = folder, opened.get(folder) or self._contents(*folder)
         found: dict[Reference, str] = {}
-        for name, entry in entries.items():
-            if entry.kind is Kind.FILE and name in held:
-                for reference in self._of_file(name, entry):
-                    found.setdefault(reference, name)
-            elif entry.kind is Kind.FOLDER and is_own(name) and (inner := region.folder(name)) is not NOTHING:
-                known = self._of_trees.get((entry.oid, inner))
-                below: Summary = (yield self._of_tree(entry.oid, inner)) if known is None else known
-                in_tests = is_test(name)
-                for (via, text, by_test), file in below.items():
-                    path = f"{name}/{text}" if via in FROM_THE_FILE else text
-                    found.setdefault(Reference(via, path, by_test or in_tests), f"{name}/{file}")
-        summary = _leaving(found, region, entries)
-        return self._of_trees.keep((tree, region), summary, len(summary) + 2)
+        for name, file in files.items():
+            for reference in self._of_file(name, file):
+                found.setdefault(reference, name)
+        for name, inner in folders.items():
+            known = self._of_trees.get(inner)
+            below: Summary = (yield self._of_tree(inner, opened)) if known is None else known
+            in_tests = is_test(name)
+            for reference, path in below.items():
+                via, text, by_test = reference
+                if via in FROM_THE_FILE:
+                    text = text[3:] or "." if text[:3] in ("..", "../") else f"{name}/{text}"
+                    reference = Reference(via, text, by_test or in_tests)
+                elif in_tests:
+                    reference = Reference(via, text, True)
+                if reference not in found:
+                    found[reference] = f"{name}/{path}"
+        summary = _leaving(found, region, self._objects.listing(tree))
+        return self._of_trees.keep(folder, summary, len(summary) + 2)
+
+
+def _file(name: str, entry: Entry) -> _File | None:
+    read = reader(name, executable=entry.mode == b"100755") if entry.kind is Kind.FILE else None
+    return read and (entry.oid, read)
 
 
 def _leaving(found: Summary, region: Region, names: Container[str]) -> Summary:
     """Without the paths that stay within a folder's region. `names` is what the folder holds."""
     summary: dict[Reference, str] = {}
-    for (via, text, by_test), file in found.items():
-        if via in FROM_THE_FILE and _stays(text := posixpath.normpath(text), region):
-            continue
-        if via is Via.PYTHON and "__init__.py" not in names:
+    for reference, file in found.items():
+        via, text, by_test = reference
+        if via in FROM_THE_FILE:
+            if text[:3] not in ("..", "../") and (region is EVERYTHING or _is_held(text, region)):
+                continue
+        elif via is Via.PYTHON and "__init__.py" not in names:
             top = text.partition(".")[0]
-            via = Via.PYTHON_NEARBY if top in names or f"{top}.py" in names else via
-        summary.setdefault(Reference(via, text, by_test), file)
+            if top in names or f"{top}.py" in names:
+                reference = Reference(Via.PYTHON_NEARBY, text, by_test)
+        summary.setdefault(reference, file)
     if len(summary) > _MOST_REFERENCES:
         return {Reference(Via.UNREAD, "is among files with too many references"): min(summary.values())}
     return summary
 
 
-def _stays(path: str, region: Region) -> bool:
-    if path == ".." or path.startswith("../"):
-        return False
-    return region is EVERYTHING or path == "." or (region.holds(path) and region.holds(join(path, "index")))
+@lru_cache(maxsize=10_000)
+def _is_held(path: str, region: Region) -> bool:
+    """Whether it is a file or a folder."""
+    return path == "." or (region.holds(path) and region.holds(join(path, "index")))
