@@ -124,7 +124,9 @@ class Inputs:
         if not demand.package:
             return [Key(Role.UNCLAIMED), Key(Role.LOCKS), *([_PROSE] if self._layout.prose is not NOTHING else [])]
         package = self._layout.packages[demand.package]
-        own = [*map(_package, [package.name, *sorted(self._guests(package))]), *self._tools_above(package)]
+        # A job that names its `tests` runs no shared script, and Go's tests load no shared settings.
+        tools = () if demand.tests and package.carved else self._tools_above(package)
+        own = [*map(_package, [package.name, *sorted(self._guests(package))]), *tools]
         return [*own, Key(Role.UNCLAIMED), Key(Role.LOCK_ROOTS if package.manifests else Role.LOCKS)]
 
     def leave_to_rest(self, workflow: str, others: Iterable[Key]) -> None:

@@ -195,8 +195,9 @@ def test_any_crate_can_turn_on_a_feature_for_the_others(clone):
 
 def test_one_go_module_is_split_into_its_packages(clone):
     code = {"a/a.go": "package a", "b/b.go": 'package b\nimport "x.io/m/a"', "c/c.go": "package c"}
-    adopted(clone, "go test ./...", {"go.mod": "module x.io/m", "cmd/main.go": "package main", **code})
+    tool = {"Makefile": "docs:\n\tgo run ./cmd", "cmd/main.go": 'package main\nimport "x.io/m/b"'}
+    adopted(clone, "go test ./...", {"go.mod": "module x.io/m", **tool, **code})
 
     needed = clone.jobs_needed_by({"a/more.go": "package a"})
 
-    assert needed == ["test of ci.yml (x.io/m/a)", "test of ci.yml (x.io/m/b)"]
+    assert needed == [f"test of ci.yml (x.io/m/{name})" for name in ("a", "b", "cmd")]

@@ -87,8 +87,8 @@ _BY_PACKAGE = re.compile(
 )
 _SETS_UP = re.compile(
     r"(?:echo|printf|cd|pushd|popd|export|set|mkdir|ls|tee|true|exit|fi|done|for|read|find|dirname|corepack|rustup|"
-    r"chmod|source|\.|git config|go (?:list|env|version|mod download)|cargo fetch|npm ci|uv (?:sync|venv|python)|"
-    r"\S+ --version|python3? -m venv|(?:sudo )?apt(?:-get)?|"
+    r"chmod|git config|go (?:list|env|version|mod download)|cargo fetch|npm ci|uv (?:sync|venv|python)|"
+    r"(?:source|\.) \S*activate|\S+ --version|python3? -m venv|(?:sudo )?apt(?:-get)?|"
     r"(?:python3? -m |uv )?(?:pip3?|pipx|poetry|pdm|npm|pnpm|yarn|brew|choco) i(?:nstall)?)(?: |$)|yarn(?: --\S+)*$"
 )
 _ASKS = re.compile(r"(?:\$\(|`)(?!go (?:list|env)|find |dirname |pwd|ls |git ls-files)[^)`]+[)`]")
