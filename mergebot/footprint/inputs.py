@@ -215,7 +215,10 @@ class Inputs:
 
     def _tools_above(self, package: PackageInfo) -> Iterator[Key]:
         keys = (Key(Role.TOOLS, (folder,)) for folder in list(lineage(package.directory))[1:])
-        return (key for key in keys if self.part(key).leads_to or self.part(key).excerpts)
+        return filter(self._adds_anything, keys)
+
+    def _adds_anything(self, key: Key) -> bool:
+        return bool(self.part(key).leads_to or self.part(key).excerpts)
 
     def _of_tools(self, folder: str) -> Part:
         return self._scanned(self.scan.of_tools(folder))
@@ -318,7 +321,8 @@ class Inputs:
         hops, end = self._links.route(path)
         if end is None:
             return Part(excerpts=hops)
-        return Part([Source(end, itself=True)], [_package(name) for name in self._claimants(end)], hops)
+        code = filter(self._adds_anything, self.scan.loaded_by(end))
+        return Part([Source(end, itself=True)], [*map(_package, self._claimants(end)), *code], hops)
 
     def _of_inputs(self, *patterns: str) -> Part:
         """To GitHub `docs` and `./docs/` would match nothing. Nobody means that, so here they are the folder."""

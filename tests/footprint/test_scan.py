@@ -6,7 +6,7 @@ import pytest
 
 from mergebot.config import read_config
 from mergebot.footprint.scan.references import LARGEST_FILE
-from tests.footprint.support import crate, executable, manifest, project
+from tests.footprint.support import crate, executable, link, manifest, project
 
 EACH = 'jobs: {"{package}": {each: package}}\n'
 CONFIG = read_config(EACH.encode())
@@ -41,6 +41,7 @@ READS_B = [
     (NPM | ALIASES, "x.ts", "import 'pkgs/b/index'"),
     (NPM | {"lib/one.js": "require('./two')", "lib/two/index.js": "require('b')"}, "x.js", "require('../../lib/one')"),
     (NPM, "x.js", "require('../b/data.json')"),
+    (NPM | {"lib/one.js": "require('b')"}, "shared", link("../../lib")),
     (NPM, "package.json", '{"name": "a", "scripts": {"test": "node ../b/index.js"}}'),
     (NPM, "package.json", '{"name": "a", "scripts": {"pretest": "pnpm --filter b build"}}'),
     (NPM, "jest.config.json", '{"roots": ["<rootDir>/../b"]}'),
@@ -92,6 +93,8 @@ def test_what_a_file_of_one_package_reads_of_another(repo, cases, expected):
     ("shared", "expected"),
     [
         ({"Makefile": "TOOL := pkgs/b\ncheck/%:\n\tcd $(TOOL) && go run . ../$*"}, "abc"),
+        ({"Makefile": "check-a:\n\tcd pkgs/b && go run . ../a"}, "abc"),
+        ({"Makefile": "docs:\n\tgo run ./pkgs/b --to site/manual $(VERSION)"}, "b"),
         ({"scripts/test.sh": 'node "$ROOT/pkgs/b/index.js" "$1"'}, "abc"),
         ({"jest.config.js": "exports.setupFiles = 1; x = {setupFiles: ['b/setup']}"}, "abc"),
         ({"Makefile": "test-b:\n\tnode pkgs/b/index.js pkgs/b/test\n\tcp ./pkgs/b/data.json $(OUT)"}, "b"),

@@ -33,7 +33,7 @@ from mergebot.footprint.slices import Slices
 from mergebot.footprint.tree import Tree, TreeFiles
 
 _ALL = frozenset(Via)
-_RUNS = frozenset({Via.RUN, Via.ROOT_RUN})
+_RUNS = frozenset({Via.RUN, Via.ROOT_RUN, Via.RUN_ON})
 _LOADS = _RUNS | {Via.IMPORT, Via.NODE, Via.PYTHON, Via.PYTHON_NEARBY, Via.GO}
 _WHOLE_TREE = Key(Role.WHOLE_TREE)
 _ONLY_LOADS = "loads"
@@ -95,6 +95,14 @@ class Scan:
         source = Source(path).less(self._claimed) if is_folder else single_file(path)
         scope = _Scope(source, path if is_folder else parent(path), counted=_LOADS if only else _ALL)
         return self._reach_of(Key(Role.CODE, (path, *only)), [scope]).whole
+
+    def loaded_by(self, path: str) -> list[Key]:
+        """The part for what the code at a path loads, unless a package speaks for it."""
+        return (
+            [Key(Role.CODE, (path, _ONLY_LOADS))]
+            if self._active and path and not is_data(path) and self._is_loose(path)
+            else []
+        )
 
     def of_tools(self, folder: str) -> Part:
         """The helpers that shared scripts run, and what shared test settings load.
@@ -163,10 +171,11 @@ class Scan:
         if via in FROM_THE_FILE:
             yield from self._at(join(folder, text), scope, is_module=via is Via.IMPORT)
         elif via in (Via.WORKING_PATH, Via.ROOT_RUN):
-            if text.startswith(".."):
-                yield from self._at(join(scope.home, text), scope)
-            elif text.partition("/")[0] in self._listing("") and not is_within(scope.home, text.rstrip("/")):
-                yield from self._at(text, scope, must_exist=via is Via.WORKING_PATH)
+            yield from self._from_a_job(text, scope, must_exist=via is Via.WORKING_PATH)
+        elif via is Via.RUN_ON:
+            program, _, subject = text.partition(" ")
+            if self._layout.claimants(f"{subject}/") - self._layout.claimants(f"{program}/"):
+                yield from self._from_a_job(program, scope, must_exist=False)
         elif via is Via.NODE:
             yield from self._node(text, scope)
         elif via is Via.MEMBER:
@@ -177,6 +186,12 @@ class Scan:
             yield _WHOLE_TREE
         elif via is not Via.TEST_CODE:
             yield from self._python(text, scope, nearby=via is Via.PYTHON_NEARBY)
+
+    def _from_a_job(self, path: str, scope: _Scope, *, must_exist: bool) -> Iterator[_Target]:
+        if path.startswith(".."):
+            yield from self._at(join(scope.home, path), scope)
+        elif path.partition("/")[0] in self._listing("") and not is_within(scope.home, path.rstrip("/")):
+            yield from self._at(path, scope, must_exist=must_exist)
 
     def _at(self, path: str, scope: _Scope, *, is_module: bool = False, must_exist: bool = False) -> Iterator[_Target]:
         """In another package a path need not exist, since a build may make it."""
@@ -208,9 +223,13 @@ class Scan:
             yield Key(Role.FILE, (path,))
             return
         yield Key(Role.PATH, (path,))
-        spoken_for = self._claimed.holds(path) or self._claimed.at(path) is EVERYTHING
-        if not spoken_for or self._layout.ignored.holds(path):
-            yield Key(Role.CODE, (path,) if scope.counted == _ALL else (path, _ONLY_LOADS))
+        if scope.counted == _ALL and self._is_loose(path):
+            yield Key(Role.CODE, (path,))
+
+    def _is_loose(self, path: str) -> bool:
+        return not (self._claimed.holds(path) or self._claimed.at(path) is EVERYTHING) or self._layout.ignored.holds(
+            path
+        )
 
     def _hosts(self, path: str) -> Sequence[str]:
         """The innermost packages that have the whole of a folder around this path."""

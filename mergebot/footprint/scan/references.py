@@ -8,7 +8,6 @@ from enum import IntEnum
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from mergebot.footprint.regions import is_within
 from mergebot.footprint.scan.standard_library import STANDARD_LIBRARY
 
 LARGEST_FILE = 4 << 20
@@ -17,7 +16,7 @@ LARGEST_FILE = 4 << 20
 class Via(IntEnum):
     IMPORT = 0  # a path from the file's folder, which the language loads
     PATH = 1  # text that may be a path from the file's folder
-    RUN = 2  # a program that a script hands a variable or a path to, from the script's folder
+    RUN = 2  # a program that a script hands any package to, from the script's folder
     WORKING_PATH = 3  # text that may be a path from where a job runs: its package's folder, or the root
     ROOT_RUN = 4  # as RUN, from the root
     NODE = 5  # a bare specifier
@@ -26,7 +25,8 @@ class Via(IntEnum):
     GO = 8  # an import path
     MEMBER = 9  # a member of an npm workspace, whose script is run
     TEST_CODE = 10  # it loads something that is named like a test
-    UNREAD = 11  # there is too much to scan; the text says what
+    RUN_ON = 11  # a program, a space, and a path that it is handed, both from the root
+    UNREAD = 12  # there is too much to scan; the text says what
 
 
 FROM_THE_FILE = frozenset({Via.IMPORT, Via.PATH, Via.RUN})
@@ -75,6 +75,7 @@ _STEP = _pattern(
 )
 _VARIABLE_SET = _pattern(r"\s*(?:const |let |var )?(\w+)(?:: [\w.]+)? = (?:(?:new )?[\w.:!]+\(\"?)*\Z")
 _MOST_VARIABLES = 8
+_MOST_EXPANSIONS = 10_000
 _OPENED = _pattern(r"(?:\s*\([\w.]+)+")  # the calls that end some text, read backwards
 
 _SPECIFIER = r"""\s*(?:/\*[^*]{0,200}\*/\s*)?["'`]([^"'`\s]{1,300})["'`]"""
@@ -102,6 +103,9 @@ _GO_STRING = _pattern(r"""["`]([\w.~/+-]+)["`]""")
 _SIBLING_SCRIPT = _pattern(r"""(?:--filter|--workspace|yarn workspace)[ =]\\?["']?([\w@./-]*\w)""")
 _ASSIGNMENT = _pattern(r"""^(?:export )?(\w+)[ \t]*[:?]?=[ \t]*["']?(\S{1,300}?)["']?[ \t]*$""")
 _EXPANSION = _pattern(r"\$[({]?(\w+)[)}]?")
+_ANY_PACKAGE = _pattern(
+    r"(?i)\$[({]?(?:[*@<1-9$]|\w{1,3}\b|\w{0,40}(?:dir|pkg|pack|mod|proj|crate|path|target|app|serv))"
+)
 _COMMAND = _pattern(
     r"""(?:\b(?:cd|pushd) ["']?(?P<folder>[^\s;&"']{1,300})["']? *(?:&&|;)[ \t]*(?:\w+=\S* )*)?(?<![^\s@;&("'])"""
     r"(?:(?:go(?: -C (?P<module>\S+))? run|cargo run|node|tsx|ts-node|bun|deno run|python3?|uv run|bash|sh|source) +"
@@ -269,7 +273,7 @@ def _settings(source: str) -> _Found:
 def _script(source: str) -> _Found:
     source = re.sub(r"(?m)^[ \t]*#.*", "", source).replace("\\\n", " ")
     values = dict(_ASSIGNMENT.findall(source))
-    source = _EXPANSION.sub(lambda found: values.get(found[1], found[0]), source)
+    source = _EXPANSION.sub(lambda found: values.get(found[1], found[0]), source, count=_MOST_EXPANSIONS)
     yield from _settings(source)
     yield from (Reference(Via.WORKING_PATH, path) for path in _WORD_PATH.findall(source))
     yield from (Reference(Via.MEMBER, name) for name in _SIBLING_SCRIPT.findall(source))
@@ -279,11 +283,11 @@ def _script(source: str) -> _Found:
         program = posixpath.normpath("/".join(parts))
         if not _VARIABLE.search(program):
             yield Reference(Via.PATH, program)
-            folder = posixpath.normpath(command["folder"] or command["module"] or ".")
-            own = posixpath.dirname(program) if folder == "." else folder
-            paths = (posixpath.normpath(f"{folder}/{word}") for word in command["arguments"].split() if "/" in word)
-            if "$" in command["arguments"] or any(not is_within(path, own) for path in paths if "=" not in path):
+            if _ANY_PACKAGE.search(command["arguments"]):
                 yield from (Reference(Via.RUN, program), Reference(Via.ROOT_RUN, program))
+            for word in re.findall(r"(?<=[ =\"'])[\w.][\w@./-]*", command["arguments"]):
+                path = posixpath.normpath(f"{command['folder'] or command['module'] or '.'}/{word}")
+                yield from [Reference(Via.RUN_ON, f"{program} {path}")] if "/" in word else []
 
 
 def _package_json(source: str) -> _Found:
