@@ -136,6 +136,15 @@ def test_pull_requests_run_what_they_ran_and_a_second_init_changes_nothing(step)
     assert (again.workflows[CI].text, list(again.per_package)) == (after.text, [(CI, "test")])
 
 
+def test_a_second_init_takes_back_what_is_no_longer_safe():
+    text = patched("pytest --cov").workflows[CI].text
+
+    after = patched([], {"setup.cfg": "fail_under = 90"}, text=text).workflows[CI]
+
+    assert SCRIPT in text
+    assert after.jobs["test"].steps[1].node["run"].text == "pytest --cov"
+
+
 def message(planned, folders=("p/a", "p/b"), each=EACH):
     jobs = [Job(f"test {folder}", package=str(folder), each=each, folder=folder) for folder in folders]
     return build_message("k", [Change(7, "a" * 40)], [job for job in jobs if job.folder in planned], of=jobs)

@@ -83,10 +83,12 @@ def narrow(patched: Patched, paths: Sequence[str], directories: Mapping[str, str
     changes, tools = list[Change](), set[Tool]()
     for job in _jobs(patched):
         place = (job.workflow.path, job.job.id)
-        obstacles = {found: _obstacle(job, found, repository) for found in job.tests}
+        shared = Obstacle.SHARED if starters[job.workflow.path] > 1 else None
+        obstacles = {found: _obstacle(job, found, repository) or shared for found in job.tests}
         free = [found for found, obstacle in obstacles.items() if not obstacle]
-        if not free or starters[job.workflow.path] > 1:
-            unnarrowed[place] = Obstacle.SHARED if free else next(filter(None, obstacles.values()), Obstacle.UNKNOWN)
+        changes += (Change(job.workflow.path, edit) for edit in _edits(job, free))
+        if not free:
+            unnarrowed[place] = next(filter(None, obstacles.values()), Obstacle.UNKNOWN)
             continue
         beyond = (repository.runs_more_than_packages(found.test, found.folder or "") for found in free)
         whole = len(free) < len(job.tests) or Reach.TREE in job.work or any(beyond)
@@ -98,7 +100,6 @@ def narrow(patched: Patched, paths: Sequence[str], directories: Mapping[str, str
             files=_FEATURES if any(found.test.tool is Tool.CARGO for found in free) else (),
             remark=f"On builds, `{job.job.id}` tests only the packages in the plan. {SCRIPT} knows this job by name.",
         )
-        changes += (Change(job.workflow.path, edit) for edit in _edits(job, free))
         tools |= {found.test.tool for found in free}
     narrowed = patched.writing({**patched.applying(changes), SCRIPT: _script(tools) if tools else None})
     return replace(narrowed, per_package=per_package, unnarrowed=unnarrowed)
@@ -209,7 +210,7 @@ def _edits(job: _Job, free: Sequence[_Found]) -> Iterator[Edit]:
     is_linux = re.fullmatch(r"(?:ubuntu|macos)-[\w.-]+", job.job.node["runs-on"].text)
     when = IS_BUILD if is_linux else f"{IS_BUILD} && runner.os != 'Windows'"
     call = f'sh "$GITHUB_WORKSPACE/{SCRIPT}"'
-    for step in dict.fromkeys(found.step for found in free):
+    for step in job.job.steps:  # an earlier `init` may have narrowed one that is no longer free
         run = step.node["run"]
         added = {
             found.start: f"""${{{{ {when} && '{call} {found.test.tool} "{_name(job)}"' || '' }}}} """
