@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from copy import deepcopy
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from pathlib import PurePosixPath
+from itertools import accumulate
 
 from mergebot.planning.facts import MessageSettings, PullRequest, Repository
 from mergebot.planning.model import Change, Job, Method
@@ -51,8 +51,8 @@ def _spare_trailers(planned: Collection[Job], every: Iterable[Job]) -> Iterator[
             folders[job.each].add(job.folder)
     entries = defaultdict(list)
     for entry in sorted(folders):
-        paths = (PurePosixPath(folder) for folder in needed[entry] if folder)
-        if spare := folders[entry] - {str(above) for path in paths for above in (path, *path.parents)}:
+        lineages = (accumulate(folder.split("/"), "{}/{}".format) for folder in needed[entry] if folder)
+        if spare := folders[entry].difference(*lineages):
             entries[" ".join(map(_quoted, sorted(spare)))].append(_quoted(entry))
     return (f"Mergebot-Spare: {spare} for {' '.join(names)}" for spare, names in entries.items())
 
