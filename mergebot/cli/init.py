@@ -3,24 +3,18 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
-from itertools import pairwise
+from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 import click
 
 from mergebot.cli.errors import BadInput, reported
-from mergebot.planning.rule import footprint
 from mergebot.planning.text import counted, printable
 
 if TYPE_CHECKING:
-    from mergebot.git import Git
     from mergebot.onboarding import Proposal
     from mergebot.onboarding.coverage import Verdict
-
-_SHARE_COMMITS = 100
 
 
 @click.command()
@@ -36,6 +30,7 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
     It exits with 1 if a test cannot be made to run on builds.
     """
     from mergebot.cli.checkout import checkout
+    from mergebot.cli.init_gain import as_text, measure
     from mergebot.config import CONFIG_PATH
     from mergebot.git.repository import GitError
     from mergebot.onboarding import OnboardingError, propose, read_project, work_tree
@@ -48,7 +43,7 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
         with checkout(root) as git:
             project = read_project(root, git)
             proposal = propose(project)
-            share = _share(git, proposal.config) if as_json else None
+            gain = measure(git, proposal)
         found = f"{counted(len(project.directories), 'package')} and {counted(len(project.workflows), 'workflow')}"
         if dry_run:
             if not as_json:
@@ -60,33 +55,15 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
             done.append(_deliver_patch(root, proposal, patch, apply=apply))
         unpinned = len(find_pins(TrackedFiles(root)).findings)
     notes = (*_warnings(proposal), *_overlaps(proposal, len(project.history)), *_pins(unpinned))
-    for line in (f"Found {found}.", *done, *notes, *_tests(proposal)):
+    for line in (f"Found {found}.", *done, *notes, *_tests(proposal), *as_text(gain)):
         click.echo(_bytes(line), err=dry_run or as_json)
     if as_json:
-        click.echo(json.dumps(_as_json(proposal, share), indent=2))
+        click.echo(json.dumps(_as_json(proposal) | asdict(gain), indent=2))
     if any(one.is_gap for one in proposal.verdicts):
         raise SystemExit(1)
 
 
-def _share(git: "Git", config_text: str) -> float | None:
-    """The mean share of the proposed jobs that a recent commit needs. None with no job, or no history to read."""
-    from mergebot.config import read_config
-    from mergebot.footprint import Surveyor
-    from mergebot.git.repository import read_objects
-
-    if git.find("HEAD^{commit}") is None:
-        return None
-    config = read_config(config_text.encode(errors="replace"))
-    surveyor = Surveyor(git.read_object, partial(read_objects, git))
-    trees = git.run(
-        "log", "--first-parent", "--no-show-signature", f"-{_SHARE_COMMITS + 1}", "--format=%T", "HEAD", "--"
-    )
-    surveys = [surveyor.survey(tree, config) for tree in trees.split()]
-    shares = [len(footprint(before, after)) / len(after.jobs) for after, before in pairwise(surveys) if after.jobs]
-    return round(fmean(shares), 4) if shares else None
-
-
-def _as_json(proposal: "Proposal", share: float | None) -> dict[str, object]:
+def _as_json(proposal: "Proposal") -> dict[str, object]:
     def row(one: "Verdict") -> dict[str, object]:
         place = {"file": one.note.path, "line": one.note.line}
         return {"workflow": one.workflow, "job": one.job, "on_builds": one.on_builds, "why": one.note.text, **place}
@@ -95,7 +72,6 @@ def _as_json(proposal: "Proposal", share: float | None) -> dict[str, object]:
         "ok": not any(one.is_gap for one in proposal.verdicts),
         "tests": [row(one) for one in proposal.verdicts if one.is_test],
         "others": [row(one) for one in proposal.verdicts if not one.is_test],
-        "share": share,
         "config": proposal.config,
         "patch": proposal.patch,
         "notes": [{"file": note.path, "line": note.line, "text": note.text} for note in proposal.notes],

@@ -53,15 +53,15 @@ def from_clone(
         tree = _work_tree(repo)
         with reported(ConfigError, OSError):
             config, jobs = _config(git, tree, config_file)
-        changes = read_changes(git, commits, config, progress)
+        changes = read_changes(git, commits, config, progress, Surveyor(git.read_object, partial(read_objects, git)))
         root = tree or git.git_dir
     source = "given" if runners else "config" if "runners" in config.model_fields_set else "default"
     workload = model_workload(root.name, changes, runners or min(config.runners, MOST_RUNNERS), assumed)
     told = [jobs, *ingredients(changes, assumed), Ingredient("Runners", source, f"{workload.runners} (--runners)")]
-    return Subject(workload.repository, workload, _policy(config, workload.runners), told, root)
+    return Subject(workload.repository, workload, replayed_policy(config, workload.runners), told, root)
 
 
-def _policy(config: Config, runners: int) -> Policy:
+def replayed_policy(config: Config, runners: int) -> Policy:
     one_by_one = config.method in (Method.SQUASH, Method.REBASE) and not config.batches.through_merge_api
     batch = 1 if one_by_one else config.batches.size
     return replace(policy_of(config, batch=batch), runners=runners)

@@ -80,9 +80,9 @@ class Slices:
         return self._files.parsed(path, PARSERS[posixpath.basename(path)])
 
     def _cut(self, path: str, members: Sequence[tuple[str, str]], wanted: Iterable[tuple[str, str]] = ()) -> str | None:
-        folder, ecosystem = place = _place(path)
+        _, ecosystem = place = _place(path)
         lock = self._lock(path)
-        root = self._roots.get(join(folder, ECOSYSTEMS[ecosystem].manifests[0]))
+        root = self._roots.get(join(posixpath.dirname(path), ECOSYSTEMS[ecosystem].manifests[0]))
         if lock is None or (lock.find and root is None):
             return None
         return lock.slice([*members, *self._named_roots.get(place, ())], [*wanted, *(root.wanted if root else ())])

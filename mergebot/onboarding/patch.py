@@ -35,7 +35,8 @@ class PerPackage:
 class Obstacle(Enum):
     """Why a job is not narrowed, and what would narrow it."""
 
-    UNKNOWN = "it runs no test command that `init` can narrow", "Have it test the packages in the build's plan"
+    UNKNOWN = "it runs no test command that `init` can narrow", "Give it a path filter, or have it read the plan"
+    MIXED = "its tests are narrowed, but it also judges the whole tree", "Run the other steps in a job of their own"
     OPTIONS = "its test command already selects, or has options that hide what it runs", "Use the plain command"
     COVERAGE = "it judges or uploads coverage, which takes every test", "Measure coverage in a job of its own"
     SHELL = "it runs on Windows, or in a shell other than sh and bash", "Run the tests on Linux or macOS too"

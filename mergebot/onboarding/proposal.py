@@ -11,11 +11,12 @@ from mergebot.footprint.regions import EVERYTHING
 from mergebot.onboarding import selections, triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import checks_of
+from mergebot.onboarding.costs import CiJob, ci_jobs
 from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, map_jobs
 from mergebot.onboarding.narrowing import discoveries, narrow
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable, prose
-from mergebot.onboarding.patch import Obstacle, Patched, Place
+from mergebot.onboarding.patch import Patched
 from mergebot.onboarding.patching import patch_workflows
 from mergebot.onboarding.rendering import render_config
 from mergebot.onboarding.wiring import overrule_filters, wire
@@ -46,7 +47,7 @@ class Proposal:
     warnings: Sequence[str]  # about no line in particular
     hot_files: Sequence[HotFile]
     verdicts: Sequence[Verdict]  # on each job that pull requests run
-    unnarrowed: Mapping[Place, Obstacle]  # why each job's commands test the whole repository
+    ci_jobs: Sequence[CiJob]
 
 
 def propose(project: Project) -> Proposal:
@@ -66,7 +67,7 @@ def propose(project: Project) -> Proposal:
         if path in patched.testing or triggers.sees_builds(one) or "pull_request" in one.events
     }
     sections = map_jobs(patched, checks, packages, project.base)
-    patched = wire(patched, sections)
+    unwired, patched = patched.workflows, wire(patched, sections)
     entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
     spared = prose(project.paths, packages) if any(entry.is_per_package for entry in entries) else []
     ignored = _ignored(patched, project.paths)
@@ -82,7 +83,7 @@ def propose(project: Project) -> Proposal:
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
         patched={path: after for path, (_, after) in patched.texts.items()},
         verdicts=verdicts(workflows, patched, project.base),
-        unnarrowed=patched.unnarrowed,
+        ci_jobs=ci_jobs(checks, unwired, patched),
         notes=sorted({*notes, *patched.notes}),
         warnings=[*project.warnings, *_untested(entries, ignored, packages)],
         hot_files=hot_files(project.history, set(project.paths), packages, project.needs, spared)

@@ -9,12 +9,10 @@ import random
 from bisect import bisect_left
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
 
 from mergebot.config import Config
 from mergebot.footprint import Surveyor
 from mergebot.git import Commit, Git
-from mergebot.git.repository import read_objects
 from mergebot.planning.model import Survey
 from mergebot.planning.rule import footprint, is_like
 from mergebot.planning.text import counted
@@ -51,10 +49,8 @@ def last_commits(git: Git, count: int | None, *, usual: int) -> list[Commit]:
 
 
 def read_changes(
-    git: Git, commits: list[Commit], config: Config, progress: Callable[[int, int], None]
+    git: Git, commits: list[Commit], config: Config, progress: Callable[[int, int], None], surveyor: Surveyor
 ) -> list[PastChange]:
-    surveyor = Surveyor(git.read_object, partial(read_objects, git))
-
     def packages(commit: Commit, survey: Survey) -> Set[str | None]:
         matters = any(job.package for job in survey.jobs.values())
         return set(surveyor.layout(commit.tree, config).packages) if matters else set()

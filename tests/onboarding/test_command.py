@@ -91,7 +91,7 @@ def test_the_edge_of_a_shallow_clone_is_not_taken_for_a_change_to_every_file(clo
 
     said = CliRunner().invoke(main, ["init", "--repo", str(tmp_path / "shallow" / "lib")]).output
 
-    assert said.endswith("in the last 2 commits:\n     2  Makefile  in no package, so every package's job reads it\n")
+    assert "in the last 2 commits:\n     2  Makefile  in no package, so every package's job reads it\n\n" in said
     assert (tmp_path / "shallow/.github/mergebot.yml").exists()
 
 

@@ -33,7 +33,8 @@ def read(text: str) -> Lock:
         # A descriptor is an entry of its own, so that a new one in the same heading disturbs nobody.
         for descriptor in (one.strip('"') for one in heading.split(", ")):
             name, at, wanted = descriptor[1:].partition("@")
-            if (key := ("descriptor", descriptor)) in entries or not at:
+            key: Key = ("descriptor", descriptor)
+            if key in entries or not at:
                 raise Unreadable("a descriptor is repeated, or has no range")
             entries[key], index[descriptor[0] + name][wanted] = table(entry), key
 
