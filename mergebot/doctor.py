@@ -20,7 +20,7 @@ from mergebot.git import BaseConfig, Git, Mirror, Remote
 from mergebot.git.repository import read_objects
 from mergebot.git.trees import read_workflows, text_reader
 from mergebot.github import App, Repo
-from mergebot.onboarding.coverage import shortfalls
+from mergebot.onboarding.coverage import outgrown, readable, shortfalls
 from mergebot.planning.admission import choose_method
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.text import code, printable
@@ -99,14 +99,21 @@ def of_tree(
         pull_request_jobs(config, required),
     )
     ci = Ci(files, Setting(base, default_branch, ignored))
-    untested = _untested(git, tip, files, base)
+    untested = _untested(git, tip, files, config, base)
     return distinct([*ci.findings(jobs, on_pull_request), *untested, *ci.uncovered([*jobs, *on_pull_request])])
 
 
-def _untested(git: Git, tip: str, files: Mapping[str, bytes], base: str) -> Iterator[Finding]:
+def _untested(git: Git, tip: str, files: Mapping[str, bytes], config: Config, base: str) -> Iterator[Finding]:
     """Where a workflow that builds start would pass on them without testing what a pull request tests."""
     texts = {path: content.decode(errors="replace") for path, content in files.items()}
-    mendable, gaps = shortfalls(texts, Scripts.of(text_reader(git, tip)), base)
+    scripts = Scripts.of(text_reader(git, tip))
+    workflows = readable(texts, scripts)
+    tracked = git.run("ls-tree", "-r", "-z", "--name-only", tip).split("\0")[:-1]
+    for note in outgrown(workflows, scripts, config, tracked):
+        problem = f"A change to {code(note.text)} runs this job on a pull request, but the config keeps it off builds."
+        fix = "Mend the job's `paths`, and `ignore`. `mergebot init --apply --force` copies the path filters anew."
+        yield Finding(Cause.UNTESTED, note.path, problem, fix, line=note.line)
+    mendable, gaps = shortfalls(workflows, scripts, base)
     for path, line in mendable:
         problem = "This assumes a pull request or an earlier push, so a build can pass without testing."
         yield Finding(Cause.UNTESTED, path, problem, "`mergebot init --apply` patches it.", line=line)

@@ -1,14 +1,17 @@
 """Which of the jobs that pull requests run also run on builds. It reads the patched workflows back to tell."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from mergebot.actions import roles
-from mergebot.actions.guards import caller_of
+from mergebot.actions.expressions import BUILD, holds
+from mergebot.actions.guards import caller_of, names_in
 from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow
-from mergebot.onboarding import triggers
+from mergebot.config import Config
+from mergebot.footprint.globs import matches
+from mergebot.onboarding import selections, triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, checks_of
 from mergebot.onboarding.editing import Absence
@@ -40,12 +43,40 @@ def verdicts(before: Mapping[str, Workflow], patched: Patched, base: str | None)
     return list(dict.fromkeys(found))
 
 
-def shortfalls(texts: Mapping[str, str], scripts: Scripts, base: str) -> tuple[list[tuple[str, int]], list[Absence]]:
-    """In the workflows that builds start today: the lines that the patch would mend, and what it could not."""
+def readable(texts: Mapping[str, str], scripts: Scripts) -> dict[str, Workflow]:
     workflows = {}
     for path, text in texts.items():
         with suppress(Unreadable):  # GitHub runs nothing of it
             workflows[path] = read_workflow(path, text, scripts)
+    return workflows
+
+
+def outgrown(
+    workflows: Mapping[str, Workflow], scripts: Scripts, config: Config, files: Sequence[str]
+) -> Iterator[Note]:
+    """Tests whose path filter lets through a file that the config's copy of it does not. A note's text is that file."""
+    for root in workflows.values():
+        own = {name: job for name, job in config.jobs.items() if job.workflow in (root.file, caller_of(root.file))}
+        for job in root.jobs.values():
+            named = [own[name] for name in names_in(job.node["if"].text) if name in own] or list(own.values())
+            is_test = roles.role_of(job, root) is Role.TEST and not selections.only_filters(job, root)
+            if not (is_test and named and all(one.paths for one in named)) or holds(job.condition, BUILD) is False:
+                continue
+            wanted = selections.of_job(job, root, scripts), selections.of_workflow(root)
+            ignored = () if "**" in selections.within(*wanted) else config.ignore
+            started = (file for file in files if all(matches(paths, file) for paths in wanted))
+            lost = (
+                file for file in started if matches(ignored, file) or not any(matches(one.paths, file) for one in named)
+            )
+            if file := next(lost, None):
+                yield root.note(job.line, file)
+                break
+
+
+def shortfalls(
+    workflows: Mapping[str, Workflow], scripts: Scripts, base: str
+) -> tuple[list[tuple[str, int]], list[Absence]]:
+    """In the workflows that builds start today: the lines that the patch would mend, and what it could not."""
     patched = patch_workflows(workflows, scripts, base)
     testing = (workflows[path] for path in patched.testing)
     started = (one for one in testing if triggers.sees_builds(one) or caller_of(one.path) in workflows)

@@ -57,11 +57,12 @@ def within(inner: Paths, outer: Paths) -> Paths:
 
 def outside(lists: Collection[Paths]) -> Paths:
     """At most what none of them lets through."""
-    if not lists or ALL in lists:
+    if not lists or any(one == ALL or "**" in one[1:] for one in lists):
         return ()
     excluded = list(dict.fromkeys(pattern for one in lists for pattern in _exclusions(one)))
     broad = [one for one in lists if "**" in one]
-    start = [pattern for pattern in excluded if all(_shuts_out(one, pattern) for one in broad)] if broad else ALL
+    shared = [it for it in excluded if all(f"!{it}" in one or _shuts_out(one, it) for one in broad)]
+    start = shared if broad else ALL  # what the lists take in again is taken out of these below
     wanted = dict.fromkeys(one for paths in lists for one in paths if one != "**" and not one.startswith("!"))
     holes = [one for one in excluded if one not in start and all(_shuts_out(paths, one) for paths in lists)]
     apart = [one for one in wanted if not all(_shuts_out((one,), pattern) for pattern in start)]

@@ -70,10 +70,12 @@ def heads_in(message: str) -> list[str]:
     return re.findall(r"^Mergebot-Change: \d+ ([0-9a-f]+)$", message, re.MULTILINE)
 
 
-def gate_message(key: str, number: int, head: str, step: str | None, jobs: Collection[Job] = ()) -> str:
+def gate_message(
+    key: str, number: int, head: str, step: str | None, jobs: Collection[Job] = (), skips: Iterable[str] = ()
+) -> str:
     """A build that verifies a step wants no job. One of two runs with no `jobs` has no plan, so everything runs."""
     purpose = "Mergebot-Run-Twice: true" if step is None else f"Mergebot-Verify: {_quoted(step)}"
-    return f"{build_message(key, [Change(number, head)], jobs)}\n{purpose}"
+    return f"{build_message(key, [Change(number, head)], jobs, skips=skips)}\n{purpose}"
 
 
 def _quoted(job: str) -> str:

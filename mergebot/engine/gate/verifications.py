@@ -7,6 +7,7 @@ Once retired, they are cancelled and deleted like any other.
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
+from mergebot.diagnosis.skips import skips
 from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds, hashed, push_of, refused_build
@@ -15,6 +16,7 @@ from mergebot.engine.gate import verdicts
 from mergebot.engine.gate.tasks import Task, verifying_tree
 from mergebot.engine.gate.verdicts import Verdict, check_name, check_run, could_not_tell
 from mergebot.engine.reruns import unverified_in
+from mergebot.git.trees import read_workflows
 from mergebot.planning.commit_messages import gate_message
 from mergebot.planning.gate import RUN_TWICE, Sample, sample
 from mergebot.planning.lifecycles import VerificationState
@@ -136,13 +138,13 @@ class Verifications:
                 return None
             return self._repeat(row, earlier[0], base)
         if row.step is not None:
-            return self._record_build(row, verifying_tree(context, base, tree), base.tip, [])
+            return self._record_build(row, base, verifying_tree(context, base, tree), base.tip, [])
         plan = self._plan(tree, base)
         if plan == []:
             why = "Not exercised: every job runs a step that has outside effects and is not verified."
             self.conclude(row, Verdict(VerificationState.UNEXERCISED, why))
             return None
-        return self._record_build(row, tree, base.tip, plan or [])
+        return self._record_build(row, base, tree, base.tip, plan or [])
 
     def _repeat(self, row: VerificationRow, first: BuildRow, base: Base) -> BuildRow | None:
         """With another plan, a job that only one of them ran would pass for a difference."""
@@ -151,7 +153,7 @@ class Verifications:
             why = f"It was not run again: {listed(held)} now runs a step with outside effects that is not verified."
             self.conclude(row, could_not_tell(why))
             return None
-        return self._record_build(row, first.tree, first.parent, list(plan.values()))
+        return self._record_build(row, base, first.tree, first.parent, list(plan.values()))
 
     def _plan(self, tree: str, base: Base) -> list[Job] | None:
         """For one of two runs: None for everything, unless some job may not be run again."""
@@ -159,11 +161,14 @@ class Verifications:
         held = unverified_in(self._context, base, tree)
         return [job for name, job in jobs.items() if name not in held] if held else None
 
-    def _record_build(self, row: VerificationRow, tree: str, parent: str, plan: list[Job]) -> BuildRow:
+    def _record_build(self, row: VerificationRow, base: Base, tree: str, parent: str, plan: list[Job]) -> BuildRow:
         context = self._context
         recipe = hashed(row.repository, context.queue.base, parent, tree, row.number, row.head, row.subject)
         key = ("" if row.step is None else "verify-") + hashed(recipe, attempts_at(self._journal, recipe))
-        message, time = gate_message(key, row.number, row.head, row.step, plan), context.mirror.commit(parent).time + 1
+        skippable = base.survey_of(tree).jobs.values() if plan or row.step else ()
+        skipped = skips(read_workflows(context.mirror, tree), skippable, plan)
+        message = gate_message(key, row.number, row.head, row.step, plan, skipped)
+        time = context.mirror.commit(parent).time + 1
         build = BuildRow(
             queue=row.queue,
             recipe=recipe,
