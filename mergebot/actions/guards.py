@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mergebot.actions.expressions import IS_BUILD, bare
+from mergebot.footprint.workflows import CALLER
 from mergebot.planning.commit_messages import SKIP, trailer
 from mergebot.planning.model import Job
 
@@ -56,18 +57,17 @@ def names_in(text: str) -> list[str]:
 # One `push` filter serves all branches, and GitHub may not start a filtered workflow for a build that needs it. So such
 # a workflow keeps its filter, and builds reach it through a small one that calls it from a job with this id.
 CALLING_JOB = "build"
-_CALLER = "mergebot-"
 
 
 def caller_of(workflow: str) -> str:
     """By its path, or by its file's name."""
     folder, slash, file = workflow.rpartition("/")
-    return f"{folder}{slash}{_CALLER}{file}"
+    return f"{folder}{slash}{CALLER}{file}"
 
 
 def off_builds(job: Job) -> Job:
     """The job as a pull request or the base runs it, with no caller in between."""
-    if not (job.workflow and job.workflow.startswith(_CALLER)):
+    if not (job.workflow and job.workflow.startswith(CALLER)):
         return job
     checks = tuple(check.removeprefix(f"{CALLING_JOB} / ") for check in job.checks)
-    return replace(job, workflow=job.workflow.removeprefix(_CALLER), checks=checks)
+    return replace(job, workflow=job.workflow.removeprefix(CALLER), checks=checks)

@@ -68,8 +68,12 @@ def _outgrown(job: WorkflowJob, workflow: Workflow) -> Iterator[str]:
     """The names whose skip would take with it a job, or a leg of a matrix, that was added after the guards."""
     matrix = job.node["strategy"]["matrix"]
     rows = [(axis, one.text) for row in matrix["exclude"].items for axis, one in row.fields.items() if SKIP in one.text]
-    if rows and (len(rows) < len(matrix[rows[0][0]].items) or matrix["include"]):
-        yield from _guarding(job)
-        yield from _asked_by(job) if matrix["include"] else ()
+    if rows:
+        legs = [f"&& '{value}' ||" for value in matrix[rows[0][0]].texts]
+        if not all(any(leg in row for _, row in rows) for leg in legs):
+            yield from _guarding(job)
+        # A row counts on the other legs to keep the matrix from being empty, and `include` would bring its leg back.
+        if matrix["include"] or not all(any(leg in row for leg in legs) for _, row in rows):
+            yield from _asked_by(job)
     if not _guarding(job) and holds(job.condition, BUILD) is not False:
         yield from (name for need in workflow.needed_by(job) for name in _guarding(need))

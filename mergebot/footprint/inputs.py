@@ -106,9 +106,10 @@ class Inputs:
         named = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
         named += [Key(Role.FILES, demand.files)] if demand.files else []
         named += [Key(Role.STRAY_TESTS, demand.tests)] if demand.tests else []
-        own = (demand.workflow,) if demand.workflow else ()
+        own: tuple[str, ...] = (demand.workflow,) if demand.workflow else ()
         if not (demand.paths or demand.rest):
             return [*named, *self._subject(demand), Key(Role.WORKFLOWS, own), Key(Role.ACTIONS)]
+        own = tuple(map(self._workflows.standing_for, own))
         roots = [Key(Role.FILTER, demand.paths)] if demand.whole_tree else []
         # Where a filter names what it leaves out, what packages reach in ignored paths still counts.
         if not demand.whole_tree or "**" in demand.paths:

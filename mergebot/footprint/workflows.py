@@ -12,6 +12,7 @@ from mergebot.footprint.regions import join
 from mergebot.footprint.tree import TreeFiles
 
 FOLDER = ".github/workflows"
+CALLER = "mergebot-"  # before a file's name, it names the workflow through which builds call that one
 WORKFLOW_FILES = globs.region([f"{FOLDER}/*.ya?ml"])
 
 # Text, not YAML: a file that our parser would refuse may still run, and a match too many only widens.
@@ -39,6 +40,10 @@ class Workflows:
         if (start := join(FOLDER, name or "")) not in self._uses:
             return sorted(self._uses)
         return sorted(reachable([start], lambda path: filter(WORKFLOW_FILES.holds, self._uses.get(path, ()))))
+
+    def standing_for(self, name: str) -> str:
+        """A tree from before `init` lacks the workflows that it adds to call others, but has those others."""
+        return name if join(FOLDER, name) in self._uses else name.removeprefix(CALLER)
 
     def actions(self, workflows: Iterable[str] | None = None) -> set[str]:
         """The folders of the local actions that these workflows use, or any does, directly or through another."""

@@ -36,6 +36,13 @@ def test_each_job_reads_what_its_keys_say(repo, path, jobs):
     assert repo.affected(TREE, CONFIG, {path: "new"}) == jobs
 
 
+def test_a_commit_from_before_a_caller_was_added_is_judged_by_the_workflow_that_it_calls(repo):
+    config = "jobs: {exact: {workflow: mergebot-ci.yml, paths: packages/api/**}, lint: {}}"
+
+    assert repo.affected(TREE, config, {".github/workflows/other.yml": "new"}) == {"lint"}
+    assert repo.affected(TREE, config, {CI: "new"}) == {"exact", "lint"}
+
+
 @pytest.mark.parametrize("path", ["Makefile", "NEWS.md", "packages/web/new.js", LOCK])
 def test_what_no_filter_lets_through_is_not_thereby_ignored(repo, path):
     config = "prose: '*.md'\njobs: {exact: {workflow: ci.yml, paths: packages/api/**}}"

@@ -112,6 +112,7 @@ def test_a_plan_counts_only_on_a_build_and_one_that_is_cut_short_runs_more(monor
     [
         ("  lenient:", "  later: {needs: site, steps: [run: make]}\n  lenient:", {"changes", "site", "later"}),
         ("[alpha, beta]", "[alpha, beta, docs]", {"test docs"}),
+        ("[alpha, beta]", "[beta, docs]", {"test docs"}),
     ],
 )
 def test_what_is_added_later_is_not_skipped_with_its_neighbours(monorepo, old, new, runs):
