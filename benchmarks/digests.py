@@ -93,7 +93,7 @@ def one_round(git: Git, trees: list[str], config: Config) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--packages", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=7, help="the best of these is reported")
+    parser.add_argument("--rounds", type=int, default=2, help="the best of these is reported")
     arguments = parser.parse_args()
     print(
         "| Files | Packages | `ignore` | `ls-tree -r` | All digests | Ratio | After one edit | After a manifest edit |"

@@ -5,7 +5,8 @@
     surveyor.explain(base, head, config).jobs  # {"test (api)": Reason(through=..., paths=...)}
 
 Manifests and the config give a `layout` of packages, and from that come the `jobs`. `inputs` says what each job
-reads, as a graph of `parts`. A `recipe` keeps all that for as long as no manifest changes, and hashes any tree by it.
+reads, as a graph of `parts`, to which the `scan` of the source adds edges. A `recipe` keeps all that for as long as no
+manifest or edge changes, and hashes any tree by it.
 """
 
 from importlib import import_module

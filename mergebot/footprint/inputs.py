@@ -348,7 +348,7 @@ class Inputs:
             sources += [Source(".github/actions"), Source(workflows.FOLDER).less(workflows.WORKFLOW_FILES)]
             # Every job that reads this part reads the unclaimed paths already.
             unclaimed = EVERYTHING - union([self._claimed, self._layout.ignored, self._layout.prose])
-            sources += (source.less(unclaimed) for source in globs.sources(self._pipelines))
+            sources.append(Source("", globs.region(self._pipelines)).less(unclaimed))
         folders = self._workflows.actions(self._workflows.run_by(workflow) if workflow else None)
         leads_to = [_path(folder) if folder else _WHOLE_TREE for folder in folders]
         if "" in folders:
