@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
+from mergebot.cli.replay import showing_progress
 from mergebot.cli.replay_subject import replayed_policy
 from mergebot.config import Config, read_config
 from mergebot.footprint import Surveyor
@@ -64,7 +65,8 @@ def measure(git: Git, proposal: Proposal) -> Gain:
         return Gain(unmeasured=str(error))
     config = read_config(proposal.config.encode(errors="replace"))
     surveyor = Surveyor(git.read_object, partial(read_objects, git))
-    changes = read_changes(git, commits, config, lambda done, steps: None, surveyor)
+    with showing_progress("Reading commits") as progress:
+        changes = read_changes(git, commits, config, progress, surveyor)
     today = surveyor.survey(commits[-1].tree, config).jobs
     members: Members = {
         entry: {name for name, job in today.items() if entry.replace("{package}", job.package or "{package}") == name}

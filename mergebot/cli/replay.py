@@ -69,7 +69,7 @@ def replay(file: Path | None, repo: Path | None, html: Path | None, **options: A
 
     _check_mode(file, repo)
     _check_outputs([html, options["trace"], options["save_workload"]], inputs=[file, options["config_file"]])
-    with reported(WorkloadError), _progress("Reading commits") as progress:
+    with reported(WorkloadError), showing_progress("Reading commits") as progress:
         if file:
             subject = from_file(file, options["runners"])
         else:
@@ -92,7 +92,7 @@ def _simulate(subject: "Subject", seeds: int, *, trace: Path | None, html: Path 
     from mergebot.replay.wording import as_data, as_text
 
     try:
-        with _progress("Simulating") as progress:
+        with showing_progress("Simulating") as progress:
             found = compare(subject.workload, subject.policy, seeds, progress)
     except (SimulationFault, BrokenExecutor) as error:
         raise click.ClickException(f"the simulation failed: {error}") from None
@@ -151,7 +151,7 @@ def _write(file: Path, parts: Iterable[str]) -> None:
 
 
 @contextmanager
-def _progress(title: str) -> Iterator[Callable[[int, int], None]]:
+def showing_progress(title: str) -> Iterator[Callable[[int, int], None]]:
     def show(done: int, total: int) -> None:
         if sys.stderr.isatty():
             click.echo(f"\r{title}: {done} of {total}", nl=False, err=True)

@@ -173,6 +173,7 @@ def test_gradle(repo, path, jobs):
         ({"buildSrc/src/main/Plugin.kt": 'add("api", target.project(":docs"))'}, ":checks"),
         ({"tools/checks/build.gradle": 'dependencies { api project(":$name") }'}, ":checks"),
         ({"tools/checks/build.gradle": "test { environment 'ROOT', rootDir }"}, ":checks"),
+        ({"build.gradle": 'sourceSets.main.java.srcDir "$rootDir/docs"'}, ":"),
         ({"fake/fake.go": "not Go"}, "m/tool"),
         ({"fake/fake_test.go": go(rest='var root = os.DirFS("..")')}, "m/fake"),
         ({"old/pom.xml": pom("old", "<build><x>${elsewhere}/../a</x></build>")}, "g:old"),

@@ -155,7 +155,7 @@ def _add_code(
             for target in _placed(folder, code.strings):
                 if is_within(folder, target):  # to code that is no test, `..` is above wherever it is run
                     reader.reads.update([target] if reader is tests or code.finds_itself else [])
-                elif not (project.claim and project.claim.holds(target)) or folders.under(target):
+                elif not project.holds(target) or folders.under(target):
                     reader.reads.add(target)
             if code.names_testdata and reader is project:
                 private = private[:1]

@@ -151,9 +151,7 @@ class _Build:
                 applied.append(script := load(self.files, path, _parse_script))
                 project.uses.update(other.directory for other in self._projects_in(script, project, home))
                 paths = {found for base in (project, home) for found in _paths_in(script, base.directory, self.root)}
-                project.reads |= {
-                    one for one in paths if not is_within(one, project.directory) or one.endswith(_SCRIPTS)
-                }
+                project.reads |= {one for one in paths if not project.holds(one) or one.endswith(_SCRIPTS)}
                 if script.trouble:
                     project.doubt = project.doubt or f"{path}: {script.trouble}"
                 ids = {name for one in script.strings for name in (one, one.rpartition(".")[2])}

@@ -28,7 +28,7 @@ from mergebot.footprint.ecosystems.folders import Folders, fixed_part, parent, r
 from mergebot.footprint.ecosystems.model import Ecosystem, Project
 from mergebot.footprint.graphs import reachable
 from mergebot.footprint.model import Files
-from mergebot.footprint.regions import Region, Source, gather, is_within, join, lineage
+from mergebot.footprint.regions import Region, Source, gather, join, lineage
 
 _ROOT = "\0"  # stands for the repository's root in a property's value; XML cannot hold it
 _PROPERTY = re.compile(r"\$\{([^${}]+)\}")
@@ -272,7 +272,7 @@ def _link(modules: Mapping[Project, _Module]) -> None:
                     shared_tests.add(other)
             project.uses.update(parent(path) for path, _ in module.line if path in manifests)
             project.reads.update(path for path, _ in module.line if path not in manifests)
-            project.reads.update(_paths(module, referred_to))
+            project.reads.update(path for path in _paths(module, referred_to) if not project.holds(path))
             sources = (value for pom in module.poms for one in pom.sources for value in module.values(one))
             if any(re.search(r"src/(test|it)\b|(^|/)(src|\.)/?$", one) for one in sources):
                 shared_tests.add(project)
@@ -313,8 +313,7 @@ def _paths(module: _Module, referred_to: set[str]) -> Iterator[str]:
             for written in _PATH.findall(value.replace("\\", "/")):
                 written = re.sub(r"\$.*", "*", written)
                 path = resolve("", f".{written[1:]}") if written[0] == _ROOT else resolve(module.folder, written)
-                if not is_within(fixed_part(path), module.folder):
-                    yield fixed_part(path)
+                yield fixed_part(path)
 
 
 ECOSYSTEM = Ecosystem(name="maven", manifests=("pom.xml",), read=_read)

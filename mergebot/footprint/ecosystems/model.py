@@ -96,6 +96,10 @@ class Project:
     def is_root(self) -> bool:
         return self.shared is not None or not (self.directory or self.claim)
 
+    def holds(self, path: str) -> bool:
+        """Whether a path is within its `claim`, and so in no package beneath it."""
+        return self.claim is not None and (path == self.claim.path or self.claim.holds(path))
+
     @contextmanager
     def reading(self, path: str) -> Iterator[None]:
         """Turn any trouble with this file into doubt."""
