@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import yaml
 
@@ -25,6 +25,7 @@ _TASK_FILES = {
     "rake": ("Rakefile",),
 }
 _OF_THE_EVENT = re.compile(r"GITHUB_(?:BASE_REF|HEAD_REF|EVENT_NAME)")
+_parse_action = lru_cache(maxsize=32)(parse)  # hundreds of steps may use one
 
 
 @dataclass(frozen=True, order=True)
@@ -187,7 +188,7 @@ def _composite(uses: str, scripts: Scripts, within: tuple[str, ...]) -> Workflow
         path = posixpath.normpath(f"./{uses[2:]}/{name}")
         if path not in within and (text := scripts.read(path)):
             try:
-                node = parse(text)
+                node = _parse_action(text)
             except (yaml.YAMLError, UnicodeError, RecursionError):
                 return None
             steps = _steps(node["runs"], scripts, (*within, path))

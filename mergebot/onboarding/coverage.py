@@ -55,7 +55,8 @@ def outgrown(
     workflows: Mapping[str, Workflow], scripts: Scripts, config: Config, files: Sequence[str]
 ) -> Iterator[Note]:
     """Tests whose path filter lets through a file that the config's copy of it does not. A note's text is that file."""
-    for root in workflows.values():
+    callers = set(map(caller_of, workflows))
+    for root in (one for path, one in workflows.items() if path not in callers):
         own = {name: job for name, job in config.jobs.items() if job.workflow in (root.file, caller_of(root.file))}
         for job in root.jobs.values():
             named = [own[name] for name in names_in(job.node["if"].text) if name in own] or list(own.values())

@@ -8,6 +8,8 @@ import pytest
 from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds, render
 from mergebot.actions.workflows import Scripts
 from mergebot.config import read_config
+from mergebot.diagnosis.ci import Ci, Setting
+from mergebot.diagnosis.omissions import skipped_jobs
 from mergebot.diagnosis.skips import skips
 from mergebot.footprint.globs import matches
 from mergebot.footprint.jobs import expand
@@ -24,13 +26,25 @@ FOLDERS = {name: f"pkgs/{name}" for name in ("alpha", "beta", "gamma")}
 class Wired:
     def __init__(self, jobs, on="pull_request"):
         self.text = f"on: {on}\njobs:\n" + "".join(f"  {line}\n" for line in dedent(jobs).strip().splitlines())
+        self.others = {}
         proposal = self._proposal()
+        self.others = {path: text for path, text in proposal.patched.items() if path != CI}
         self.text, self.config = proposal.patched[CI], read_config(proposal.config.encode())
         again = self._proposal()
         assert (again.patch, again.config) == ("", proposal.config)
 
     def _proposal(self):
-        return propose(Project({CI: self.text}, Scripts(), "main", [], FOLDERS, dict.fromkeys(FOLDERS, ()), []))
+        return propose(
+            Project(
+                {CI: self.text, **self.others},
+                Scripts(read=self.others.get),
+                "main",
+                [],
+                FOLDERS,
+                dict.fromkeys(FOLDERS, ()),
+                [],
+            )
+        )
 
     def message(self, *planned):
         packages = {name: PackageInfo(name, folder) for name, folder in FOLDERS.items()}
@@ -127,6 +141,15 @@ def test_a_job_that_the_guards_do_not_know_gets_all_of_its_workflow(monorepo):
     assert "site" in monorepo.runs(monorepo.message("mine"))
 
 
+@pytest.mark.parametrize(("left_out", "missed"), [(["smoke"], []), (["ci (site)"], ["smoke"])])
+def test_a_guard_excuses_a_skip_only_if_the_build_asked_for_it(monorepo, left_out, missed):
+    producers = Ci({CI: monorepo.text.encode()}, Setting("main", "main")).producers_in("ci.yml")
+
+    found = skipped_jobs([one for one in producers if one.name == "smoke"], (), (), left_out)
+
+    assert [skip.job for skip in found] == missed
+
+
 def filtered(step, condition, output):
     return Wired(f"""
         changes:
@@ -178,12 +201,16 @@ def test_the_plan_decides_in_the_filters_place_on_builds_alone():
     assert "test" not in wired.runs("", {**PULL_REQUEST, **unchanged})
 
 
-def test_a_filter_that_has_outgrown_its_job_is_found():
-    wired = Wired("test: {steps: [{run: make test}]}", on="{pull_request: {paths: [a/**]}}")
+@pytest.mark.parametrize("event", ["pull_request", "push"])
+def test_a_filter_that_has_outgrown_its_job_is_found(event):
+    wired = Wired("test: {steps: [{run: make test}]}", on=f"{{{event}: {{paths: [a/**]}}}}")
 
     def lost(text):
         return [
-            note.text for note in outgrown(readable({CI: text}, Scripts()), Scripts(), wired.config, ["a/1", "b/1"])
+            note.text
+            for note in outgrown(
+                readable({CI: text, **wired.others}, Scripts()), Scripts(), wired.config, ["a/1", "b/1"]
+            )
         ]
 
     assert (lost(wired.text), lost(wired.text.replace("'a/**'", "'a/**', 'b/**'"))) == ([], ["b/1"])
