@@ -18,7 +18,18 @@ def test_a_job_for_each_package_is_filled_in_with_its_name(repo):
              expires: 1h, accept_skipped: true, reuse_pull_request: true}
     """
     assert repo.survey(SHOP, config, [RequiredCheck("ci / api (3.11)", 7), RequiredCheck("other", 8)]).jobs == {
-        "test api": Job("test api", ("ci / api*",), "api.yml", 7, True, 3600, reuse_pull_request=True, package="api")
+        "test api": Job(
+            "test api",
+            ("ci / api*",),
+            "api.yml",
+            7,
+            True,
+            3600,
+            reuse_pull_request=True,
+            package="api",
+            each="test {package}",
+            folder="packages/api",
+        )
     }
 
 
