@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from mergebot.planning.ci.experience import Experience, JobRecord
-from mergebot.planning.model import Build, Change
-from mergebot.planning.scheduler import Policy, Snapshot, Standing, make_schedule
+from mergebot.planning.model import Build, Change, Evidence, Outcome, Result
+from mergebot.planning.scheduler import Early, Policy, Snapshot, Standing, make_schedule
 from mergebot.replay.history import Departure, Run
 from mergebot.replay.queue import Trees, play
 from mergebot.replay.workload import Workload
@@ -174,3 +174,63 @@ def test_a_long_run_of_failures_still_points_at_the_change_that_they_share():
     story = Story((0, ["ten"], "ten"), *[(0, ["ten"])] * 29, batch=1)
 
     assert story.ejected == {1: 20}
+
+
+def with_the_last_early(*changes, runners=20):
+    """The last change waits for its own run, which tests it on the base."""
+    queue = snapshot(workload(*changes, runners=runners))
+    *queued, last = queue.changes
+    return replace(queue, changes=queued, early=[Early(last, queue.preview((last,)).digests)])
+
+
+def started(schedule):
+    return {tuple(one.number for one in start.changes): sorted(start.jobs) for start in schedule.start}
+
+
+def as_builds(schedule):
+    return [
+        Build(serial, tuple(one.number for one in start.changes), start.jobs, {}, started_at=0)
+        for serial, start in enumerate(schedule.start)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ahead", "runners", "builds"),
+    [
+        (["two"], 20, {(1,): ["two"]}),
+        (["five"], 20, {(1,): ["five"], (1, 2): ["five"]}),
+        (["five", "two"], 2, {(1,): ["five", "two"]}),
+    ],
+)
+def test_an_early_change_gets_spare_runners_for_what_its_own_run_will_not_prove(ahead, runners, builds):
+    schedule = make_schedule(with_the_last_early((0, ahead), (0, ["five", "ten"]), runners=runners), now=0)
+
+    assert started(schedule) == builds
+    assert [place.number for place in schedule.places] == [1]
+
+
+def test_an_early_build_is_kept_until_a_queued_change_needs_its_runner():
+    queue = with_the_last_early((0, ["five"]), (0, ["two"]), (0, ["five"]), runners=2)
+    builds = as_builds(make_schedule(replace(queue, changes=queue.changes[:1]), now=0))
+
+    alone = make_schedule(replace(queue, changes=queue.changes[:1], builds=builds), now=1)
+    joined = make_schedule(replace(queue, builds=builds), now=1)
+
+    assert (alone.start, alone.retire) == ([], [])
+    assert (started(joined), [builds[one.serial].changes for one in joined.retire]) == ({(2,): ["two"]}, [(1, 3)])
+
+
+@pytest.mark.parametrize("outcome", [Outcome.PASSED, Outcome.FAILED, Outcome.UNPROVEN, Outcome.INTERRUPTED])
+def test_what_became_of_an_early_build_counts_only_once_the_change_is_queued(outcome):
+    queue = with_the_last_early((0, ["five"]), (0, ["five"]))
+    first, early = as_builds(make_schedule(queue, now=0))
+    digest, passed = early.plan["five"], outcome is Outcome.PASSED
+    evidence = {digest: Evidence("five", digest, True, "", "", 1)} if passed else {}
+    queue = replace(queue, builds=[first, replace(early, results={"five": Result(outcome)})], evidence=evidence)
+
+    waiting = make_schedule(queue, now=2)
+    queued = make_schedule(replace(queue, changes=[*queue.changes, queue.early[0].change], early=[]), now=2)
+
+    assert (waiting.start, waiting.land, waiting.eject) == ([], [], [])
+    assert [place.standing for place in waiting.places] == [Standing.BUILDING]
+    assert (queued.places[-1].standing is Standing.PROVEN) == passed

@@ -9,6 +9,7 @@ job with it.
   slowest. A change that is still waiting for runners may ride in a batch with one behind it.
 - `suspicion` weighs each failure. If S's job fails once, S is set aside while it is retried, and L goes on without it.
 - `trials` tells several suspects apart, and ejects one only if the job does not fail on the base too.
+- `early` gives the runners that are left over to changes whose own checks are still running.
 - `planner` puts these together. `steps` holds what it is told and what it answers, and `places` the words for that.
 
 Every choice minimises one thing: the expected total wait, with runner time priced in.
@@ -18,6 +19,7 @@ from mergebot.planning.scheduler.places import Place, Standing
 from mergebot.planning.scheduler.planner import make_schedule
 from mergebot.planning.scheduler.steps import (
     BUDGET_SECONDS,
+    Early,
     Eject,
     Land,
     Policy,
@@ -32,6 +34,7 @@ from mergebot.planning.scheduler.steps import (
 
 __all__ = [
     "BUDGET_SECONDS",
+    "Early",
     "Eject",
     "Land",
     "Place",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from mergebot.planning.model import Change, Conflict
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.scheduler import ordering, runners
+from mergebot.planning.scheduler.early import EarlyBuilds
 from mergebot.planning.scheduler.line import Line, Surveys
 from mergebot.planning.scheduler.ordering import Batcher, dependencies_first
 from mergebot.planning.scheduler.places import Place, Standing
@@ -44,7 +45,7 @@ class _Scheduler:
             Land(candidate.changes) for candidate in line.candidates if not candidate.lacks and not candidate.ahead
         ]
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
-        self._build([*line.suspects, *line.candidates])
+        self._build(line)
         self._wake(self._trials.wake_at)
         self._schedule.places = _places(line, order, far_back, self._overdue, self._now)
         if far_back and (self._schedule.eject or _stuck(self._schedule.places) - _stuck(self._queue.places)):
@@ -119,13 +120,13 @@ class _Scheduler:
             self._wake(self._surveys.budget.refills_at)
         return ejection is not None
 
-    def _build(self, candidates: Sequence[Candidate]) -> None:
+    def _build(self, line: Line) -> None:
+        candidates = [*line.suspects, *line.candidates]
         inquiries = Inquiries(self._queue, candidates, self._surveys, self._costs)
         troubled = self._surveys.suspicion.troubled
         needed = inquiries.running.union(self._trials.running, *(candidate.needs.values() for candidate in candidates))
-        for one in self._running:  # one that has ended stays while it is needed, as its checks may be run again
-            if needed.isdisjoint(one.left or one.build.plan.values()):
-                self._schedule.retire.append(RetireBuild(one.build.serial, not troubled.isdisjoint(one.build.results)))
+        # One that has ended stays while it is needed, as its checks may be run again.
+        others = [one for one in self._running if needed.isdisjoint(one.left or one.build.plan.values())]
         fleet = Fleet(self._policy.runners, [one for one in self._running if not needed.isdisjoint(one.left)])
         candidates = [Candidate.of_the_base(self._trials.wanted), *inquiries.wanted, *candidates]
         candidates = [candidate for candidate in candidates if not candidate.out_of_retries]
@@ -133,6 +134,16 @@ class _Scheduler:
         wanted = runners.requests(candidates, self._costs, troubled, divisible=self._queue.experience.reads_plan)
         for candidate, jobs in runners.admit(wanted, fleet, self._costs, self._overdue).items():
             self._start(candidate, jobs)
+        spare = fleet.free - sum(self._costs.runners_for(start.jobs) for start in self._schedule.start)
+        kept, early = EarlyBuilds(self._queue, line.candidates, self._surveys, self._costs).plan(
+            others, spare, may_start=not any(request.candidate.unstarted for request in wanted)
+        )
+        self._schedule.start += early
+        self._schedule.retire = [
+            RetireBuild(one.build.serial, not troubled.isdisjoint(one.build.results))
+            for one in others
+            if one.build.serial not in kept
+        ]
 
     def _start(self, candidate: Candidate, jobs: Iterable[str]) -> None:
         started = {digest for start in self._schedule.start for digest in start.jobs.values()}

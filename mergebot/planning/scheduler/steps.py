@@ -64,6 +64,19 @@ class Trouble:
 
 
 @dataclass(frozen=True)
+class Early:
+    """A labelled change that waits only for its own checks.
+
+    It may be the last change of a `StartBuild`, and is in no other step: it gets no place, and is never landed or
+    ejected. Once its checks pass, it is told of as an ordinary change with the same number and `first_build`. Its
+    builds and their evidence then count like any others, failures included.
+    """
+
+    change: Change
+    proves: Digests = field(default_factory=dict)  # what its own run proves if it passes, and so is not built
+
+
+@dataclass(frozen=True)
 class Snapshot:
     changes: Sequence[Change]  # in the order in which they became ready
     base: Survey
@@ -75,6 +88,7 @@ class Snapshot:
     places: Sequence[Place] = ()  # from the last schedule
     landed: Mapping[int, int] = field(default_factory=dict)  # the `first_build` of those builds' landed changes
     retries: Sequence[Retry] = ()  # the recent ones
+    early: Sequence[Early] = ()  # in the order in which they were labelled
 
 
 @dataclass(eq=False, slots=True)
