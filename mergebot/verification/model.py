@@ -119,6 +119,9 @@ class Report(_Part):
     digest: Name | None = None
     definition_digest: Name | None = None
     commit: Name | None = None
+    uncommitted: StrictBool = False  # the tree had edits or new files that `commit` lacks
+    made_at: Name | None = None  # such as `2026-12-31T09:30:00Z`
+    of_workflows: StrictBool = False  # it compares two runs of CI, which `command` names
     asked: Annotated[list[Question], AfterValidator(lambda asked: list(dict.fromkeys(asked)))] = [Question.IDEMPOTENT]
     idempotent: StrictBool | None
     reproducible: StrictBool | None = None
@@ -126,8 +129,10 @@ class Report(_Part):
     concurrent: StrictBool | None = None
     reasons: dict[Question, Line] = {}  # why a question could not be answered
     findings: Annotated[list[Finding], _first(MAX_FINDINGS)] = []
+    on_the_base: Annotated[list[Finding], _first(MAX_FINDINGS)] = []  # two runs of the base branch differ so too
     runs: Annotated[list[Run], _first(MAX_RUNS)] = []
     not_observed: Annotated[list[Line], _first(MAX_ROWS)] = []
+    noted: Annotated[list[Line], _first(MAX_ROWS)] = []  # what differs and counts for nothing, such as logs
 
     def answer(self, question: Question) -> bool | None:
         answer: bool | None = getattr(self, question.value)

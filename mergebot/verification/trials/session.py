@@ -4,11 +4,13 @@ import os
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from mergebot.pipeline.errors import StepError
+from mergebot.planning.text import timestamp
 from mergebot.verification.masking import Masker
 from mergebot.verification.model import Question, Report
 from mergebot.verification.trials import questions
@@ -89,6 +91,8 @@ def _report(
         digest=subject.digest if subject else None,
         definition_digest=subject.step.definition_digest if subject else None,
         commit=subject.commit if subject else None,
+        uncommitted=bool(subject and subject.uncommitted),
+        made_at=timestamp(time.time()),
         asked=list(answers),
         reasons={one: masker.mask(answer.doubt or "") for one, answer in answers.items() if answer.verdict is None},
         findings=[found for answer in answers.values() for found in answer.findings],

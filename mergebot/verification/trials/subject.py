@@ -47,6 +47,7 @@ class Subject:
     """Folders outside the tree, each with a glob that starts there."""
     digest: str
     commit: str | None
+    uncommitted: bool
 
     @property
     def names_outputs(self) -> bool:
@@ -88,8 +89,9 @@ def resolve(request: Request, here: Path) -> Subject:
     outputs = inside if request.outputs else [_under(glob, "", start) for glob in final.config.outputs]
     argv = list(request.command) if len(request.command) > 1 else ["/bin/sh", "-c", final.config.run]
     commit = git(top, "rev-parse", "--verify", "--quiet", "HEAD") if (top / ".git").exists() else ""
+    edited = bool(commit.strip() and git(top, "--no-optional-locks", "status", "--porcelain", "-unormal"))
     return Subject(
-        final, step is not None, argv, top, outputs, elsewhere, present_digest(final), commit.strip() or None
+        final, step is not None, argv, top, outputs, elsewhere, present_digest(final), commit.strip() or None, edited
     )
 
 
