@@ -128,6 +128,8 @@ class Report(_Part):
     resumable: StrictBool | None = None
     concurrent: StrictBool | None = None
     reasons: dict[Question, Line] = {}  # why a question could not be answered
+    grounds: dict[Question, Line] = {}  # what an answer rests on: what was compared, and how often it was killed
+    kills: Number | None = None  # how many landed, if any were asked for
     findings: Annotated[list[Finding], _first(MAX_FINDINGS)] = []
     on_the_base: Annotated[list[Finding], _first(MAX_FINDINGS)] = []  # two runs of the base branch differ so too
     runs: Annotated[list[Run], _first(MAX_RUNS)] = []
