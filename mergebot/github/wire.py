@@ -290,7 +290,10 @@ class WorkflowRun(BaseModel):
     html_url: Text = ""
     run_attempt: int = 1
     run_started_at: Time = 0.0
+    created_at: Time = 0.0
     updated_at: Time = 0.0
+    repository_id: int | None = at("repository", "id", default=None)
+    head_repository_id: int | None = at("head_repository", "id", default=None)
 
     def fact(self) -> facts.WorkflowRun:
         folder, _, workflow = self.path.partition("@")[0].rpartition("/")
@@ -306,6 +309,8 @@ class WorkflowRun(BaseModel):
             started_at=self.run_started_at,
             at=self.updated_at,
             branch=self.head_branch,
+            created_at=self.created_at,
+            from_fork=self.head_repository_id != self.repository_id,
         )
 
 

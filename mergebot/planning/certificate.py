@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from mergebot.planning.facts import RequiredCheck
-from mergebot.planning.model import Evidence, Exemption, Method
+from mergebot.planning.model import Evidence, Exemption, Method, OwnRun
 
 # It rises whenever a release computes other digests or footprints for the same trees. `Surveyor` keeps each old way
 # for the audit. It is no part of a digest, so evidence outlives a rise wherever a job reads what it read before.
@@ -19,11 +19,18 @@ class Proof(BaseModel):
     commit: str  # the commit that it tested
     at: float
     waived: Exemption | None = None  # the job failed, under quarantine
+    own_run: OwnRun | None = None  # it passed on a pull request, whose head is `commit`, and not on a build
 
     @classmethod
     def of(cls, found: Evidence) -> "Proof":
         return cls(
-            job=found.job, digest=found.digest, run=found.run, commit=found.commit, at=found.at, waived=found.exemption
+            job=found.job,
+            digest=found.digest,
+            run=found.run,
+            commit=found.commit,
+            at=found.at,
+            waived=found.exemption,
+            own_run=found.own_run,
         )
 
 

@@ -128,6 +128,8 @@ class WorkflowRun:
     at: float = 0.0
     branch: str = ""
     folder: str = ""  # GitHub's own workflows share names: `dynamic/github-code-scanning/codeql`, for one
+    created_at: float = 0.0  # of its first attempt
+    from_fork: bool = False
 
     @property
     def path(self) -> str:

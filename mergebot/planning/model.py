@@ -139,6 +139,14 @@ class Exemption:
 
 
 @dataclass(frozen=True)
+class OwnRun:
+    """The pull request whose own CI gave some evidence."""
+
+    pull_request: int
+    merged_with: str | None = None  # the commit of the base, if the run said which it had merged the head with
+
+
+@dataclass(frozen=True)
 class Evidence:
     """This job, on this digest, passed or failed, in this CI run."""
 
@@ -152,3 +160,4 @@ class Evidence:
     tests: tuple[str, ...] = ()  # those that failed, as far as is known
     tests_whole: bool = False  # every report was read, and they account for the failure
     exemption: Exemption | None = None  # it failed, and counts as passed; never stored
+    own_run: OwnRun | None = None  # then `commit` is that pull request's head

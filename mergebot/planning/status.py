@@ -107,7 +107,8 @@ def landed(certificate: Certificate, number: int | None = None) -> Status:
 
 def _outcome(proof: Proof) -> str:
     if not proof.waived:
-        return link("passed", proof.run[:500]) or "passed"
+        where = f" in the own run of #{proof.own_run.pull_request}" if proof.own_run else ""
+        return (link("passed", proof.run[:500]) or "passed") + where
     tests = proof.waived.tests
     more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
     what = f"{code(tests[0], limit=100)}{more}" if tests else "the job"

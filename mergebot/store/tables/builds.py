@@ -11,7 +11,7 @@ from sqlmodel import Field, SQLModel
 
 from mergebot.planning.ci.failures import Rerun
 from mergebot.planning.lifecycles import VerificationState
-from mergebot.planning.model import Build, Evidence, Job, Outcome, Result
+from mergebot.planning.model import Build, Evidence, Job, Outcome, OwnRun, Result
 from mergebot.store.tables.columns import big, json_of, serial, word
 
 _JOBS = TypeAdapter(list[Job])
@@ -133,7 +133,10 @@ class BuildRow(SQLModel, table=True):
 
 class EvidenceRow(SQLModel, table=True):
     __tablename__ = "evidence"
-    __table_args__ = (Index("evidence_by_digest", "repository", "digest"),)
+    __table_args__ = (
+        Index("evidence_by_digest", "repository", "digest"),
+        Index("evidence_by_commit", "repository", "commit"),
+    )
 
     id: int = serial()
     repository: int = big()
@@ -150,10 +153,12 @@ class EvidenceRow(SQLModel, table=True):
     tests: list[str] = json_of(list)  # those that failed
     tests_whole: bool = False  # every report was read, and they account for the failure
     flaked: bool = False  # it is on record as a flake
+    own_run: dict[str, Any] = json_of(dict)  # an `OwnRun`, unless it is from a build
 
     def as_value(self) -> Evidence:
         failure = (self.final, tuple(self.tests), self.tests_whole)
-        return Evidence(self.job, self.digest, self.passed, self.run, self.commit, self.at, *failure)
+        own_run = OwnRun(**self.own_run) if self.own_run else None
+        return Evidence(self.job, self.digest, self.passed, self.run, self.commit, self.at, *failure, own_run=own_run)
 
 
 class FlakeRow(SQLModel, table=True):

@@ -62,6 +62,7 @@ class EntryRow(SQLModel, table=True):
     forced_by: str = ""  # the maintainer who had it built in spite of earlier failures
     gate: dict[str, Any] = json_of(dict)  # a `Clearance` as far as it has got, if it changes the control plane
     links: dict[str, Any] = json_of(dict)  # its `Links`, if it is in a stack or has dependencies
+    own_run: dict[str, Any] = json_of(dict)  # what its own CI `proves` if it passes, and `why_not` the rest, in words
     priority: int = 0
     ordered_priority: int = 0
     by_bot: bool = False  # a listed bot labelled it, and pushed its head. That head follows the bot's pushes
