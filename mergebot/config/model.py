@@ -278,6 +278,8 @@ class Config(Section):
 
     label: Label = "merge-queue"
     """The label that puts a pull request in the queue. Default: merge-queue."""
+    ready_label: Label = "merge-when-ready"
+    """The same, but it stays through pushes by people with write access. Default: merge-when-ready."""
     method: AnyMethod | None = None
     """How a change lands. Default: merge, else what the repository allows."""
     method_labels: MethodsConfig = MethodsConfig()
@@ -332,6 +334,11 @@ class Config(Section):
     """Jobs by name. Default: the branch's required checks."""
     steps: dict[Text, StepConfig] = {}
     """Steps by name."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Those that queue a pull request. If both have one name, it stays through no push."""
+        return (self.label,) if self.ready_label.casefold() == self.label.casefold() else (self.label, self.ready_label)
 
     @model_validator(mode="before")
     @classmethod

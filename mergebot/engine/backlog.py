@@ -77,6 +77,6 @@ class Backlog:
     def _fetch_together(self, newcomers: Sequence[int]) -> None:
         """Only a saving: whatever head is missing afterwards is fetched by itself."""
         if len(newcomers) >= _WORTH_ONE_FETCH:
-            labellings = stored.seen_with(self._journal, [self._context.queue.label], newcomers)
+            labellings = stored.seen_with(self._journal, self._context.queue.labels, newcomers)
             with suppress(GitError):
                 self._context.mirror.fetch_commits(one.head for one in labellings)

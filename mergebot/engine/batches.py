@@ -140,6 +140,7 @@ def certify(context: Context, base: Base, tree: str, members: Sequence[Member]) 
         pull_request=members[-1].pull_request,
         head=members[-1].head,
         authorised_by=members[-1].authorised_by,
+        pushed_by=members[-1].pushed_by,
         method=members[-1].method or base.method,
         at=now,
         parent=queue.last_proven or base.tip,

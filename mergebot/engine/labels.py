@@ -1,4 +1,4 @@
-"""Creating the queue's label, once in each repository. Whoever then deletes it has the last word."""
+"""Creating the queue's labels, once in each repository. Whoever then deletes one has the last word."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ from mergebot.store.tables import EffectRow, EffectState, HintRow
 _SECONDS_EACH = 36.0
 _AT_ONCE = 20
 _PACE = "labels paid for"
+_WHEN_READY = "Queue this pull request once reviews and checks allow, even after further pushes"
 
 
 class CreateLabel(Request):
@@ -25,24 +26,27 @@ class CreateLabel(Request):
 
     does = "create the label {label}"
     label: str
+    purpose: str = "Add this to a pull request to put it in the merge queue"
 
     def request(self, context: Context) -> None:
-        context.repo.create_label(self.label, "4c47cf", "Add this to a pull request to put it in the merge queue")
+        context.repo.create_label(self.label, "4c47cf", self.purpose)
 
     def read_back(self, context: Context) -> str | None:
         return "" if context.repo.has_label(self.label) else None
 
 
-def provide(context: Context, label: str) -> None:
-    """Once the label is known to have existed, this asks GitHub nothing."""
+def provide(context: Context) -> None:
+    """Once a label is known to have existed, this asks GitHub nothing."""
     queue, journal = context.queue, context.journal
     if queue.base != context.repo.facts.default_branch:  # one writer for each repository
         return
-    effect = CreateLabel(key=f"{queue.repository}/label/{label.casefold()}", label=label)
-    record = journal.find(EffectRow, effect.key)
-    with context.isolated("the label"):
-        if not ended(record) if record else _is_wanted(context, effect):
-            perform(context, effect)
+    for label in queue.labels:
+        purpose = {} if label == queue.label else {"purpose": _WHEN_READY}
+        effect = CreateLabel(key=f"{queue.repository}/label/{label.casefold()}", label=label, **purpose)
+        record = journal.find(EffectRow, effect.key)
+        with context.isolated("the label"):
+            if not ended(record) if record else _is_wanted(context, effect):
+                perform(context, effect)
 
 
 def _is_wanted(context: Context, effect: CreateLabel) -> bool:
@@ -67,11 +71,12 @@ def _is_wanted(context: Context, effect: CreateLabel) -> bool:
 def mislabelled_among(context: Context, hints: Sequence[HintRow]) -> dict[int, str]:
     """The pull requests that may have it, each with its name."""
     queue, default = context.queue, context.repo.facts.default_branch
-    others = [hint for hint in hints if hint.name != queue.label.casefold()]
+    others = [hint for hint in hints if hint.name not in map(str.casefold, queue.labels)]
     if not others or queue.base == default:
         return {}
     usual = queues.queue_for(context.journal, default)
-    return {hint.number: usual.label for hint in others if usual and hint.name == usual.label.casefold()}
+    names = usual.labels if usual else ()
+    return {hint.number: name for hint in others for name in names if hint.name == name.casefold()}
 
 
 def answer_mislabelled(context: Context, mislabelled: dict[int, str]) -> None:
@@ -86,7 +91,9 @@ def answer_mislabelled(context: Context, mislabelled: dict[int, str]) -> None:
 def _answer(context: Context, number: int, name: str, pace: Pace) -> None:
     queue, journal, repo = context.queue, context.journal, context.repo
     pull = repo.pull(number)
-    if pull is None or not pull.open or name.casefold() not in pull.labels or queue.label.casefold() in pull.labels:
+    if pull is None or not pull.open or name.casefold() not in pull.labels:
+        return
+    if not pull.labels.isdisjoint(map(str.casefold, queue.labels)):
         return
     label = last_label(repo.issue_events(number), name, repo.login)
     if label is None or label.removed:

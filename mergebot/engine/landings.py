@@ -227,6 +227,7 @@ class _Facts(landing.Facts):
                 pull_request=entry.number,
                 head=entry.head,
                 authorised_by=entry.actor,
+                pushed_by=tuple(entry.pushed_by),
                 gate=entry.clearance,
                 method=base.method_for(entry.method),
             )

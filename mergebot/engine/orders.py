@@ -216,7 +216,8 @@ def _is_still_authorised(context: Context, entry: EntryRow, order: OrderRow) -> 
     if entry.by_bot:
         return authorise_bot(context, entry, pull, label) is None
     voiding = {"closed"} if links.parent else _VOIDING  # its review tells which moves a stack's label survives
-    return not label.since & voiding and context.repo.can_write(entry.actor)
+    survived = {"head_ref_force_pushed"} if entry.follows else set()
+    return not label.since & voiding - survived and context.repo.can_write(entry.actor)
 
 
 def _failed_for_good(context: Context, entry: EntryRow, base: Base) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mergebot.config import CONFIG_PATH, ConfigError, read_config
+from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.engine import base_watch, branches, effects, evidence, labels, reports, reruns, results, rewrites, stacks
 from mergebot.engine.admission import Reviewer
 from mergebot.engine.backlog import Backlog, affected_by_the_base
@@ -90,12 +90,12 @@ class QueuePass:
             repo.forget_except([*subjects, *(build.commit for build in self._builds.rows)])
 
     def _work(self, branch: Branch) -> None:
-        newcomers, unlabelled = self._survey_labels(self._label(branch))
+        newcomers, unlabelled = self._survey_labels(self._labels(branch))
         newcomers = [*self._backlog.numbers, *newcomers]
         twice = self._gate.on_request.asking(self._hints.about(Topic.LABEL), everything=self._hints.everything)
         mislabelled = labels.mislabelled_among(self._context, self._hints.about(Topic.LABEL))
         if self._hints.everything and not newcomers:
-            labels.provide(self._context, self._queue.label)
+            labels.provide(self._context)
         if self._hints.about(Topic.OTHER_BASES):
             with self._context.isolated("other bases"):
                 branches.wake_others(self._context)
@@ -131,27 +131,30 @@ class QueuePass:
         price_landings(self._context, self._entries.just_landed, base)
         self._tidy()
 
-    def _label(self, branch: Branch) -> str:
-        """The label in force. A repository in which nothing is ever queued needs no mirror for this."""
+    def _labels(self, branch: Branch) -> tuple[str, ...]:
+        """Those in force. A repository in which nothing is ever queued needs no mirror for this."""
         queue = self._queue
         if queue.tip != branch.tip and queue.idle:
             try:
-                queue.label = read_config(self._context.repo.file(branch.tip, CONFIG_PATH) or b"").label
+                self._note_labels(read_config(self._context.repo.file(branch.tip, CONFIG_PATH) or b""))
                 queue.tip = branch.tip
             except ConfigError:
                 queue.idle = False  # there are people to tell
         if queue.tip != branch.tip:
             self._open_mirror()
             queue.tip = self._context.mirror.fetch_base(queue.base).base
-            queue.label = BaseConfig(self._context.mirror, queue.tip).config.label
-        return queue.label
+            self._note_labels(BaseConfig(self._context.mirror, queue.tip).config)
+        return queue.labels
 
-    def _survey_labels(self, label: str) -> tuple[list[int], set[int]]:
+    def _note_labels(self, config: Config) -> None:
+        self._queue.label, self._queue.ready_label = config.label, config.labels[-1]
+
+    def _survey_labels(self, names: tuple[str, ...]) -> tuple[list[int], set[int]]:
         """Pull requests that may have been labelled, and queued ones that seem to have lost the label."""
-        hinted = [hint.number for hint in self._hints.about(Topic.LABEL) if hint.name == label.casefold()]
+        hinted = [hint.number for hint in self._hints.about(Topic.LABEL) if hint.name in map(str.casefold, names)]
         if not self._hints.everything:
             return hinted, set()
-        listed = self._context.repo.labelled(label)
+        listed = sorted({number for name in names for number in self._context.repo.labelled(name)})
         known = entries.active_in_any_queue(self._journal) if listed else set()
         return hinted + [number for number in listed if number not in known], self._entries.active.keys() - set(listed)
 
@@ -165,7 +168,8 @@ class QueuePass:
         base = Base(context, memo, queue.tip, context.repo.rules(queue.base, branch))
         if base_watch.BaseWatch(context, self._builds, base).narrow_the_mended():
             base = Base(context, memo, queue.tip, base.rules)
-        queue.label, self._config_error = base.config.label, base.config_error
+        self._note_labels(base.config)
+        self._config_error = base.config_error
         context.bots = frozenset(map(str.casefold, base.config.bots.allow))
         return base
 

@@ -87,7 +87,8 @@ def _add_sighting(news: News, repository: int, event: Event, pull: PullRequest) 
     label = event.label.casefold() if event.action == "labeled" else ""
     seen = {"number": pull.number, "head": pull.head, "base": pull.base, "at": pull.updated_at}
     how = {"pushed": event.action == "synchronize", "label": label, "actor": event.sender}
-    news.sightings.append({"repository": repository, **seen, **how})
+    former_head = event.before if event.after == pull.head else ""  # else another push has followed this sender's
+    news.sightings.append({"repository": repository, **seen, **how, "former_head": former_head})
     if label:
         news.hints[Hint(repository, Topic.LABEL, pull.number, label, pull.base)] = None
 

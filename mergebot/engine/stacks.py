@@ -153,6 +153,13 @@ class Ties(stacks.Ties):
         covered = Labelling(entry.actor, links.labelled_head, links.branch, entry.labelled_at)
         return [covered] if links.labelled_head else []
 
+    def follow_a_push(self) -> None:
+        """A writer may have rebased it along with its parent. Unless it holds all of that, the old fork stands."""
+        entry, links = self._entry, self._entry.ties
+        parent = self._read(links.parent) if links.parent and links.fork else None
+        rebased = parent and self.is_fetched(parent) and self._mirror.contains(self.pull.head, parent.head)
+        entry.ties = links.but(labelled_head="", fork=parent.head if parent and rebased else links.fork)
+
     def _follow_a_rebase(self, parent: PullRequest, links: Links) -> None:
         """GitHub rebases the rest of its stack when a member lands. The label follows, if the change is the same."""
         mirror, entry, head = self._mirror, self._entry, self.pull.head

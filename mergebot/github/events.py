@@ -27,6 +27,8 @@ class Event(BaseModel):
     comment_id: int = wire.at("comment", "id", default=0)
     issue_is_pull: wire.Text = wire.at("issue", "pull_request", "url", default="")
     ref: wire.Text = ""
+    before: wire.Text = ""  # a push's
+    after: wire.Text = ""
     status_commit: wire.Sha | None = wire.at("sha", default=None)
     check_run_commit: wire.Sha | None = wire.at("check_run", "head_sha", default=None)
     check_run_app: int | None = wire.at("check_run", "app", "id", default=None)

@@ -35,6 +35,7 @@ class Entry:
     since: float = 0.0  # for that cause
     links: Links = stacks.UNLINKED
     clearance: Clearance | None = None
+    follows: bool = False  # writers' pushes
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def decide(entry: Entry, facts: Facts) -> Decision:
     entry = replace(entry, links=links)
     if reason:
         return Decision(entry, reason, [Retarget()] if reason.cause is Wait.NOT_RETARGETED else [])
-    if reason := of_its_base(asked, facts) or (of_a_bot(facts) if entry.by_bot else None):
+    if reason := of_its_base(asked, facts) or of_a_moving_head(entry, facts):
         return Decision(entry, reason)
 
     # An author can see to all of these at once, so all are told.
@@ -204,10 +205,15 @@ def of_its_base(asked: Method | None, facts: HeadFacts) -> Reason | None:
     return None if terms.has_jobs else Wait.NO_JOBS()
 
 
-def of_a_bot(facts: HeadFacts) -> Reason | None:
+def of_a_moving_head(entry: Entry, facts: HeadFacts) -> Reason | None:
+    """A label that stays through pushes stays through a conflict too, since a push will mend that."""
+    if (entry.by_bot or entry.follows) and facts.conflict:
+        return Wait.NEEDS_A_REBASE(paths=facts.conflict.paths)
+    return _of_a_bot(facts) if entry.by_bot else None
+
+
+def _of_a_bot(facts: HeadFacts) -> Reason | None:
     """Nobody has read a bot's change, so it waits for some things that a person's label would get past."""
-    if facts.conflict:
-        return Wait.BOT_CONFLICTS(paths=facts.conflict.paths)
     if facts.control_plane is not None:
         return Wait.BOT_AT_THE_GATE(paths=facts.control_plane)
     over = [(job, one.rate, one.flakes) for job, one in facts.flaky_jobs.items() if one.rate > facts.max_flake_rate]

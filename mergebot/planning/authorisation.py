@@ -3,11 +3,13 @@
 A label from someone with write access authorises one head on one base. The `labeled` webhook names both.
 The pull request's issue events say who labelled and when, but name no head.
 
+The ready label goes on to cover each head that a person with write access pushes over one that it covers.
+
 A listed bot's label covers whatever it alone has pushed to its own pull request, since it rebases all day and never
 labels again. A commit's author is only text, so the pusher is what counts.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from mergebot.planning.facts import IssueEvent, PullRequest, Push
@@ -93,15 +95,13 @@ def authorise(
 
     `admitted` is the head and base that it covered before.
     """
-    actor, at = label.event.actor, label.event.at
-    if not by_writer:
-        return Ejection.LABELLER_DELETED() if actor in ("", "ghost") else Ejection.NO_WRITE_ACCESS(actor=actor)
-    if reason := _voided(label):
+    at = label.event.at
+    if reason := _void(label, by_writer=by_writer):
         return reason
     if admitted and admitted != (pull.head, pull.base):
         return Ejection.NEW_HEAD() if admitted[0] != pull.head else Ejection.NEW_BASE()
 
-    told = [told for told in labellings if told.actor == actor and told.at >= at - _SAME_MOMENT]
+    told = of_this(label, labellings)
     if any((one.head, one.base) == (pull.head, pull.base) for one in told):
         return None
     if any(seen.pushed and seen.at > at for seen in sightings) or "head_ref_force_pushed" in label.since:
@@ -110,6 +110,10 @@ def authorise(
     if doubt and now < at + GRACE:
         return Ejection.ANOTHER_COMMIT() if admitted else _undecided(at + GRACE)
     return doubt
+
+
+def of_this(label: Label, labellings: Sequence[Labelling]) -> list[Labelling]:
+    return [told for told in labellings if told.actor == label.event.actor and told.at >= label.event.at - _SAME_MOMENT]
 
 
 def _doubt(
@@ -136,6 +140,47 @@ def seen_before_and_unmoved(head: str, labelled_at: float, sightings: Sequence[S
     return bool(before) and all(seen.head == head for seen in sightings if seen.at >= max(before))
 
 
+def head_when_labelled(label: Label, pushes: Sequence[Push]) -> str | None:
+    """By GitHub's own record, which has the newest push first. None if it shows none since the label."""
+    return next((push.former_head for push in reversed(pushes) if push.at > label.event.at), None)
+
+
+def pushes_over(covered: str, label: Label, pushes: Sequence[Push]) -> list[Push]:
+    """Those since the label that moved the branch off this head, or off one that it led to. Each push names the head
+    that it replaced, so one whose webhook was lost leaves a gap, and nothing beyond a gap is followed."""
+    left, heads = [push for push in pushes if push.at >= label.event.at - _SAME_MOMENT], {covered}
+    found: list[Push] = []
+    while step := [push for push in left if push.former_head in heads]:
+        left, found = [push for push in left if push not in step], found + step
+        heads.update(push.head for push in step)
+    return found
+
+
+def authorise_through_pushes(
+    label: Label,
+    pull: PullRequest,
+    covered: tuple[str, str],
+    pushes: Sequence[Push],
+    *,
+    is_writer: Callable[[str], bool],
+    seen_at: float,
+    now: float,
+) -> Reason | None:
+    """None if the ready label, which `covered` that head and base, covers the pull request as it is now.
+
+    `pushes` are those over that head, and may lag behind the present one, which was first seen at `seen_at`.
+    """
+    if reason := _void(label, by_writer=is_writer(label.event.actor)):
+        return reason
+    if pull.base != covered[1]:
+        return Ejection.NEW_BASE()
+    if others := sorted(actor for actor in {push.actor for push in pushes} if not is_writer(actor)):
+        return Ejection.PUSHED_BY_OTHERS(others=filter(None, others))
+    if pull.head in (covered[0], *(push.head for push in pushes)):
+        return None
+    return _undecided(now + _LOOK_AGAIN) if now < seen_at + _PUSH_SHOWS_WITHIN else Ejection.PUSHER_UNKNOWN()
+
+
 def is_app(login: str) -> bool:
     """No person's login can hold a bracket."""
     return login.casefold().endswith("[bot]")
@@ -154,7 +199,7 @@ def authorise_bot(
         return Ejection.BOT_NOT_THE_AUTHOR(bot=bot)
     if pull.from_fork:
         return Ejection.BOT_FORK(bot=bot)
-    if reason := _voided(label):
+    if reason := _void(label):
         return reason
     if stacked:
         return Ejection.BOT_STACKED()
@@ -176,7 +221,10 @@ def pushed_alone(bot: str, head: str, pushes: Sequence[Push], *, seen_at: float,
     return Ejection.BOT_PUSHES_UNSEEN(bot=bot) if not current or made is None else None
 
 
-def _voided(label: Label) -> Reason | None:
+def _void(label: Label, *, by_writer: bool = True) -> Reason | None:
+    if not by_writer:
+        actor = label.event.actor
+        return Ejection.LABELLER_DELETED() if actor in ("", "ghost") else Ejection.NO_WRITE_ACCESS(actor=actor)
     return next((cause() for kind, cause in _VOIDING.items() if kind in label.since), None)
 
 

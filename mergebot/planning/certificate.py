@@ -62,6 +62,7 @@ class Member(BaseModel):
     pull_request: int
     head: str
     authorised_by: str
+    pushed_by: tuple[str, ...] = ()  # the writers who pushed after that person's label
     commit: str = ""  # where it left the base
     intermediate: tuple[str, ...] = ()  # its earlier commits, if it was rebased
     gate: Clearance | None = None
@@ -79,6 +80,7 @@ class Certificate(BaseModel):
     pull_request: int
     head: str
     authorised_by: str
+    pushed_by: tuple[str, ...] = ()  # the writers who pushed after that person's label
     method: Method
     at: float  # when the landing rule was applied
     parent: str  # the base's tip before the landing
@@ -88,7 +90,7 @@ class Certificate(BaseModel):
     required_checks: tuple[RequiredCheck, ...] = ()  # the jobs, where the config names none
     jobs: tuple[Proof, ...] = ()
     widened: tuple[str, ...] = ()  # the jobs that had missed an input, and so read the whole tree
-    members: tuple[Member, ...] = ()  # of a batch, in order; `pull_request`, `head` and `authorised_by` are the last's
+    members: tuple[Member, ...] = ()  # of a batch, in order; the fields about one pull request are the last's
     passed_over: bool = False  # the batch went through the merge API, so the base did point at untested trees
     gate: Clearance | None = None  # if `head` changed the control plane
 

@@ -56,6 +56,9 @@ class Wait(Cause):
         "It has {commits:,} commits, and GitHub's limit for a rebase is {limit}. It needs another method."
     )
     UNFETCHABLE = "Its head cannot be fetched from GitHub."
+    NEEDS_A_REBASE = (
+        "It conflicts with the base branch{paths:in}. It keeps its label, for when its author has rebased it."
+    )
     GIT_FAILS = "mergebot cannot work with its commits, and keeps trying: {error:code}."
 
     # What it depends on
@@ -97,10 +100,7 @@ class Wait(Cause):
         "or name one in `.github/mergebot.yml` there: `jobs: {{test: {{}}}}`."
     )
 
-    # A bot's limits. A bot mends a conflict by itself, but would not put back a label that was taken off.
-    BOT_CONFLICTS = (
-        "It conflicts with the base branch{paths:in}. It keeps its label, for when its author has rebased it."
-    )
+    # A bot's limits
     BOT_AT_THE_GATE = (
         "It changes the control plane{paths:where}, and a bot's label never counts for that. "
         f"To queue it, {_RELABEL}. It then needs an approval and verification, like any such change."
@@ -161,6 +161,9 @@ class Ejection(Cause):
         "The label's webhook never arrived, so there is no telling which commit of this fork it was meant for."
     )
     ANOTHER_COMMIT = "The label was meant for another commit."
+    PUSHED_BY_OTHERS = "{others:people} pushed after it was labelled, and only people with write access may do that."
+    PUSHER_UNKNOWN = "New commits were pushed after it was labelled, and GitHub does not show by whom."
+    PUSHED_WHILE_LANDING = "New commits were pushed while it was landing."
 
     # A bot's label
     BOT_UNLISTED = (
@@ -170,7 +173,6 @@ class Ejection(Cause):
     BOT_NOT_THE_AUTHOR = f"{{bot:code}} is a bot, and may queue only its own pull requests. {_BY_A_PERSON}"
     BOT_FORK = f"{{bot:code}} is a bot, and may not queue a fork. {_BY_A_PERSON}"
     BOT_STACKED = "It is based on another pull request's branch, so a person has to label it."
-    BOT_PUSHED_LATE = "New commits were pushed while it was landing."
     BOT_NOT_ALONE = (
         f"{{others:people}} pushed to this branch, and a bot's label covers only its own pushes. {_BY_A_PERSON}"
     )
@@ -251,6 +253,7 @@ class Withdrawal(Cause):
     """Someone took it out on purpose, or there is nothing left to do."""
 
     UNLABELLED = "The label was removed."
+    OTHER_LABEL = "The label {label:code} has taken the place of this one."
     LABEL_IS_GONE = "Its label is gone: it may have been renamed."
     CLOSED = "It was closed."
     MERGED_BY_HAND = "It was merged by someone else."

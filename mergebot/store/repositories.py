@@ -154,6 +154,7 @@ def _hint_everything(connection: Connection, repositories: Sequence[int], unhear
         col(default.repository) == RepositoryRow.id,
         col(default.base) == RepositoryRow.default_branch,
         col(default.label) == QueueRow.label,
+        col(default.ready_label) == QueueRow.ready_label,
     )
     apart = or_(~shares_its_label, col(QueueRow.alarm) != "", col(QueueRow.paused_by) != "")
     ours = col(QueueRow.repository).in_(repositories)

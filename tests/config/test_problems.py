@@ -14,7 +14,7 @@ CHAIN = "x-0: &a0 []\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}]\n" for n in ran
 MISTAKES = [
     ("\nlable: go", "2: lable", "did you mean `label`?"),
     ("Jobs:", "1: Jobs", "did you mean `jobs`?"),
-    ("colour: red", "1: colour", "the keys here are label, method"),
+    ("colour: red", "1: colour", "the keys here are label, ready_label"),
     ("jobs:\n  a:\n    files: x", "3: jobs.a.files", "did you mean `inputs`?"),
     ("expires: 7d", "1: expires", "belongs under a job's name"),
     ("jobs:\n  a:\n    runners: 3", "3: jobs.a.runners", "belongs at the top level"),

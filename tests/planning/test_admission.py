@@ -127,7 +127,7 @@ SQUASH, REBASE = ({"method_labels": {method: "how"}} for method in (Method.SQUAS
         (terms(rules=Rules(closed_because="It is locked.")), Wait.BASE_IS_CLOSED),
         (terms(has_jobs=False), Wait.NO_JOBS),
         ({"conflict": Conflict(("a",))}, None),  # the scheduler ejects it, unless what lands first settles it
-        ({"conflict": Conflict(("a",)), "entry": BOTS}, Wait.BOT_CONFLICTS),
+        ({"conflict": Conflict(("a",)), "entry": BOTS}, Wait.NEEDS_A_REBASE),
         ({"control_plane": ["ci.yml"], "entry": BOTS}, Wait.BOT_AT_THE_GATE),
         ({"flaky_jobs": {"unit": Flakiness(2, 4)}, "entry": BOTS}, Wait.BOT_TOO_FLAKY),
         ({"flaky_jobs": {"unit": Flakiness(2, 4)}}, None),

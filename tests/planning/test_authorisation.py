@@ -5,8 +5,17 @@ from dataclasses import replace
 import pytest
 
 from mergebot.planning import lifecycles
-from mergebot.planning.authorisation import Label, Labelling, Sighting, authorise, authorise_bot, is_a_new_request
-from mergebot.planning.facts import IssueEvent, PullRequest
+from mergebot.planning.authorisation import (
+    Label,
+    Labelling,
+    Sighting,
+    authorise,
+    authorise_bot,
+    authorise_through_pushes,
+    is_a_new_request,
+    pushes_over,
+)
+from mergebot.planning.facts import IssueEvent, PullRequest, Push
 from mergebot.planning.lifecycles import ENTRY, EntryState
 from mergebot.planning.reasons import Ejection, Wait
 
@@ -102,3 +111,32 @@ def test_only_a_new_adding_of_the_label_is_a_request(label, labels, earlier, new
 def test_an_entry_that_has_ended_comes_back_only_by_way_of_a_review(old, new):
     with pytest.raises(lifecycles.IllegalMove):
         lifecycles.moved(ENTRY, EntryState(old), EntryState(new))
+
+
+def pushed(actor, former, head, at=200):
+    return Push(actor, head, former_head=former, at=at)
+
+
+@pytest.mark.parametrize(
+    ("pushes", "given", "expected"),
+    [
+        ([pushed("bo", "old", "new")], {}, None),
+        ([pushed("bo", "mid", "new"), pushed("al", "old", "mid")], {}, None),
+        ([pushed("eve", "first", "old", at=100), pushed("bo", "old", "new")], {}, None),
+        ([pushed("eve", "old", "new")], {}, Ejection.PUSHED_BY_OTHERS),
+        ([pushed("", "old", "new")], {}, Ejection.PUSHED_BY_OTHERS),
+        ([pushed("eve", "old", "mid"), pushed("bo", "mid", "new")], {}, Ejection.PUSHED_BY_OTHERS),
+        ([pushed("bo", "mid", "new")], {}, Wait.UNCONFIRMED),
+        ([pushed("bo", "mid", "new")], {"now": 900}, Ejection.PUSHER_UNKNOWN),
+        ([pushed("bo", "old", "new", at=50)], {"now": 900}, Ejection.PUSHER_UNKNOWN),
+        ([pushed("bo", "old", "new")], {"pull": replace(PULL, base="next")}, Ejection.NEW_BASE),
+        ([pushed("bo", "old", "new")], {"label": since("closed")}, Ejection.CLOSED_SINCE),
+        ([pushed("bo", "old", "new")], {"is_writer": "bo".__eq__}, Ejection.NO_WRITE_ACCESS),
+    ],
+)
+def test_the_ready_label_follows_an_unbroken_line_of_writers_pushes(pushes, given, expected):
+    usual = {"label": LABEL, "pull": PULL, "is_writer": {"al", "bo"}.__contains__, "seen_at": 200, "now": 201}
+    reason = authorise_through_pushes(
+        covered=("old", "main"), pushes=pushes_over("old", LABEL, pushes), **usual | given
+    )
+    assert (reason and reason.cause) is expected

@@ -28,6 +28,7 @@ class SightingRow(SQLModel, table=True):
     base: str
     at: float
     pushed: bool = False
+    former_head: str = ""  # before that push
     label: str = ""
     actor: str = ""
 
@@ -66,6 +67,8 @@ class EntryRow(SQLModel, table=True):
     priority: int = 0
     ordered_priority: int = 0
     by_bot: bool = False  # a listed bot labelled it, and pushed its head. That head follows the bot's pushes
+    follows: bool = False  # its label is the one that stays through writers' pushes
+    pushed_by: list[str] = json_of(list)  # the writers whose pushes it has followed
     hotfix_by: str = ""  # the writer whose label lets it land in a freeze
     retried: int = 0  # how often an order has put it back
     queued_at: float = 0.0  # when it last became ready
@@ -112,7 +115,7 @@ class EntryRow(SQLModel, table=True):
 
     def as_value(self) -> admission.Entry:
         its_label = (self.head, self.label, self.label_event, self.by_bot)
-        return admission.Entry(*its_label, self.why, self.queued_at, self.ties, self.clearance)
+        return admission.Entry(*its_label, self.why, self.queued_at, self.ties, self.clearance, self.follows)
 
     def hold(self, queue: QueueRow, now: float) -> str:
         return hold_on(queue.base, queue.paused_by, queue.paused_for, None if self.hotfix_by else queue.freeze_at(now))

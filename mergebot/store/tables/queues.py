@@ -45,7 +45,8 @@ class QueueRow(SQLModel, table=True):
     repository: int = big()
     base: str
     label: str = ""
-    tip: str = ""  # where the base was when `label` was read
+    ready_label: str = ""
+    tip: str = ""  # where the base was when those were read
     history_tip: str = ""  # where it was when it was last checked for a force-push
     rewrites: list[dict[str, Any]] = json_of(list)  # see `engine.rewrites`
     idle: bool = True  # nothing queued, building or in doubt
@@ -67,6 +68,10 @@ class QueueRow(SQLModel, table=True):
     last_proven: str = ""  # where the base was, while a batch is part of the way through the merge API
     batch: list[int] = json_of(list)  # the entries of that batch that have yet to be merged
     base_watch: dict[str, Any] = json_of(dict)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.label, self.ready_label))))
 
     @property
     def line(self) -> list[Place]:
