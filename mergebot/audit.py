@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from mergebot.config.policy import quarantine_of
 from mergebot.footprint import Surveyor
-from mergebot.git import BaseConfig, Commit, Git
+from mergebot.git import Commit, Git
+from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.planning.certificate import FORMAT, Certificate
 from mergebot.planning.model import Evidence, Method, Quarantine, Survey

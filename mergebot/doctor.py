@@ -16,7 +16,8 @@ from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.diagnosis.concurrency import KEY
 from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.footprint import Surveyor, has_jobs, pull_request_jobs
-from mergebot.git import BaseConfig, Git, Mirror, Remote
+from mergebot.git import Git, Mirror, Remote
+from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.git.trees import read_workflows, text_reader
 from mergebot.github import App, Repo

@@ -13,7 +13,8 @@ from mergebot.engine.context import Context
 from mergebot.footprint import Surveyor, has_jobs
 from mergebot.footprint.control_plane import ControlPlane
 from mergebot.footprint.objects import Entry
-from mergebot.git import BaseConfig, Git
+from mergebot.git import Git
+from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.planning.admission import (
     FLAKES_COUNT_FOR,

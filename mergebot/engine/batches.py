@@ -14,7 +14,7 @@ from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.reruns import unverified
-from mergebot.git import BaseConfig
+from mergebot.git.base_config import BaseConfig
 from mergebot.planning.certificate import Certificate, Member, Proof
 from mergebot.planning.landing import for_the_tip
 from mergebot.planning.lifecycles import LandingState

@@ -18,7 +18,7 @@ from mergebot.engine.orders import Orders
 from mergebot.engine.outcomes import Outcomes
 from mergebot.engine.reports import report
 from mergebot.engine.scheduling import eject, schedule
-from mergebot.git import BaseConfig
+from mergebot.git.base_config import BaseConfig
 from mergebot.github import Unavailable
 from mergebot.github.protection import Branch
 from mergebot.planning.lifecycles import EntryState

@@ -1,11 +1,9 @@
 """Git's plumbing: objects and merges in any repository, and mirrors that fetch and push."""
 
-from mergebot.git.base_config import BaseConfig
 from mergebot.git.mirror import Denied, Mirror, PushOutcome, PushResult, RefUpdate, Remote, Tips, Unreachable, notes_ref
 from mergebot.git.repository import Commit, Git, GitError, Identity
 
 __all__ = [
-    "BaseConfig",
     "Commit",
     "Denied",
     "Git",
