@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from mergebot.actions.drift import outdated
 from mergebot.actions.expressions import IS_BUILD
-from mergebot.actions.workflows import Scripts
+from mergebot.actions.workflows import FOLDER, Scripts
 from mergebot.config import Config
 from mergebot.diagnosis import rules, setup
 from mergebot.diagnosis.ci import Ci, Setting
@@ -21,7 +22,7 @@ from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.git.trees import read_workflows, text_reader
 from mergebot.github import App, Repo
-from mergebot.onboarding.coverage import outgrown, readable, shortfalls
+from mergebot.onboarding.coverage import readable, shortfalls
 from mergebot.planning.admission import choose_method
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.text import code, printable
@@ -93,7 +94,7 @@ def of_tree(
     if not has_jobs(config, required):
         return [setup.NO_JOBS]
     survey = Surveyor(git.read_object, partial(read_objects, git)).survey(git.commit(tip).tree, config, required)
-    ignored = () if any(job.inputs for job in config.jobs.values()) else config.ignore  # `inputs` may name those too
+    ignored = () if any(job.inputs for job in config.jobs.values()) else config.ignored  # `inputs` may name those too
     files, jobs, on_pull_request = (
         read_workflows(git, tip),
         list(survey.jobs.values()),
@@ -109,11 +110,10 @@ def _untested(git: Git, tip: str, files: Mapping[str, bytes], config: Config, ba
     texts = {path: content.decode(errors="replace") for path, content in files.items()}
     scripts = Scripts.of(text_reader(git, tip))
     workflows = readable(texts, scripts)
-    tracked = git.run("ls-tree", "-r", "-z", "--name-only", tip).split("\0")[:-1]
-    for note in outgrown(workflows, scripts, config, tracked):
-        problem = f"A change to {code(note.text)} runs this job on a pull request, but the config keeps it off builds."
-        fix = "Mend the job's `paths`, and `ignore`. `mergebot init --apply --force` copies the path filters anew."
-        yield Finding(Cause.UNTESTED, note.path, problem, fix, line=note.line)
+    for file in outdated(config, scripts):
+        problem = "This has changed since `mergebot init` wrote the config, so builds no longer narrow it."
+        fix = "Run `mergebot init --apply --force`, and restore your own settings from `git diff`."
+        yield Finding(Cause.OUTDATED, f"{FOLDER}/{file}", problem, fix, stalls=False, line=1)
     mendable, gaps = shortfalls(workflows, scripts, base)
     for path, line in mendable:
         problem = "This assumes a pull request or an earlier push, so a build can pass without testing."

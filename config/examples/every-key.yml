@@ -15,6 +15,8 @@ hotfix_label: hotfix
 timeouts: {start: 10m, finish: 2h}
 gate: {paths: ["deploy/**"], solo: false, workflow: verify.yml, ignore_artifacts: ["junit-*"]}
 ignore: ["docs/**"]
+filtered_out: ["**.png"]
+written_for: {md5.yml: "3f9a1c0b77d2"}
 discover: [python, npm, cargo, go-packages, maven, gradle]
 
 packages:
@@ -24,7 +26,7 @@ packages:
 
 jobs:
   # One job, and one check, for each package.
-  "test ({package})": {each: package, reuse_pull_request: true}
+  "test ({package})": {each: package, reuse_pull_request: true, pytest: true}
   # One check proves every package that the plan asked for.
   "types {package}": {each: package, checks: Types, plain_files: ["**/tsconfig.json"], tests: ["**.ts"]}
   # All the checks of a matrix.

@@ -14,6 +14,11 @@ from mergebot.footprint.workflows import CALLER
 from mergebot.planning.commit_messages import SKIP, trailer
 from mergebot.planning.model import Job
 
+SCRIPT = ".github/actions/mergebot-narrow"  # jobs read this folder, and a change to it waits at the gate
+NARROWING = re.compile(
+    rf"\$\{{\{{ [^\n]*?/{re.escape(SCRIPT)}\" [^\n]*? \|\| '' \}}\}} "
+)  # what stands before a command
+
 _MESSAGE = "github.event.head_commit.message"
 _LEFT_OUT = re.compile(
     rf"contains\({re.escape(_MESSAGE)}, '{SKIP}: (\"(?:[^\"'\\]|''|\\[\"\\/bfnrt]|\\u[0-9a-f]{{4}})*\")'\)"

@@ -18,7 +18,7 @@ BASE_REFS = ("github.base_ref", f"{_PULL}.base.ref")
 BASE_SHAS = (f"{_PULL}.base.sha", f"{_GROUP}.base_sha", "github.event.before")
 _OF_THE_HEAD = {
     **dict.fromkeys((f"{_PULL}.head.sha", f"{_PULL}.merge_commit_sha", f"{_GROUP}.head_sha"), "github.sha"),
-    **dict.fromkeys(("github.head_ref", f"{_PULL}.head.ref"), "github.ref_name"),
+    **dict.fromkeys(("github.head_ref", f"{_PULL}.head.ref", f"{_PULL}.head.label"), "github.ref_name"),
     **dict.fromkeys((f"{_PULL}.head.repo.full_name", f"{_PULL}.base.repo.full_name"), "github.repository"),
     f"{_GROUP}.head_ref": "github.ref",
     f"{_PULL}.commits": "1",

@@ -88,6 +88,7 @@ IDLE_ACTION = re.compile(
 _IDLE_COMMAND = re.compile(
     r"(?:echo|printf|cd|export|set|mkdir|cp|mv|rm|ls|cat|chmod|true|exit|fi|done|esac|for|sleep|corepack|rustup|"
     r"git (?:config|add|commit|tag|fetch|checkout|remote)|docker (?:login|tag)|npm (?:ci|config)|uv sync|"
+    r"pnpm store path|(?:yarn|pip3?|uv) cache dir|(?:pnpm|yarn) config get|go env|"
     r"(?:sudo )?apt(?:-get)?|(?:python3? -m |uv )?(?:pip3?|pipx|npm|pnpm|yarn|bun|gem|cargo|brew) install)\b|"
     r"[\[\]:]|[{}()\"']*$|\w+=(?:\"[^\"]*\"?|'[^']*'?|[^\s\"']*)$"
 )
@@ -95,6 +96,7 @@ _ASSERTION = re.compile(r"\bexit [1-9]|^\s*\[ .* \]\s*$|^\s*\[\[ .* \]\]\s*$", r
 _SERVING = re.compile(r"Post |(?i:upload|comment|install|download|notify|set ?up)\b(?!.*(?:\band\b|&))")
 _REPORTING = _words(r"upload|comment|label(?:er)?|notify|notification|slack|deploy|publish|preview|title")
 _READS_RESULTS = re.compile(r"needs\.[\w*-]+\.result|tojson\(\s*needs\s*\)", re.IGNORECASE)
+_SAVES = re.compile(r"\s*(?:(?:echo|printf|mkdir)\b(?!.*GITHUB_)[^|&;`(]*)?")
 _ADDRESS = re.compile(r"https://|URL\b")
 _MEETS_CHANGES = {"pull_request", "merge_group", "workflow_call"}
 _IN_STEPS = Rewriter(PULL_REQUEST, in_step=True)
@@ -290,6 +292,20 @@ def wants(step: Step, job: WorkflowJob, workflow: Workflow) -> Iterator[tuple[No
     if re.search("pull_request|before|number", script + step.called_files):
         asks += "|GITHUB_EVENT_PATH"
     yield from ((step.node["run"] or step.node, found[0], line) for line in lines if (found := re.search(asks, line)))
+
+
+def only_saves_for_later(step: Step, job: WorkflowJob, workflow: Workflow) -> bool:
+    """Whether it prints into files that are only uploaded, as a pull request's number is for a `workflow_run`."""
+    if (
+        step.action
+        or step not in job.steps
+        or not all(map(_SAVES.fullmatch, EMBEDDED.sub("X", step.commands).splitlines()))
+    ):
+        return False
+    later = job.steps[job.steps.index(step) + 1 :]
+    others = (one for other in workflow.jobs.values() for one in every_step(other))
+    is_read = any("download" in f"{one.action} {one.commands}" for one in others)
+    return bool(later) and all("upload-artifact" in one.action for one in later) and not is_read
 
 
 def _only_prints(line: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from mergebot.actions.workflows import Workflow
 from mergebot.config.document import parse
 from mergebot.config.problems import Unreadable
 from mergebot.footprint.globs import matches
@@ -18,6 +19,12 @@ def admits(filters: object, branch: str) -> bool:
     if "branches-ignore" in filters:
         return not matches(_texts(filters["branches-ignore"]), branch)
     return "tags" not in filters and "tags-ignore" not in filters
+
+
+def tests_topics(workflow: Workflow) -> bool:
+    """Whether pushes to a pull request's own branch are likely to start it."""
+    topics = ("topic", "feature/topic", "feat/topic", "fix/topic")
+    return "push" in workflow.events and any(admits(workflow.events["push"].plain(), topic) for topic in topics)
 
 
 def is_started(workflow: bytes, branch: str, changed: Collection[str]) -> bool:

@@ -17,12 +17,14 @@ from mergebot.cli.errors import reported
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.footprint import Explanation, Reason, Surveyor, has_jobs
 from mergebot.git import Commit, Git
+from mergebot.git.base_config import in_force
 from mergebot.git.repository import read_objects
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Conflict
 from mergebot.planning.text import escaped
 
 _NO_JOBS = "The config names no job, so the jobs are the branch's required checks. Name those with --check."
+_OUTDATED = "A workflow has changed since `init`, so its jobs are not narrowed. Run `mergebot init --apply --force`."
 _OPTIONS = (
     click.option("--repo", type=Path, default=".", metavar="DIR", help="A clone. Default: the one you are in."),
     click.option("--config", "config_file", type=Path, metavar="FILE", help="Use this instead of the committed one."),
@@ -80,7 +82,10 @@ def _config(git: Git, commit: Commit, file: Path | None) -> Config:
     if file:
         return read_config_file(file)
     with reported(ConfigError):
-        return read_config(git.read_file(commit.sha, CONFIG_PATH) or b"")
+        written = read_config(git.read_file(commit.sha, CONFIG_PATH) or b"")
+    if (config := in_force(git, commit.sha, written)) != written:
+        _print([_OUTDATED], err=True)
+    return config
 
 
 class _Overlay(Git):

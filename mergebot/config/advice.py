@@ -28,6 +28,7 @@ _SECTIONS: dict[str, tuple[type[Section], str, str]] = {
     "jobs": (JobConfig, "under a job's name in `jobs`", 'docs: {inputs: ["docs/**"]}'),
     "packages": (PackageConfig, "under a package's name in `packages`", 'api: {paths: ["services/api/**"]}'),
     "steps": (StepConfig, "under a step's name in `steps`", "wheel: {run: make wheel}"),
+    "written_for": (Section, "under `written_for`", 'ci.yml: "3f9a1c0b77d2"'),
     "timeouts": (TimeoutsConfig, "under `timeouts`", "finish: 2h"),
     "batches": (BatchesConfig, "under `batches`", "size: 10"),
     "method_labels": (MethodsConfig, "under `method_labels`", "squash: [merge-squash]"),

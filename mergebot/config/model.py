@@ -80,6 +80,8 @@ class JobConfig(Section):
     """Globs of further files that the job reads. A manifest among them does not bring its package."""
     tests: Globs = ()
     """Globs of the files that the job runs. While one of them is in no package, the job reads the whole tree."""
+    pytest: Switch = False
+    """One run of pytest loads all packages' tests, so the job also reads which module names clash. Default: false."""
     rest: Switch = False
     """It reads only what no other job of its `workflow` reads. Default: false."""
     checks: Texts = ()
@@ -324,6 +326,10 @@ class Config(Section):
     """Which bots may queue their own pull requests, and when."""
     ignore: Globs = ()
     """Globs of files that no job reads, unless its `inputs` name them."""
+    filtered_out: Globs = ()
+    """Globs of files that no workflow's path filter lets through. They are ignored while that holds."""
+    written_for: dict[Workflow, Text] = {}
+    """The fingerprints of workflows as `mergebot init` left them. The jobs of one that differs are not narrowed."""
     discover: Kinds = USUAL_KINDS
     """The kinds of package to look for. Default: python, npm, cargo, go. Others: go-packages, maven, gradle."""
     prose: Globs = ()
@@ -339,6 +345,10 @@ class Config(Section):
     def labels(self) -> tuple[str, ...]:
         """Those that queue a pull request. If both have one name, it stays through no push."""
         return (self.label,) if self.ready_label.casefold() == self.label.casefold() else (self.label, self.ready_label)
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return (*self.filtered_out, *self.ignore)
 
     @model_validator(mode="before")
     @classmethod

@@ -52,7 +52,8 @@ def _key(location: Key) -> Key:
 _OWN_CHECK = "mergebot"
 _PLACEHOLDER = "{package}"
 _MOST_FREEZES = 100
-_FOR_BUILDS = ("each", "package", "inputs", "paths", "plain_files", "tests", "rest", "reuse_pull_request", "expires")
+_READING = ("each", "package", "inputs", "paths", "plain_files", "tests", "pytest", "rest")
+_FOR_BUILDS = (*_READING, "reuse_pull_request", "expires")
 
 
 def contradictions(config: Config) -> Iterator[tuple[Key, str]]:

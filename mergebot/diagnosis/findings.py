@@ -22,6 +22,7 @@ class Cause(StrEnum):
     CONCURRENCY = auto()
     UNTESTED = auto()
     UNCOVERED = auto()
+    OUTDATED = auto()
     UNKNOWN_CHECK = auto()
     PULL_REQUEST_CHECK = auto()
     UP_TO_DATE = auto()

@@ -26,6 +26,7 @@ _WORDS = {
     Role.TOOLS: "the shared scripts and test settings",
     Role.INPUTS: "its inputs",
     Role.FILES: "its plain files",
+    Role.CLASHES: "modules that pytest would import under one name",
     Role.STRAY_TESTS: "its tests outside packages",
     Role.WORKFLOWS: "the workflows",
     Role.ACTIONS: "the config and CI's own files",

@@ -16,6 +16,7 @@ from dataclasses import replace
 
 from mergebot.config import CONFIG_PATH
 from mergebot.footprint import globs, pipelines, workflows
+from mergebot.footprint.clashes import clashes
 from mergebot.footprint.ecosystems import ECOSYSTEMS, FIXTURE_FOLDERS, MANIFESTS
 from mergebot.footprint.graphs import reachable
 from mergebot.footprint.jobs import Demand
@@ -106,6 +107,7 @@ class Inputs:
         named = [Key(Role.INPUTS, demand.inputs)] if demand.inputs else []
         named += [Key(Role.FILES, demand.files)] if demand.files else []
         named += [Key(Role.STRAY_TESTS, demand.tests)] if demand.tests else []
+        named += [Key(Role.CLASHES)] if demand.pytest else []
         own: tuple[str, ...] = (demand.workflow,) if demand.workflow else ()
         if not (demand.paths or demand.rest):
             return [*named, *self._subject(demand), Key(Role.WORKFLOWS, own), Key(Role.ACTIONS)]
@@ -342,6 +344,10 @@ class Inputs:
         strays = self._unclaimed().less(EVERYTHING - globs.region(patterns))
         return Part(leads_to=[_WHOLE_TREE] if self._files.has_any(strays) else [])
 
+    def _of_clashes(self) -> Part:
+        found = self._files.derived([""], clashes)
+        return Part(excerpts={name: str(count) for name, count in found.items()})
+
     def _of_actions(self, workflow: str | None = None) -> Part:
         sources = [single_file(CONFIG_PATH)]
         if workflow is None:
@@ -398,6 +404,7 @@ _RULES: dict[Role, Callable[..., Part]] = {
     Role.FILTER: Inputs._of_filter,
     Role.FILES: Inputs._of_filter,
     Role.STRAY_TESTS: Inputs._of_stray_tests,
+    Role.CLASHES: Inputs._of_clashes,
     Role.WHOLE_TREE: Inputs._of_whole_tree,
 }
 

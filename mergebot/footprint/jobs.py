@@ -32,6 +32,7 @@ class Demand:
     rest: bool = False
     files: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
+    pytest: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def has_jobs(config: Config, required: Sequence[RequiredCheck]) -> bool:
 
 def narrows_nothing(config: Config) -> bool:
     """Whether every job reads every file, so that the tree's own id says it all."""
-    return not config.ignore and not any(
+    return not config.ignored and not any(
         job.each is not None or job.package or job.inputs or job.paths or job.workflow
         for job in config.jobs.values()
         if not job.only
@@ -102,7 +103,7 @@ def _instances(name: str, entry: JobConfig, packages: Mapping[str, "PackageInfo"
         if package and entry.each is not None:
             job = replace(job, each=name, folder=None if packages[package].declared else packages[package].directory)
         demand = Demand(canonical, package, inputs, workflow, whole_tree, paths, entry.rest)
-        yield JobSpec(job, (replace(demand, files=entry.plain_files, tests=entry.tests),))
+        yield JobSpec(job, (replace(demand, files=entry.plain_files, tests=entry.tests, pytest=entry.pytest),))
     if not chosen:
         # With no job at all, nothing would stand between this tree and the base.
         checks = tuple(_fill(check, "*") for check in entry.checks or (() if entry.workflow else (name,)))

@@ -40,7 +40,7 @@ class Layout:
         declared = {name: _claims(entry.paths, files) for name, entry in config.packages.items()}
         found = discover(files, gather(claim for claims in declared.values() for claim in claims), config.discover)
         self.root_reads, self.loose = found.root_reads, found.loose
-        self.ignored = globs.region(list(_ignore_patterns(config.ignore, files)))
+        self.ignored = globs.region(list(_ignore_patterns(config.ignored, files)))
         self.prose = globs.region(config.prose)
         self.every_package = _with_config(_discovered(found.packages, self.ignored), config, declared)
         self.packages = self._in_use(config)

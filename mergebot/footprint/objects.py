@@ -163,6 +163,22 @@ class Objects:
             kept = self._parsed.keep((blob, parser), (parser(content),), len(content) + 200)
         return cast(T, kept[0])
 
+    def folded(self, tree: bytes, fold: Callable[[list[str], dict[str, T]], T]) -> T:
+        """What `fold` makes of a folder's files' names and of its own results for the folders in it."""
+
+        def walk(tree: bytes) -> Walk[T]:
+            if (kept := self._parsed.get((tree, fold))) is None:
+                files, folders = [], {}
+                for mode, name, oid in self.rows(tree):
+                    if kind_of(mode) is _FOLDER:
+                        folders[decode(name)] = yield walk(oid)
+                    else:
+                        files.append(decode(name))
+                kept = self._parsed.keep((tree, fold), (fold(files, folders),), len(self._content(tree)) + 200)
+            return cast(T, kept[0])
+
+        return unwind(walk(tree))
+
     def pruned(self, tree: bytes, region: Region) -> bytes:
         """The id that git would give this tree if it held only the region. Empty if nothing would be left.
 

@@ -28,6 +28,7 @@ class Role(StrEnum):
     INPUTS = "inputs"  # subject: the patterns
     FILES = "files"  # subject: the patterns
     STRAY_TESTS = "stray tests"  # what tests outside packages read; subject: their patterns
+    CLASHES = "clashing modules"  # the names under which pytest would import more than one module
     WORKFLOWS = "workflows"  # subject: the one that the job names, if any
     ACTIONS = (
         "actions"  # local actions, other CI systems' files, and the config; subject: one workflow, for only its own

@@ -1,6 +1,9 @@
 """Which config governs a landing. The bot and the audit both ask here, so that they agree."""
 
 from collections.abc import Sequence
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.footprint import has_jobs
@@ -10,6 +13,22 @@ from mergebot.planning.facts import RequiredCheck
 _HISTORY = 20
 
 
+def in_force(git: Git, revision: str, config: Config) -> Config:
+    """The config, widened where the workflows of that commit or tree are no longer those that it was written for."""
+    return _widened(git, revision, config) if config.written_for else config
+
+
+@cached(LRUCache(64), key=lambda _, revision, config: (revision, repr(config)), lock=Lock())  # every pass asks
+def _widened(git: Git, revision: str, config: Config) -> Config:
+    # `mergebot run` loads this module too, and these take longer to import than a whole hit.
+    from mergebot.actions import drift
+    from mergebot.actions.workflows import Scripts
+    from mergebot.git.trees import text_reader
+
+    scripts = Scripts.of(text_reader(git, revision))
+    return drift.widened(config, drift.outdated(config, scripts), scripts)
+
+
 class BaseConfig:
     """The base's config or, while that is broken, the last one that was not."""
 
@@ -17,7 +36,7 @@ class BaseConfig:
         self._git = git
         current = self._at(tip)
         self.error = "" if isinstance(current, Config) else str(current)
-        self.config = current if isinstance(current, Config) else self._last_valid(tip)
+        self.config = in_force(git, tip, current if isinstance(current, Config) else self._last_valid(tip))
 
     def is_repaired_in(self, tree: str) -> bool:
         return isinstance(self._at(tree), Config)
@@ -25,7 +44,7 @@ class BaseConfig:
     def governing(self, tree: str, required: Sequence[RequiredCheck]) -> Config:
         """A change never chooses its own jobs, unless it repairs a config that has never named any."""
         if self.error and not has_jobs(self.config, required) and isinstance(own := self._at(tree), Config):
-            return own
+            return in_force(self._git, tree, own)
         return self.config
 
     def _last_valid(self, tip: str) -> Config:

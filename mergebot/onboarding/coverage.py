@@ -1,17 +1,14 @@
 """Which of the jobs that pull requests run also run on builds. It reads the patched workflows back to tell."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from mergebot.actions import roles
-from mergebot.actions.expressions import BUILD, holds
-from mergebot.actions.guards import caller_of, names_in
+from mergebot.actions.guards import caller_of
 from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Note, Scripts, Unreadable, Workflow, read_workflow
-from mergebot.config import Config
-from mergebot.footprint.globs import matches
-from mergebot.onboarding import selections, triggers
+from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, checks_of
 from mergebot.onboarding.editing import Absence
@@ -49,29 +46,6 @@ def readable(texts: Mapping[str, str], scripts: Scripts) -> dict[str, Workflow]:
         with suppress(Unreadable):  # GitHub runs nothing of it
             workflows[path] = read_workflow(path, text, scripts)
     return workflows
-
-
-def outgrown(
-    workflows: Mapping[str, Workflow], scripts: Scripts, config: Config, files: Sequence[str]
-) -> Iterator[Note]:
-    """Tests whose path filter lets through a file that the config's copy of it does not. A note's text is that file."""
-    callers = set(map(caller_of, workflows))
-    for root in (one for path, one in workflows.items() if path not in callers):
-        own = {name: job for name, job in config.jobs.items() if job.workflow in (root.file, caller_of(root.file))}
-        for job in root.jobs.values():
-            named = [own[name] for name in names_in(job.node["if"].text) if name in own] or list(own.values())
-            is_test = roles.role_of(job, root) is Role.TEST and not selections.only_filters(job, root)
-            if not (is_test and named and all(one.paths for one in named)) or holds(job.condition, BUILD) is False:
-                continue
-            wanted = selections.of_job(job, root, scripts), selections.of_workflow(root)
-            ignored = () if "**" in selections.within(*wanted) else config.ignore
-            started = (file for file in files if all(matches(paths, file) for paths in wanted))
-            lost = (
-                file for file in started if matches(ignored, file) or not any(matches(one.paths, file) for one in named)
-            )
-            if file := next(lost, None):
-                yield root.note(job.line, file)
-                break
 
 
 def shortfalls(

@@ -15,8 +15,8 @@ from mergebot.actions.expressions import (
     holds,
 )
 from mergebot.actions.rewriting import NAMED_BASE, Rewriter
+from mergebot.actions.triggers import tests_topics
 from mergebot.actions.workflows import Workflow, WorkflowJob
-from mergebot.onboarding import triggers
 
 _LABELS = "github.event.pull_request.labels"
 
@@ -33,7 +33,7 @@ class Events:
         """`roots` are the workflows whose runs include the one in question."""
         pull_request = any("pull_request" in one.events for one in roots)
         merge_group = any("merge_group" in one.events for one in roots)
-        pushes = any(map(triggers.tests_topics, roots)) or not (pull_request or merge_group)
+        pushes = any(map(tests_topics, roots)) or not (pull_request or merge_group)
         return cls(pull_request, merge_group, pushes)
 
     def on_pull_requests(self, condition: str) -> bool:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from mergebot.actions.guards import CALLING_JOB, caller_of
 from mergebot.actions.naming import overlaps
+from mergebot.actions.paths import ALL, Paths, filter_of, within
 from mergebot.actions.roles import Role
 from mergebot.actions.workflows import Workflow
 from mergebot.footprint import globs
@@ -23,7 +24,6 @@ from mergebot.onboarding.affected import affected_tool
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import Check, shortened
 from mergebot.onboarding.patch import Patched, Place
-from mergebot.onboarding.selections import ALL, Paths
 
 Settings = Mapping[str, str | bool | Sequence[str]]
 
@@ -117,7 +117,7 @@ class _Mapper:
         return triggers.path_filter(self.workflow, "push") is not None
 
     def _for_builds(self, live: list[Check]) -> Iterator[Entry]:
-        whole = _Scope(_By.PATHS, selections.of_workflow(self.workflow))
+        whole = _Scope(_By.PATHS, filter_of(self.workflow))
         has_gaps = any(self._is_gap(check) and check.on_builds is not False for check in self.checks)
         groups = self._grouped(live, whole, has_gaps) or {whole: live}
         file = caller_of(self.workflow.file) if self._is_called else self.workflow.file
@@ -138,7 +138,7 @@ class _Mapper:
             yield Entry(f"rest of {self.workflow.file}", {**settings, **paths}, remark)
 
     def _grouped(self, live: list[Check], whole: _Scope, has_gaps: bool) -> dict[_Scope, list[Check]]:
-        filters = [selections.within(self._selection(check), whole.paths) for check in live]
+        filters = [within(self._selection(check), whole.paths) for check in live]
         sharing = defaultdict(set)
         for check, paths in zip(live, filters, strict=True):
             sharing[paths].add(check.package)
@@ -158,7 +158,7 @@ class _Mapper:
                 )
             elif narrowed or (affected_tool(check.job) and self.packages.directories):
                 groups[_Scope(_By.COMMAND, paths, place)].append(check)
-                if not (narrowed and narrowed.whole):
+                if (narrowed and not narrowed.whole) or place in self.patched.only_affected:
                     continue
             groups[scope].append(check)
         # What may fail stops nothing. It runs beside the workflow's other jobs, and need not make all changes overlap.
@@ -185,7 +185,8 @@ class _Mapper:
             listed = {check.package for check in checks if check.package}
             return Entry(f"{first.legs[0].place[1]} ({{package}})", {"each": self._picking(listed)})
         if narrowed := self.patched.per_package.get(first.route[-1]):
-            more = {key: value for key, value in (("plain_files", narrowed.files), ("tests", narrowed.tests)) if value}
+            optional: Settings = {"plain_files": narrowed.files, "tests": narrowed.tests, "pytest": narrowed.pytest}
+            more = {key: value for key, value in optional.items() if value}
             return Entry(narrowed.name, {"each": "package", **more}, narrowed.remark, is_named=True)
         remark = (
             f"It proves each package in a build's plan, provided that {affected_tool(first.job)} finds it affected."

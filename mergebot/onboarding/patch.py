@@ -6,7 +6,7 @@ wiring     the jobs that the plan leaves out are skipped
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import pairwise
@@ -29,6 +29,7 @@ class PerPackage:
     whole: bool = False  # it also runs what judges the whole tree, so it needs a whole-tree job too
     files: Sequence[str] = ()  # the config's `plain_files`
     tests: Sequence[str] = ()  # and its `tests`
+    pytest: bool = False  # and its `pytest`
     remark: str = ""  # a comment for the config
 
 
@@ -61,6 +62,7 @@ class Patched:
     mended: Sequence[tuple[str, int]] = ()  # the lines at which builds would have tested less than pull requests
     per_package: Mapping[Place, PerPackage] = field(default_factory=dict)
     unnarrowed: Mapping[Place, Obstacle] = field(default_factory=dict)
+    only_affected: Collection[Place] = ()  # they do nothing but what Nx or Turborepo finds affected
 
     def text_of(self, path: str) -> str:
         return self.workflows[path].text if path in self.workflows else self.scripts.read(path) or ""

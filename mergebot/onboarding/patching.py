@@ -9,6 +9,7 @@ from mergebot.actions import roles
 from mergebot.actions.expressions import FOLLOWS_BUILD, IS_BUILD
 from mergebot.actions.guards import caller_of
 from mergebot.actions.roles import Role
+from mergebot.actions.triggers import tests_topics
 from mergebot.actions.workflows import Note, Scripts, Workflow, WorkflowJob, with_called
 from mergebot.footprint.globs import matches
 from mergebot.onboarding import triggers
@@ -69,7 +70,7 @@ def _candidates(workflows: Workflows, base: str | None) -> list[Workflow]:
 def _tests_changes(workflow: Workflow, base: str | None) -> bool:
     if triggers.tests_pull_requests(workflow, base) or "merge_group" in workflow.events:
         return True
-    if triggers.tests_topics(workflow) or triggers.sees_builds(workflow):
+    if tests_topics(workflow) or triggers.sees_builds(workflow):
         return True
     sometimes = triggers.meets_pull_requests(workflow, "pull_request", base)
     return sometimes and any(map(roles.looks_like_a_test, workflow.jobs.values()))

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from mergebot.actions.drift import fingerprint
+from mergebot.actions.paths import ALL, Paths, filter_of, outside
 from mergebot.actions.source import unified_diff
 from mergebot.actions.workflows import Note, Scripts, Unreadable, read_workflow
 from mergebot.config.values import USUAL_KINDS
 from mergebot.footprint import globs, pipelines
 from mergebot.footprint.regions import EVERYTHING
-from mergebot.onboarding import selections, triggers
+from mergebot.onboarding import triggers
 from mergebot.onboarding.attribution import Packages
 from mergebot.onboarding.checks import checks_of
 from mergebot.onboarding.costs import CiJob, ci_jobs
 from mergebot.onboarding.coverage import Verdict, verdicts
-from mergebot.onboarding.mapping import Entry, map_jobs
+from mergebot.onboarding.mapping import Entry, Section, map_jobs
 from mergebot.onboarding.narrowing import discoveries, narrow
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable, prose
 from mergebot.onboarding.patch import Patched
@@ -70,7 +72,10 @@ def propose(project: Project) -> Proposal:
     unwired, patched = patched.workflows, wire(patched, sections)
     entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
     spared = prose(project.paths, packages) if any(entry.is_per_package for entry in entries) else []
-    ignored = _ignored(patched, project.paths)
+    filters = {path: filter_of(patched.workflows[path]) for path in _roots(patched)}
+    # Another CI system may read anything.
+    has_other_ci = any(globs.matches(pipelines.AT_THE_TOP, path) for path in project.paths)
+    ignored = () if has_other_ci else outside(list(filters.values()))
     return Proposal(
         config=render_config(
             sections,
@@ -78,6 +83,7 @@ def propose(project: Project) -> Proposal:
             ignorable=ignorable(project.paths, packages, "" in project.directories.values()),
             prose=spared,
             discover=discover,
+            written_for=_written_for(patched, filters, sections),
         ),
         jobs=len(entries),
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
@@ -110,10 +116,19 @@ def _untested(entries: Sequence[Entry], ignored: Sequence[str], packages: Packag
     return [f"No path filter lets {listed(sorted(bare))} through, so a change there lands untested."] if bare else []
 
 
-def _ignored(patched: Patched, paths: Sequence[str]) -> Sequence[str]:
-    """What starts no workflow that tests. Another CI system may read anything."""
-    if any(globs.matches(pipelines.AT_THE_TOP, path) for path in paths):
-        return ()
+def _roots(patched: Patched) -> list[str]:
+    """The workflows that test, and that an event starts."""
     testing = {*patched.testing, *(one.path for one in patched.absences if one.is_gap)}
-    roots = (one for path, one in patched.workflows.items() if path in testing and set(one.events) != {"workflow_call"})
-    return selections.outside([selections.of_workflow(one) for one in roots])
+    return [path for path, one in patched.workflows.items() if path in testing and set(one.events) != {"workflow_call"}]
+
+
+def _written_for(patched: Patched, filters: Mapping[str, Paths], sections: Sequence[Section]) -> dict[str, str]:
+    """The fingerprints of the workflows of which the config says more than that they may read anything."""
+    entries = {section.workflow.path: section.entries for section in sections}
+    found = {}
+    for path, paths in filters.items():
+        workflow, own = patched.workflows[path], entries.get(path, ())
+        by_package = any(entry.is_per_package for entry in own)
+        if by_package or paths != ALL or any(entry.settings.get("paths", ALL) != ALL for entry in own):
+            found[workflow.file] = fingerprint(workflow, patched.scripts, by_package=by_package)
+    return found

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
 
@@ -36,13 +36,14 @@ def render_config(
     ignorable: Sequence[str],
     prose: Sequence[str],
     discover: Sequence[str],
+    written_for: Mapping[str, str],
 ) -> str:
     lines = [_HEAD]
     if discover:
         lines += [*_comment("The kinds of package to look for."), f"discover: {_value(discover)}", ""]
     if ignored:
         lines += _comment("No workflow's path filter lets these through, so a change to them alone needs no build.")
-        lines += ["ignore:", *(f"  - {_value(pattern)}" for pattern in ignored), ""]
+        lines += ["filtered_out:", *(f"  - {_value(pattern)}" for pattern in ignored), ""]
     elif ignorable:
         lines += _comment(
             "No job reads an ignored file, so a change to it alone lands untested. These look like prose. "
@@ -54,9 +55,13 @@ def render_config(
         lines += ["prose:", *(f"  - {_value(pattern)}" for pattern in prose), ""]
     if not any(section.entries for section in sections):
         return "\n".join([*lines, _NO_JOBS, ""])
-    lines += _comment(
-        "The workflows skip these jobs by name. After editing a path filter, run `mergebot init --apply --force`."
-    )
+    if written_for:
+        lines += _comment(
+            "If you change what one of these workflows tests, or its path filters, builds run all of it until you run "
+            "`mergebot init --apply --force`."
+        )
+        lines += ["written_for:", *(f'  {_value(file)}: "{value}"' for file, value in written_for.items()), ""]
+    lines += _comment("The workflows skip these jobs by name.")
     lines.append("jobs:")
     for section in sections:
         lines += _section(section)

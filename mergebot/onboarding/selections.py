@@ -1,7 +1,7 @@
-"""The files for whose changes a pull request runs a workflow or a job, as the globs of a config's `paths`."""
+"""The files for whose changes a pull request runs a job, as the globs of a config's `paths`."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import yaml
@@ -9,16 +9,11 @@ import yaml
 from mergebot.actions import roles
 from mergebot.actions.expressions import BUILD, IS_BUILD, bare, holds, render
 from mergebot.actions.filters import is_aside, lists_changes
+from mergebot.actions.paths import ALL, Paths, exclusions, inverse, union
 from mergebot.actions.source import Node, parse
 from mergebot.actions.workflows import Scripts, Step, Workflow, WorkflowJob
 from mergebot.footprint import globs
-from mergebot.footprint.regions import NOTHING
-from mergebot.onboarding import triggers
 from mergebot.onboarding.editing import Change, setting
-
-Paths = tuple[str, ...]
-
-ALL: Paths = ("**",)
 
 _OUTPUT = re.compile(r"\b(?:steps|needs)\.[\w-]+\.outputs\.[\w-]+", re.IGNORECASE)
 _OVERRULED = re.compile(rf"\({re.escape(IS_BUILD)} && '\w+' \|\| ({_OUTPUT.pattern})\)", re.IGNORECASE)
@@ -26,64 +21,6 @@ _DESPITE_SKIPS = re.compile(r"\b(?:always|cancelled|failure)\s*\(", re.IGNORECAS
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _UNTRANSLATABLE = re.compile(r"[(){}|?]|\[[!^:]")
 _CHANGED_FILES_INPUTS = {"files", "files_ignore", "files_yaml", "files_ignore_yaml"}
-
-
-def of_workflow(workflow: Workflow) -> Paths:
-    events = [event for event in ("pull_request", "pull_request_target") if event in workflow.events]
-    if triggers.tests_topics(workflow) or not (events or "merge_group" in workflow.events):
-        events.append("push")
-    filters = (workflow.node["on"][event] for event in events)
-    return union(
-        [tuple(one["paths"].texts) or (*ALL, *_inverse(one["paths-ignore"].texts)) for one in filters] or [ALL]
-    )
-
-
-def union(lists: Iterable[Paths]) -> Paths:
-    """An exclusion would also cut into the lists before it, so only one list keeps its own."""
-    first, *others = sorted(dict.fromkeys(lists), key=lambda one: not _exclusions(one))
-    if ALL in (first, *others) or any("**" in one for one in others):
-        return ALL
-    added = (pattern for one in others for pattern in one if not pattern.startswith("!"))
-    return (*first, *dict.fromkeys(one for one in added if _exclusions(first) or one not in first))
-
-
-def within(inner: Paths, outer: Paths) -> Paths:
-    """At least what both let through."""
-    if inner == ALL:
-        return outer
-    last = max((at for at, pattern in enumerate(outer) if not pattern.startswith("!")), default=0)
-    return (*inner, *outer[last + 1 :])
-
-
-def outside(lists: Collection[Paths]) -> Paths:
-    """At most what none of them lets through."""
-    if not lists or any(one == ALL or "**" in one[1:] for one in lists):
-        return ()
-    excluded = list(dict.fromkeys(pattern for one in lists for pattern in _exclusions(one)))
-    broad = [one for one in lists if "**" in one]
-    shared = [it for it in excluded if all(f"!{it}" in one or _shuts_out(one, it) for one in broad)]
-    start = shared if broad else ALL  # what the lists take in again is taken out of these below
-    wanted = dict.fromkeys(one for paths in lists for one in paths if one != "**" and not one.startswith("!"))
-    holes = [one for one in excluded if one not in start and all(_shuts_out(paths, one) for paths in lists)]
-    apart = [one for one in wanted if not all(_shuts_out((one,), pattern) for pattern in start)]
-    return (*start, *_inverse(apart), *holes) if start else ()
-
-
-def _shuts_out(paths: Paths, pattern: str) -> bool:
-    """Whether the list certainly lets through nothing that the pattern matches."""
-    if globs.is_plain(pattern):
-        return not globs.matches(paths, pattern)
-    if f"!{pattern}" in paths and all(one.startswith("!") for one in paths[paths.index(f"!{pattern}") :]):
-        return True
-    return globs.region(paths).at(re.split(r"[\\*?+\[]", pattern)[0].rpartition("/")[0]) is NOTHING
-
-
-def _exclusions(paths: Iterable[str]) -> list[str]:
-    return [pattern[1:] for pattern in paths if pattern.startswith("!")]
-
-
-def _inverse(patterns: Iterable[str]) -> Iterator[str]:
-    return (one[1:] if one.startswith("!") else f"!{one}" for one in patterns)
 
 
 @dataclass(frozen=True)
@@ -199,11 +136,11 @@ def _paths_filter(inputs: Node, scripts: Scripts) -> Iterator[tuple[str, _Output
     quantifier, outputs = inputs["predicate-quantifier"].text or "some", {}
     for name, rules in filters.items():
         patterns = [one.text for one in rules.scalars()]
-        wanted, unwanted = [one for one in patterns if one[0] != "!"], _exclusions(patterns)
+        wanted, unwanted = [one for one in patterns if one[0] != "!"], exclusions(patterns)
         if quantifier == "some" and unwanted:  # there, `!docs/**` matches every file outside docs
             patterns = ["**", f"!{unwanted[0]}", *wanted] if len(unwanted) == 1 else ["**"]
         else:
-            patterns = [*(wanted or ALL), *_inverse(unwanted)]
+            patterns = [*(wanted or ALL), *inverse(unwanted)]
         is_whole = not any(one.fields for one in (rules, *rules.items)) and (quantifier != "every" or len(wanted) < 2)
         if paths := _translated(patterns):
             outputs[name] = _Output((*paths, *map(globs.escape, file)), is_switch=is_whole)
@@ -224,10 +161,10 @@ def _changed_files(inputs: Node) -> Iterator[tuple[str, _Output]]:
         patterns = [one for one in patterns if one.strip("!") and not one.startswith("#")]
         # A plain name may be a folder's.
         wanted = [name for one in patterns if one[0] != "!" for name in (one, *_beneath(one))]
-        if patterns and (paths := _translated([*(wanted or ALL), *_inverse(_exclusions(patterns))])):
+        if patterns and (paths := _translated([*(wanted or ALL), *inverse(exclusions(patterns))])):
             yield from ((f"{prefix}any_{kind}", _Output(paths)) for kind in ("changed", "modified"))
-            others = replace(_Output((*ALL, *_inverse(_translated(patterns)))), on="false", off="true")
-            is_plain = not _exclusions(patterns) and "**." not in "".join(patterns)
+            others = replace(_Output((*ALL, *inverse(_translated(patterns)))), on="false", off="true")
+            is_plain = not exclusions(patterns) and "**." not in "".join(patterns)
             yield from ((f"{prefix}only_{kind}", others) for kind in ("changed", "modified") if is_plain)
 
 

@@ -97,7 +97,8 @@ class Steps:
         if condition != bare(step.condition):
             line = step.node["if"].line if holds(step.condition, BUILD) is False else 0
             yield setting(file, step.node, "if", f"${{{{ {condition} }}}}", line)
-        for node, expression, _ in roles.wants(step, self.job, self.workflow):
+        is_harmless = roles.only_saves_for_later(step, self.job, self.workflow)
+        for node, expression, _ in () if is_harmless else roles.wants(step, self.job, self.workflow):
             where = file if any(node is one for one in step.node.scalars()) else self.workflow
             yield self._gap(where, line_of(where, node, expression), f"`{expression}` needs a pull request")
         if is_needed:

@@ -24,12 +24,6 @@ def sees_builds(workflow: Workflow) -> bool:
     return "push" in workflow.events and admits(workflow.events["push"], A_BUILD)
 
 
-def tests_topics(workflow: Workflow) -> bool:
-    """Whether pushes to a pull request's own branch are likely to start it."""
-    topics = ("topic", "feature/topic", "feat/topic", "fix/topic")
-    return "push" in workflow.events and any(admits(workflow.events["push"], topic) for topic in topics)
-
-
 def shuns_builds(workflow: Workflow) -> bool:
     """Whether its author has kept it off builds by name."""
     push = workflow.node["on"]["push"]

@@ -72,6 +72,7 @@ def outcome(steps, files=None, **options):
         ([{"uses": "golangci/golangci-lint-action@v6"}, "go test ./..."], {}, "go+"),
         ([{"uses": "actions/download-artifact@v4"}, "pytest"], {}, "pytest+"),
         ('[ -z "$(gofmt -l .)" ]\ngo test ./...', {}, "go+"),
+        (["find . -name '*.sh' -exec shellcheck {} +", "pytest"], {}, "pytest+"),
         ("pytest", {"tests/test_all.py": ""}, "pytest+"),
         ("npx turbo test", {"turbo.json": '{"tasks": {"//#test": {}}}'}, "turbo+"),
         # It stays whole.
@@ -191,6 +192,33 @@ def test_a_test_that_is_added_outside_packages_makes_every_change_run_everything
 
     assert "test of ci.yml (b)" in clone.jobs_needed_by({"tests/test_both.py": ""})
     assert clone.jobs_needed_by({"p/a/y.py": ""}) == ["test of ci.yml (a)", "test of ci.yml (b)"]
+
+
+@pytest.mark.parametrize(
+    ("files", "clash"),
+    [
+        (["test_x.py"], True),
+        (["helpers.py"], True),
+        (["t/__init__.py", "t/test_{}.py"], True),
+        (["conftest.py"], False),
+    ],
+)
+def test_modules_that_pytest_would_import_under_one_name_run_every_package(clone, files, clash):
+    manifests = {f"p/{name}/pyproject.toml": f'[project]\nname = "{name}"' for name in "ab"}
+    adopted(clone, "pytest", {**manifests, "p/a/test_a.py": "", "p/b/test_b.py": ""})
+
+    needed = [clone.jobs_needed_by({f"p/{name}/{file.format(name)}": "" for file in files}) for name in "ab"]
+
+    assert needed == [["test of ci.yml (a)"], ["test of ci.yml (a)"] * clash + ["test of ci.yml (b)"]]
+
+
+@pytest.mark.parametrize("command", ["npx nx affected -t test", "npx turbo run test --affected"])
+@pytest.mark.parametrize(("before", "whole"), [("npm ci", []), ("npx knip", ["ci"]), ("npx jest a", ["ci"])])
+def test_a_whole_tree_command_beside_one_for_the_affected_keeps_a_whole_tree_job(clone, command, before, whole):
+    manifests = {f"p/{name}/package.json": json.dumps({"name": name}) for name in "ab"}
+    adopted(clone, f"{before}\n{command}", {"package.json": '{"workspaces": ["p/*"]}', **manifests})
+
+    assert clone.jobs_needed_by({"p/a/x.js": ""}) == [*whole, "test (a)"]
 
 
 def test_any_crate_can_turn_on_a_feature_for_the_others(clone):

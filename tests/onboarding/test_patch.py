@@ -201,6 +201,8 @@ def test_a_job_runs_however_far_it_is_behind_one_that_builds_skip():
         "{steps: [{uses: helm/kind-action@v1}, {run: kubectl apply -f app.yml}]}",
         "{steps: [{run: 'echo ${{ github.event.number }}'}, {run: make}]}",
         "{env: {PR: '${{ github.event.number }}'}, steps: [{run: make}]}",
+        "{steps: [run: make, run: 'echo ${{ github.event.number }} >pr', uses: actions/upload-artifact@v4]}",
+        "{name: Release, env: {A: '${{ secrets.A }}'}, steps: [run: echo $(pnpm store path), run: pnpm build]}",
     ],
 )
 def test_neither_a_name_nor_one_expression_takes_a_test_off_builds(job):
@@ -215,6 +217,7 @@ def test_neither_a_name_nor_one_expression_takes_a_test_off_builds(job):
     [
         ("{steps: [{run: 'make test PR=${{ github.event.number }}'}]}", False),
         ("{env: {PR: '${{ github.event.number }}'}, steps: [{run: ./affected $PR}]}", False),
+        ("{steps: [run: 'echo ${{ github.event.number }} >pr', run: make test]}", False),
         ("{steps: [{run: gh pr diff --name-only | xargs pytest}]}", False),
         ("{uses: a/b/.github/workflows/c.yml@v1, with: {base: '${{ github.base_ref }}'}}", False),
         ("{steps: [{id: f, uses: a/get-changed-files@v1}, {run: 'ruff ${{ steps.f.outputs.all }}'}]}", True),

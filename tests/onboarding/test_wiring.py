@@ -6,6 +6,7 @@ from textwrap import dedent
 import pytest
 
 from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds, render
+from mergebot.actions.paths import outside, union
 from mergebot.actions.workflows import Scripts
 from mergebot.config import read_config
 from mergebot.diagnosis.ci import Ci, Setting
@@ -14,8 +15,7 @@ from mergebot.diagnosis.skips import skips
 from mergebot.footprint.globs import matches
 from mergebot.footprint.jobs import expand
 from mergebot.footprint.layout import PackageInfo
-from mergebot.onboarding import selections
-from mergebot.onboarding.coverage import outgrown, readable
+from mergebot.onboarding.coverage import readable
 from mergebot.onboarding.proposal import Project, propose
 from mergebot.planning.commit_messages import build_message
 
@@ -201,21 +201,6 @@ def test_the_plan_decides_in_the_filters_place_on_builds_alone():
     assert "test" not in wired.runs("", {**PULL_REQUEST, **unchanged})
 
 
-@pytest.mark.parametrize("event", ["pull_request", "push"])
-def test_a_filter_that_has_outgrown_its_job_is_found(event):
-    wired = Wired("test: {steps: [{run: make test}]}", on=f"{{{event}: {{paths: [a/**]}}}}")
-
-    def lost(text):
-        return [
-            note.text
-            for note in outgrown(
-                readable({CI: text, **wired.others}, Scripts()), Scripts(), wired.config, ["a/1", "b/1"]
-            )
-        ]
-
-    assert (lost(wired.text), lost(wired.text.replace("'a/**'", "'a/**', 'b/**'"))) == ([], ["b/1"])
-
-
 FILTERS = [("a/**",), ("**.md",), ("a/**", "!a/x/**"), ("a/x/1.md",), ("**", "!a/**"), ("**", "!**.md", "a/x/**")]
 FILES = ["1.md", "1.c", "a/1.md", "a/1.c", "a/x/1.md", "a/x/1.c", "b/1.c"]
 
@@ -223,8 +208,8 @@ FILES = ["1.md", "1.c", "a/1.md", "a/1.c", "a/x/1.md", "a/x/1.c", "b/1.c"]
 def test_nothing_is_ignored_that_a_filter_lets_through():
     for lists in product(FILTERS, repeat=2):
         wanted = {file for file in FILES if any(matches(paths, file) for paths in lists)}
-        ignored = {file for file in FILES if matches(selections.outside(lists), file)}
+        ignored = {file for file in FILES if matches(outside(lists), file)}
 
         assert ignored.isdisjoint(wanted), lists
         assert ignored | wanted == set(FILES) or lists[0] != lists[1], lists
-        assert all(matches(selections.union(lists), file) for file in wanted), lists
+        assert all(matches(union(lists), file) for file in wanted), lists

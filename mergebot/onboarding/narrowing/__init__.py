@@ -1,7 +1,6 @@
 """Makes a test command for the whole repository test only the packages that a build needs.
 
     shell      a script's simple commands
-    makefiles  the commands behind a target
     commands   what one command is to narrowing, seen through `make` and the scripts of package.json
     hazards    settings of the repository under which leaving packages out could go wrong
     jobs       which jobs of the workflows are narrowed, their edits, and why the others are not
@@ -11,6 +10,7 @@ The patch puts the script before the command, on builds alone. The script never 
 the folders that the build's message spares, so whatever nobody thought of still runs.
 """
 
-from mergebot.onboarding.narrowing.jobs import SCRIPT, discoveries, narrow
+from mergebot.actions.guards import SCRIPT
+from mergebot.onboarding.narrowing.jobs import discoveries, narrow
 
 __all__ = ["SCRIPT", "discoveries", "narrow"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
-from mergebot.onboarding.narrowing.makefiles import script_of
+from mergebot.actions.makefiles import script_of
 from mergebot.onboarding.narrowing.shell import commands_in
 from mergebot.onboarding.patch import Obstacle
 
@@ -83,15 +83,18 @@ _TAKES_A_VALUE = re.compile(
     r"-[ctw]|--(?:config|project|reporters?|environment|env|pool|max-?[wW]orkers|retry|test-?[tT]imeout|selectProjects)"
 )
 _BY_PACKAGE = re.compile(
-    rf"cargo(?: \+\S+)? (?:build|check|clippy|fmt)\b|go (?:build|vet)\b|{_LAUNCHER}(?:turbo|nx run-many) (?!.*//#)"
+    rf"cargo(?: \+\S+)? (?:build|check|clippy|fmt)\b|go (?:build|vet)\b|"
+    rf"{_LAUNCHER}(?:turbo|nx run-many|nx affected\S*) (?!.*//#)"
 )
 _SETS_UP = re.compile(
-    r"(?:echo|printf|cd|pushd|popd|export|set|mkdir|ls|tee|true|exit|fi|done|for|read|find|dirname|corepack|rustup|"
+    r"(?:echo|printf|cd|pushd|popd|export|set|mkdir|ls|tee|true|exit|fi|done|for|read|dirname|corepack|rustup|"
     r"chmod|git config|go (?:list|env|version|mod download)|cargo fetch|npm ci|uv (?:sync|venv|python)|"
-    r"(?:source|\.) \S*activate|\S+ --version|python3? -m venv|(?:sudo )?apt(?:-get)?|"
+    r"find(?!.* -(?:exec|ok))|(?:source|\.) \S*activate|\S+ --version|python3? -m venv|(?:sudo )?apt(?:-get)?|"
     r"(?:python3? -m |uv )?(?:pip3?|pipx|poetry|pdm|npm|pnpm|yarn|brew|choco) i(?:nstall)?)(?: |$)|yarn(?: --\S+)*$"
 )
-_ASKS = re.compile(r"(?:\$\(|`)(?!go (?:list|env)|find |dirname |pwd|ls |git ls-files)[^)`]+[)`]")
+_ASKS = re.compile(
+    r"(?:\$\(|`)(?!go (?:list|env)|pnpm store path|\w+ cache dir|find |dirname |pwd|ls |git ls-files)[^)`]+[)`]"
+)
 _SCRIPT = re.compile(r"(npm|pnpm|yarn) (?:run(?:-script)? )?([\w:.-]+)(.*)")
 _PLAIN_SCRIPT = re.compile(r"(?:npm|pnpm|yarn) [\w :=@./-]+")  # as the script's `narrow_workspaces` has it
 

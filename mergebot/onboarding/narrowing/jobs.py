@@ -9,18 +9,18 @@ from importlib.resources import files
 
 from mergebot.actions import roles
 from mergebot.actions.expressions import BUILD, IS_BUILD, holds
+from mergebot.actions.filters import is_aside
+from mergebot.actions.guards import NARROWING, SCRIPT
 from mergebot.actions.roles import Kind, Role
 from mergebot.actions.source import Edit, Node, replacing, scalar
 from mergebot.actions.workflows import Step, Workflow, WorkflowJob, with_called
+from mergebot.onboarding.affected import affected_tool
 from mergebot.onboarding.editing import Change
 from mergebot.onboarding.narrowing.commands import Reach, Read, Test, Tool, meanings, only_checks
 from mergebot.onboarding.narrowing.hazards import Repository, files_run_by
 from mergebot.onboarding.narrowing.shell import commands_in
 from mergebot.onboarding.patch import Obstacle, Patched, PerPackage, Place
 
-SCRIPT = ".github/actions/mergebot-narrow"  # jobs read this folder, and a change to it waits at the gate
-
-_ADDED = re.compile(rf"\$\{{\{{ [^\n]*?/{re.escape(SCRIPT)}\" [^\n]*? \|\| '' \}}\}} ")
 _PARTS = {
     Tool.TURBO: ("tasks",),
     Tool.NX: ("tasks",),
@@ -80,13 +80,15 @@ def narrow(patched: Patched, paths: Sequence[str], directories: Mapping[str, str
     starters = Counter(one.path for root in roots for one in with_called(root, patched.workflows))
     per_package: dict[Place, PerPackage] = {}
     unnarrowed: dict[Place, Obstacle] = {}
-    changes, tools = list[Change](), set[Tool]()
+    changes, tools, only_affected = list[Change](), set[Tool](), set[Place]()
     for job in _jobs(patched):
         place = (job.workflow.path, job.job.id)
         shared = Obstacle.SHARED if starters[job.workflow.path] > 1 else None
         obstacles = {found: _obstacle(job, found, repository) or shared for found in job.tests}
         free = [found for found, obstacle in obstacles.items() if not obstacle]
         changes += (Change(job.workflow.path, edit) for edit in _edits(job, free))
+        if not free and affected_tool(job.job) and not _judges_the_tree(job):
+            only_affected.add(place)
         if not free:
             unnarrowed[place] = next(filter(None, obstacles.values()), Obstacle.UNKNOWN)
             continue
@@ -98,11 +100,16 @@ def narrow(patched: Patched, paths: Sequence[str], directories: Mapping[str, str
             whole=whole,
             tests=() if whole else list(dict.fromkeys(tests)),
             files=_FEATURES if any(found.test.tool is Tool.CARGO for found in free) else (),
+            pytest=any(found.test.tool is Tool.PYTEST for found in free),
             remark=f"On builds, `{job.job.id}` tests only the packages in the plan. {SCRIPT} knows this job by name.",
         )
         tools |= {found.test.tool for found in free}
     narrowed = patched.writing({**patched.applying(changes), SCRIPT: _script(tools) if tools else None})
-    return replace(narrowed, per_package=per_package, unnarrowed=unnarrowed)
+    return replace(narrowed, per_package=per_package, unnarrowed=unnarrowed, only_affected=only_affected)
+
+
+def _judges_the_tree(job: _Job) -> bool:
+    return Reach.TREE in job.work or any("--affected" not in found.test.text for found in job.tests)
 
 
 def _name(job: _Job) -> str:
@@ -126,14 +133,14 @@ def _jobs(patched: Patched) -> Iterator[_Job]:
 
 
 def _work(step: Step, job: WorkflowJob, workflow: Workflow, read: Read) -> Iterator[_Found | Reach]:
-    if holds(step.condition, BUILD) is False:
+    if is_aside(step):
         return
     if step.composite:
         inner = (one for action in step.composite.jobs.values() for one in action.steps)
         work = (one for inner_step in inner for one in _work(inner_step, job, workflow, read))
         yield from (Reach.TREE if isinstance(one, _Found) else one for one in work)
         return
-    script = _ADDED.sub("", step.node["run"].text)
+    script = NARROWING.sub("", step.node["run"].text)
     commands = commands_in(script)
     if not commands:
         is_idle = step.action and "download" not in step.action and roles.kind_of(step, job, workflow) is Kind.IDLE
@@ -184,7 +191,7 @@ def _obstacle(job: _Job, found: _Found, repository: Repository) -> Obstacle | No
         after = job.work[job.work.index(found) + 1 :]
         if Reach.TREE in after or any(re.search("upload-artifact|cache/save", one.action) for one in following):
             return Obstacle.OUTPUTS
-    rest_of_step = _ADDED.sub("", step.node["run"].text)[found.start :].partition("\n")[2]
+    rest_of_step = NARROWING.sub("", step.node["run"].text)[found.start :].partition("\n")[2]
     steps = (one for one in following if holds(one.condition, BUILD) is not False and not _other_leg(one, step))
     later = [rest_of_step, *(f"{one.commands} {one.action} {one.node['with'].plain()}" for one in steps)]
     return repository.obstacle(test, found.folder or "", "\n".join(later))
@@ -217,7 +224,7 @@ def _edits(job: _Job, free: Sequence[_Found]) -> Iterator[Edit]:
             for found in free
             if found.step is step
         }
-        if (text := _inserting(_ADDED.sub("", run.text), added)) != run.text:
+        if (text := _inserting(NARROWING.sub("", run.text), added)) != run.text:
             yield replacing(run, _written(job.workflow, run, added) or scalar(text, flow=True))
 
 
@@ -229,11 +236,11 @@ def _inserting(text: str, added: Mapping[int, str]) -> str:
 
 def _written(workflow: Workflow, run: Node, added: Mapping[int, str]) -> str | None:
     """The scalar as it is written, with the additions. Without quotes, it differs from its text only in white space."""
-    source = _ADDED.sub("", workflow.text[run.start : run.end].replace("\r\n", "\n"))
+    source = NARROWING.sub("", workflow.text[run.start : run.end].replace("\r\n", "\n"))
     line = workflow.text[workflow.text.rfind("\n", 0, run.start) + 1 : run.start]
     if source[0] in "'\"" or re.search(r"[{\[,]", line):
         return None
     body = source.index("\n") if source[0] in "|>" else 0
     places = [at for at in range(body, len(source)) if not source[at].isspace()]
-    text = _ADDED.sub("", run.text)
+    text = NARROWING.sub("", run.text)
     return _inserting(source, {places[len("".join(text[:at].split()))]: new for at, new in added.items()})
