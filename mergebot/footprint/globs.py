@@ -186,3 +186,8 @@ def sources(patterns: Sequence[str]) -> Iterator[Source]:
             yield Source(folder)
         else:
             yield Source(folder, region([pattern, *exclusions]).at(folder))
+
+
+def name_pattern(names: Iterable[str]) -> str:
+    """A regular expression for any of these names, in which `*` is any text."""
+    return "(?s:{})".format("|".join(".*".join(map(re.escape, name.split("*"))) for name in names))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from mergebot.config import Config, JobConfig
 from mergebot.footprint import globs
-from mergebot.footprint.outline import name_pattern
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.model import Job
 
@@ -177,7 +176,7 @@ def _with_app(spec: JobSpec, pinned: Sequence[RequiredCheck]) -> JobSpec:
     """Where the branch's rules say which App must report each of a job's checks, and it is one App, so do we."""
     job = spec.job
     apps = [
-        {check.app_id for check in pinned if re.fullmatch(name_pattern([pattern]), check.name)}
+        {check.app_id for check in pinned if re.fullmatch(globs.name_pattern([pattern]), check.name)}
         for pattern in job.checks
     ] or [{check.app_id for check in pinned if check.name == job.name}]
     if len(apps[0]) != 1 or any(other != apps[0] for other in apps):

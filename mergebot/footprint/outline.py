@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from mergebot.footprint.globs import name_pattern
 from mergebot.footprint.model import Gists
 from mergebot.footprint.objects import Entry, Kind, Memo, Objects, Walk, decode, kind_of, unwind
 from mergebot.footprint.regions import join
@@ -22,10 +23,6 @@ _Sketch = tuple[tuple[tuple[bytes, Entry], ...], tuple[tuple[bytes, bytes], ...]
 
 _EMPTY = Outline(hashlib.sha256().digest(), 0, (), ())
 _BATCH = 10_000
-
-
-def name_pattern(names: Iterable[str]) -> str:
-    return "(?s:{})".format("|".join(".*".join(map(re.escape, name.split("*"))) for name in names))
 
 
 class Outliner:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from mergebot.footprint.globs import name_pattern
 from mergebot.footprint.objects import Entry, Kind, Objects
-from mergebot.footprint.outline import Outliner, name_pattern
+from mergebot.footprint.outline import Outliner
 from mergebot.footprint.regions import Source, join
 
 T = TypeVar("T")
