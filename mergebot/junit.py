@@ -100,6 +100,17 @@ def read_archive(data: bytes) -> TestReport:
     return tally.report()
 
 
+def read_file(content: bytes) -> TestReport:
+    """The same for one file that is already unpacked."""
+    tally = _Tally()
+    try:
+        if _root_of(_decode(content[:_HEAD])) in _ROOTS:
+            _count(_parse(_decode(content), tally), tally)
+    except (_Unreadable, _LimitMet) as problem:
+        tally.problems.append(str(problem))
+    return tally.report()
+
+
 def _open(data: bytes) -> zipfile.ZipFile:
     # Opening lists every member, whatever number the archive claims, so their headers are counted first.
     if data.count(b"PK\x01\x02") > MOST_MEMBERS:

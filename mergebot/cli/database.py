@@ -150,11 +150,14 @@ def _list_reports(repository: str, number: int | None, as_json: bool) -> None:
     with database() as store:
         found = verifications.reports(store, repository, number)
     if as_json:
-        click.echo(json.dumps({"reports": [*map(asdict, found)]}, indent=2))
+        ended, running = ([asdict(one) for one in found if (one.state == "open") == wanted] for wanted in (False, True))
+        click.echo(json.dumps({"reports": ended, "under_way": running}, indent=2))
         return
     for one in found:
         subject = "workflows" if one.step is None else f"step {code(one.step)}"
-        click.echo(f"{one.id:>5}  {date_and_time(one.at)}  #{one.number}  {one.head[:12]}  {one.state:<12}  {subject}")
+        state, older = "under way" if one.state == "open" else one.state, "  (an older commit)" * one.outdated
+        facts = f"{one.id:>5}  {date_and_time(one.at)}  #{one.number}  {one.head[:12]}  {state:<12}  {subject}"
+        click.echo(f"{facts}{older}  {one.title}".rstrip())
     if not found:
         click.echo("There is no report.")
 
@@ -166,10 +169,14 @@ def _print_report(repository: str, number: int, report_id: int, as_json: bool, h
 
     with database() as store:
         kept, stored = verifications.report(store, repository, number, report_id)
+    if kept.state == "open":
+        raise BadInput("that verification is still under way")
     if not stored:
         raise BadInput(f"that verification left no report. {kept.reason}")
     report = Report.parse(stored)
-    click.echo(report.as_json() if as_json else as_html(report) if html else as_text(report))
+    if kept.outdated:
+        click.echo(f"mergebot: this report is for {kept.head[:12]}, and #{number} has a newer commit", err=True)
+    click.echo(report.as_json() if as_json else (as_html if html else as_text)(report, with_flags=False))
 
 
 @click.group()

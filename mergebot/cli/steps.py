@@ -163,6 +163,6 @@ def _publish(report: "Report", folder: Path | None) -> None:
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(summary).open("a", encoding="utf-8") as file:
-                file.write(f"{as_markdown(report)}\n")
+                file.write(f"{as_markdown(report, with_flags=False)}\n")
         except OSError as error:
             warn(f"cannot write the job summary: {error.strerror}")

@@ -9,8 +9,8 @@ from mergebot.engine.base import Base
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate, GateFacts
-from mergebot.engine.labelling import Labellings, title_of
-from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight
+from mergebot.engine.labelling import Labellings
+from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight, title_of
 from mergebot.github import TooMany
 from mergebot.planning import admission, gate, pacing
 from mergebot.planning.authorisation import last_label
@@ -103,6 +103,8 @@ class Reviewer:
                         at_the_gate.verify(subject)
                     case gate.StopVerifying(subject, why):
                         at_the_gate.stop(subject, why)
+                    case gate.Explain() if not at_the_gate.explain(intent):
+                        self._entries.look_again(entry.number, entry.label, self._context.clock() + RETRY_SECONDS)
 
     def _turn_away(self, number: int, reason: Reason) -> None:
         if entry := self._entries.find(number):

@@ -9,13 +9,12 @@ from mergebot.engine import evidence, reports, stacks
 from mergebot.engine.base import Base
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
-from mergebot.engine.pull_facts import commit_time, recorded_pushes
+from mergebot.engine.pull_facts import commit_time, recorded_pushes, title_of
 from mergebot.planning import authorisation, limits, status
 from mergebot.planning.authorisation import Label, Labelling, Sighting, is_app, last_label
 from mergebot.planning.facts import IssueEvent, PullRequest, Push
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.reasons import Ejection, Reason, Wait, Withdrawal
-from mergebot.planning.text import printable
 from mergebot.store import entries as stored
 from mergebot.store import queues
 from mergebot.store.landings import attempts
@@ -182,8 +181,3 @@ def authorise_bot(context: Context, entry: EntryRow, pull: PullRequest, label: L
     reason = authorisation.pushed_alone(bot, pull.head, pushes, seen_at=seen_at, now=context.clock())
     entry.by_bot |= reason is None
     return reason
-
-
-def title_of(pull: PullRequest) -> str:
-    """PostgreSQL stores no NUL, and a change of writing direction could disguise the text around it."""
-    return printable(pull.title[:256])

@@ -21,6 +21,7 @@ from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Change, Conflict, Outcome
 from mergebot.planning.reasons import Wait
 from mergebot.planning.rule import footprint
+from mergebot.planning.text import printable
 from mergebot.store import entries
 from mergebot.store.tables import EntryRow, SightingRow
 
@@ -154,6 +155,11 @@ class PullFacts(HeadFacts, admission.Facts):
 
 def _change_and_failure(base: Base, entry: EntryRow) -> tuple[Change, bool]:
     return Change(entry.number, entry.head, method=base.method_for(entry.method)), entry.why is Wait.GIT_FAILS
+
+
+def title_of(pull: PullRequest) -> str:
+    """PostgreSQL stores no NUL, and a change of writing direction could disguise the text around it."""
+    return printable(pull.title[:256])
 
 
 def sight(context: Context, pull: PullRequest) -> list[SightingRow]:

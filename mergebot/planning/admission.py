@@ -125,7 +125,7 @@ class Retarget:
     """Move it to the trunk, now that its parent has landed."""
 
 
-Intent = RestoreLabel | Retarget | gate.Verify | gate.StopVerifying
+Intent = RestoreLabel | Retarget | gate.Verify | gate.StopVerifying | gate.Explain
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,8 @@ def decide(entry: Entry, facts: Facts) -> Decision:
     if reason:
         return Decision(entry, reason, [Retarget()] if reason.cause is Wait.NOT_RETARGETED else [])
     if reason := of_its_base(asked, facts) or of_a_moving_head(entry, facts):
-        return Decision(entry, reason)
+        is_gated = reason.cause is Wait.BOT_AT_THE_GATE
+        return Decision(entry, reason, [gate.Explain(reason, (reason.cause.stored,))] if is_gated else [])
 
     # An author can see to all of these at once, so all are told.
     own = [Wait.DRAFT() if facts.pull.draft else None, *_of_reviews(facts), _of_checks(facts.checks)]

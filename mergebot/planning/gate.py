@@ -20,9 +20,18 @@ FORK_MUST_WAIT = (
     f"`{RUN_TWICE}` builds this fork's code with the repository's secrets. It starts once someone with write access "
     "has approved the head. For a change that leaves the control plane alone, the queue's label will do as well."
 )
+HOW_TO_IGNORE = (
+    "If that artifact is meant to differ, name it in `gate.ignore_artifacts` in `.github/mergebot.yml`, in a pull "
+    "request of its own. Once that has landed, this one is run again by itself."
+)
+MET = (
+    VerificationState.VERIFIED,
+    VerificationState.PASSED_TWICE,
+    VerificationState.INHERITED,
+    VerificationState.UNEXERCISED,
+)
 _AT_ONCE = 10  # verifications of one pull request
 _MOST_TOLD = 10
-_MET = (VerificationState.VERIFIED, VerificationState.UNEXERCISED)
 _BLOCKS = {VerificationState.FAILED: Wait.GATE_FAILED, VerificationState.INCONCLUSIVE: Wait.GATE_INCONCLUSIVE}
 
 
@@ -73,10 +82,19 @@ class StopVerifying:
 
 
 @dataclass(frozen=True)
+class Explain:
+    """Nothing more happens until a person acts, so the author is told in a comment."""
+
+    reason: Reason
+    causes: tuple[str, ...]  # what tells this block from another of the same head
+    subjects: tuple[str, ...] = ()  # of the verifications that did not pass
+
+
+@dataclass(frozen=True)
 class Passage:
     clearance: Clearance | None = None
     reason: Reason | None = None  # why it may not pass yet
-    intents: Sequence[Verify | StopVerifying] = ()
+    intents: Sequence[Verify | StopVerifying | Explain] = ()
 
 
 def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -> Passage:
@@ -87,7 +105,7 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
         )
     solo = _label_is_enough(facts.pull, facts.labelled_by, solo=facts.solo)
     approver = facts.labelled_by if solo else facts.approver
-    unmet, blocks = [one for one in facts.verifications() if one.state not in _MET], list(facts.unverifiable)
+    unmet, blocks = [one for one in facts.verifications() if one.state not in MET], list(facts.unverifiable)
     waiver = (before.waiver if before else None) or (facts.waiver if unmet or blocks else None)
     if waiver or (facts.pull.from_fork and not approver):
         unmet, blocks = [], []
@@ -108,7 +126,15 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
     if awaited := sorted(name for one in [*running, *fresh] for name in one.names):
         lacks.append(Wait.GATE_VERIFYING(names=awaited))
     reason = Wait.GATE(paths=paths, lacks=lacks, waivable=bool(blocks)) if lacks else None
-    return Passage(Clearance(approved_by=approver, solo=solo, waiver=waiver), reason, [*stops, *starts])
+    causes = tuple(map(str, blocks)) or (unapproved.stored,)
+    subjects = tuple(one.subject for one in unmet if one.state in _BLOCKS)
+    told = [Explain(reason, causes, subjects)] if reason and not (running or fresh) else []
+    return Passage(Clearance(approved_by=approver, solo=solo, waiver=waiver), reason, [*stops, *starts, *told])
+
+
+def comment(head: str, label: str, block: Explain, remedies: Sequence[str]) -> str:
+    after = f"It keeps its label while it waits. A new commit needs the label {code(label)} again, and a new approval."
+    return "\n\n".join(filter(None, [f"**Commit {head} is held at the gate.** {block.reason}", *remedies, after]))
 
 
 def approver(pull: PullRequest, reviews: Sequence[Review], is_writer: Callable[[str], bool]) -> str:

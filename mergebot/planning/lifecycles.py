@@ -93,6 +93,8 @@ class VerificationState(StrEnum):
 
     OPEN = "open"
     VERIFIED = "verified"
+    PASSED_TWICE = "passed_twice"  # workflows that uploaded nothing to compare
+    INHERITED = "inherited"  # two runs differ, but only as two runs of the base do
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"  # no report, or one that could not tell
     UNEXERCISED = "unexercised"  # nothing ran

@@ -139,7 +139,7 @@ class Wait(Cause):
         "Its steps cannot be verified: have the base's {path:code} run on pushes to `mergebot/**/verify-*`."
     )
     GATE_FAILED = "{verdict} Its report, in a check run of its own, has the remedy. Push a fix.{url:run}"
-    GATE_INCONCLUSIVE = "{verdict} To try again, remove the label and add it anew.{url:run}"
+    GATE_INCONCLUSIVE = "{verdict} Push a fix or, to try again, remove the label and add it anew.{url:run}"
     GATE_MORE_FAILED = "{count} more verifications did not pass."
     GATE_VERIFYING = "Verification is under way for {names:list}."
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from sqlalchemy import Engine
-from sqlalchemy.orm import defer
-from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import SelectOfScalar
+from sqlalchemy.orm import aliased, defer
+from sqlmodel import Session, col, func, select
+from sqlmodel.sql.expression import Select
 
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.store.journal import Journal
 from mergebot.store.repositories import NotFound, queues_of
-from mergebot.store.tables import VerificationRow
+from mergebot.store.tables import EntryRow, SightingRow, VerificationRow
 
 
 def unsettled(journal: Journal) -> list[VerificationRow]:
@@ -40,33 +40,42 @@ class Kept:
     state: str
     reason: str  # Markdown
     url: str  # of the CI run
-    at: float
+    at: float  # when it ended or, while it is open, began
+    title: str  # the pull request's
+    builds: int  # made so far
+    outdated: bool  # the pull request has had another head since
 
 
 def reports(database: Engine, repository: str | int, number: int | None = None, *, most: int = 200) -> list[Kept]:
-    """The newest first. The repository is given by its name or its id."""
+    """The newest first, those under way among them. The repository is given by its name or its id."""
     with Session(database) as session:
-        query = _ended(session, repository, number).options(defer(VerificationRow.report))  # type: ignore[arg-type]
-        return [_kept(row) for row in session.exec(query.order_by(col(VerificationRow.id).desc()).limit(most))]
+        query = _shown(session, repository, number).options(defer(VerificationRow.report))  # type: ignore[arg-type]
+        return [_kept(*found) for found in session.exec(query.order_by(col(VerificationRow.id).desc()).limit(most))]
 
 
 def report(database: Engine, repository: str | int, number: int, report_id: int) -> tuple[Kept, str]:
-    """One of them, and its JSON, which is empty if CI left none that could be accepted."""
+    """One of them, and its JSON, which is empty until CI has left one that could be accepted."""
     with Session(database) as session:
-        row = session.exec(_ended(session, repository, number).where(VerificationRow.id == report_id)).first()
-        if row is None:
+        found = session.exec(_shown(session, repository, number).where(VerificationRow.id == report_id)).first()
+        if found is None:
             raise NotFound(f"{repository} #{number} has no report {report_id}")
-        return _kept(row), row.report
+        return _kept(*found), found[0].report
 
 
-def _ended(session: Session, repository: str | int, number: int | None) -> SelectOfScalar[VerificationRow]:
+def _shown(session: Session, repository: str | int, number: int | None) -> Select[VerificationRow, str]:
+    """Each with the newest head that its pull request is known to have had. Old sightings are pruned."""
     ids = {repository} if isinstance(repository, int) else {one.repository for one in queues_of(session, repository)}
-    return select(VerificationRow).where(
-        col(VerificationRow.repository).in_(ids),
-        number is None or VerificationRow.number == number,
-        col(VerificationRow.state).not_in([VerificationState.OPEN, VerificationState.DROPPED]),
+    row, later = VerificationRow, aliased(VerificationRow)
+    its_own = {"repository": row.repository, "number": row.number}
+    seen = select(SightingRow.head).order_by(col(SightingRow.at).desc(), col(SightingRow.id).desc())
+    labelled = select(EntryRow.head).where(EntryRow.labelled_at > row.at).order_by(col(EntryRow.id).desc())
+    verified = select(later.head).order_by(col(later.id).desc())
+    heads = (one.filter_by(**its_own).limit(1).correlate(row).scalar_subquery() for one in (seen, labelled, verified))
+    return select(row, func.coalesce(*heads)).where(
+        col(row.repository).in_(ids), number is None or row.number == number, row.state != VerificationState.DROPPED
     )
 
 
-def _kept(row: VerificationRow) -> Kept:
-    return Kept(row.id, row.number, row.head, row.step, row.state, row.reason, row.url, row.at)
+def _kept(row: VerificationRow, newest_head: str) -> Kept:
+    ours = row.id, row.number, row.head, row.step, row.state, row.reason, row.url, row.at
+    return Kept(*ours, title=row.title, builds=len(row.builds), outdated=row.head != newest_head)

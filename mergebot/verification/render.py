@@ -8,14 +8,20 @@ from importlib.resources import files
 from textwrap import fill, indent
 
 from mergebot.planning.text import code, counted
-from mergebot.verification.model import REMEDIES, Cause, Finding, Question, Report, Run, Write
+from mergebot.verification.model import REMEDIES, Cause, Finding, Output, Question, Report, Run, Write
 from mergebot.verification.plain import head, plain, tail
 
-_CAUSES = {Cause.RANDOM_ID: "Random id", Cause.MODE: "File mode", Cause.UNKNOWN: "Unknown cause"}
+_CAUSES = {
+    Cause.EXIT_STATUS: "Another outcome",
+    Cause.RANDOM_ID: "Random id",
+    Cause.MODE: "File mode",
+    Cause.UNKNOWN: "Unknown cause",
+}
+_DOUBTS = ("no", "could not tell")
 _WRITES = 10
 _OUTPUT_LINES = 15
 LIMIT = 65_000  # in bytes, which is how GitHub counts a check run's text
-_MARKS = {"yes": "✅", "no": "❌", "could not tell": "⚠️", "not asked": "⚪"}
+_MARKS = {"yes": "✅", "no": "❌", "could not tell": "⚠️"}
 
 
 @dataclass(frozen=True)
@@ -46,39 +52,60 @@ _QUESTIONS = {
 }
 
 
+_OF_WORKFLOWS = _Words("The same twice", "The two runs agree in all that was compared.", "The two runs differ.")
+
+
 @dataclass(frozen=True)
 class Verdict:
     question: Question
     title: str
-    answer: str  # yes, no, could not tell, not asked
+    answer: str  # yes, no, could not tell
     meaning: str
-    reason: str = ""  # from the report, so anyone may have written it
+    reason: str  # this and the next are from the report, so anyone may have written them
+    grounds: str
 
 
 def verdicts(report: Report) -> list[Verdict]:
-    return [_verdict(report, question) for question in Question]
+    """Of the questions that were asked."""
+    return [_verdict(report, question) for question in Question if report.was_asked(question)]
 
 
 def _verdict(report: Report, question: Question) -> Verdict:
-    words, answer, reason = _QUESTIONS[question], report.answer(question), report.reasons.get(question, "")
-    if not report.was_asked(question):
-        return Verdict(question, words.title, "not asked", f"Ask with {words.flag}." if words.flag else "")
-    if answer is None:
-        return Verdict(question, words.title, "could not tell", "", reason)
-    return Verdict(question, words.title, "yes" if answer else "no", words.yes if answer else words.no, reason)
+    words = _OF_WORKFLOWS if report.of_workflows else _QUESTIONS[question]
+    answers = {True: ("yes", words.yes), False: ("no", words.no), None: ("could not tell", "")}
+    why = report.reasons.get(question, ""), report.grounds.get(question, "")
+    return Verdict(question, words.title, *answers[report.answer(question)], *why)
+
+
+def unasked(report: Report, with_flags: bool) -> str:
+    """Flags are of use only to a reader who ran `mergebot verify`, and not on a pull request."""
+    rest = [words for question, words in _QUESTIONS.items() if not report.was_asked(question)]
+    names = [words.title.lower() + (f" ({words.flag})" if with_flags and words.flag else "") for words in rest]
+    return f"Not asked: {', '.join(names)}." if names and not report.of_workflows else ""
 
 
 def headline(report: Report) -> str:
+    if report.of_workflows:
+        differ = "The two runs differ" + ("" if report.findings else ", but only as the base's do")
+        unsure = "Could not tell whether a second run differs"
+        return {True: "The two runs agree", False: differ, None: unsure}[report.idempotent]
     if report.idempotent is None:
         return "Could not tell whether it is idempotent"
-    failed = [each.title.lower() for each in verdicts(report) if each.answer == "no"]
+    failed, unknown = ([one.title.lower() for one in verdicts(report) if one.answer == word] for word in _DOUBTS)
     if not report.idempotent:
         return "Not " + ", not ".join(failed)
-    return "Idempotent, but not " + ", not ".join(failed) if failed else "Idempotent"
+    if failed:
+        return "Idempotent, but not " + ", not ".join(failed)
+    return "Idempotent, but could not tell whether it is " + " or ".join(unknown) if unknown else "Idempotent"
 
 
 def title(question: Question) -> str:
     return _QUESTIONS[question].title
+
+
+def asked_in(report: Report, finding: Finding) -> str:
+    """The question that a finding answers, where there are several."""
+    return f" ({title(finding.question).lower()}?)" if len(verdicts(report)) > 1 else ""
 
 
 def cause(finding: Finding) -> str:
@@ -100,8 +127,14 @@ def write_facts(write: Write) -> str:
 
 
 def identity(report: Report) -> list[tuple[str, str]]:
-    known = {"Commit": report.commit, "Digest": report.digest, "Definition": report.definition_digest}
+    commit = f"{report.commit}, with uncommitted edits" if report.uncommitted else report.commit
+    known = {"Made": report.made_at, "Commit": commit, "Digest": report.digest, "Definition": report.definition_digest}
     return [(name, value) for name, value in known.items() if value]
+
+
+def notes(report: Report) -> list[tuple[str, list[str]]]:
+    known = {"Differs, and does not count": report.noted, "Not observed": report.not_observed}
+    return [(heading, sentences) for heading, sentences in known.items() if sentences]
 
 
 def failed_run(report: Report) -> Run | None:
@@ -111,13 +144,16 @@ def failed_run(report: Report) -> Run | None:
     return next((run for run in report.runs if run.question in troubled and run.exit_status != 0 and run.output), None)
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Report, *, with_flags: bool = True) -> str:
     lines = [f"Step {report.step}: {headline(report)}" if report.step else headline(report)]
-    lines += [_quoted(report.command, "$"), ""]
+    lines += [_quoted(report.command, "Workflows:" if report.of_workflows else "$"), ""]
     for verdict in verdicts(report):
         lines.append(f"  {verdict.title + '?':<22}{verdict.answer:<16}{verdict.reason or verdict.meaning}".rstrip())
-    for number, finding in enumerate(report.findings, 1):
-        lines += ["", *_finding_lines(number, finding)]
+        lines += [_wrapped(verdict.grounds, "    - ")] if verdict.grounds else []
+    lines += [f"  {rest}"] if (rest := unasked(report, with_flags)) else []
+    for number, finding in enumerate([*report.findings, *report.on_the_base], 1):
+        aside = asked_in(report, finding) if number <= len(report.findings) else " (on the base too)"
+        lines += ["", *_finding_lines(f"{number}. {cause(finding)} in {finding.where}{aside}", finding)]
     lines += ["", "Runs"] if report.runs else []
     for run in report.runs:
         lines.append(f"  - {run.label}: {run_facts(run)}")
@@ -125,14 +161,13 @@ def as_text(report: Report) -> str:
         lines += [f"      and {len(run.writes) - _WRITES} more"] if len(run.writes) > _WRITES else []
     if failed := failed_run(report):
         lines += ["", f"Output of {failed.label}", _quoted("\n".join(failed.output.splitlines()[-_OUTPUT_LINES:]), "|")]
-    lines += ["", "Not observed"] if report.not_observed else []
-    lines += [_wrapped(sentence, "  - ") for sentence in report.not_observed]
+    for heading, sentences in notes(report):
+        lines += ["", heading, *(_wrapped(sentence, "  - ") for sentence in sentences)]
     return plain("\n".join(lines)).replace("##[", "## [") + "\n"  # the older form of an Actions command
 
 
-def _finding_lines(number: int, finding: Finding) -> list[str]:
-    lines = [f"{number}. {cause(finding)} in {finding.where} ({title(finding.question).lower()}?)"]
-    lines.append(_wrapped(finding.summary, "   Found: "))
+def _finding_lines(heading: str, finding: Finding) -> list[str]:
+    lines = [heading, _wrapped(finding.summary, "   Found: ")]
     lines += [_quoted(finding.diff, " |")] if finding.diff else []
     return lines + ([_wrapped(finding.remedy, "   Remedy: ")] if finding.remedy else [])
 
@@ -150,44 +185,59 @@ def _wrapped(text: str, lead: str) -> str:
 # The report for a job summary or a check run. Every text from the report is inside a code span or a fence.
 
 
-def as_markdown(report: Report, limit: int = LIMIT) -> str:
+def as_markdown(report: Report, limit: int = LIMIT, *, with_flags: bool = True) -> str:
     """Shorter than `limit` bytes. Whole parts are left out, runs first, and the text says how many."""
-    opening = _opening(report)
-    if _size(opening) > limit - 500:
+    opening = _opening(report, with_flags)
+    if _size(opening) > limit - 1000:
         return f"## {headline(report)}\n"
-    room = limit - _size(opening) - 500
-    unseen = _fitting("Not observed", "note", (f"- {code(each, 600)}" for each in report.not_observed), room // 5)
-    room -= _size(unseen)
-    findings = _fitting("Findings", "finding", map(_finding, report.findings), room - room // 8)
-    runs = _fitting("Runs", "run", map(_run, report.runs), room - _size(findings))
-    return "\n\n".join(filter(None, [opening, findings, runs, unseen])) + "\n"
+    room = limit - _size(opening) - 1000
+    asides = [
+        _fitting(heading, "note", (f"- {code(each, 600)}" for each in sentences), room // 8)
+        for heading, sentences in notes(report)
+    ]
+    room -= sum(map(_size, asides))
+    findings = _fitting("Findings", "finding", (_finding(report, one) for one in report.findings), room - room // 8)
+    room -= _size(findings)
+    shared = _fitting("On the base too", "finding", (_finding(report, one) for one in report.on_the_base), room // 2)
+    runs = _fitting("Runs", "run", (_run(report, run) for run in report.runs), room - _size(shared))
+    return "\n\n".join(filter(None, [opening, findings, shared, runs, *asides])) + "\n"
 
 
-def _opening(report: Report) -> str:
+def lead(report: Report) -> str:
+    """For a comment: the first finding with its remedy, or else what the run that failed printed."""
+    if report.findings:
+        more = len(report.findings) - 1
+        return _finding(report, report.findings[0]) + f"\n\nThe report has {counted(more, 'more finding')}." * (
+            more > 0
+        )
+    failed = None if report.of_workflows else failed_run(report)
+    return f"The end of its output:\n\n{_fenced(tail(failed.output, 1500))}" if failed else ""
+
+
+def _opening(report: Report, with_flags: bool) -> str:
     parts = [f"## {code(report.step)}: " if report.step else "## "]
     parts[0] += headline(report)
     rows = [f"| {v.title}? | {_MARKS[v.answer]} {v.answer} | {v.meaning} |" for v in verdicts(report)]
     parts.append("\n".join(["| Question | Answer | |", "|---|---|---|", *rows]))
-    parts += [f"{each.title}? {code(each.reason, 600)}" for each in verdicts(report) if each.reason]
-    parts.append(_fenced(head(report.command, 1000), "sh"))
-    parts.append(" · ".join(f"{name} {code(value, 80)}" for name, value in identity(report)))
+    parts += [f"{v.title}? {code(why, 600)}" for v in verdicts(report) for why in (v.reason, v.grounds) if why]
+    parts += [unasked(report, with_flags), _fenced(head(report.command, 1000), "sh")]
+    parts.append(" · ".join(f"{name} {code(value, 100)}" for name, value in identity(report)))
     return "\n\n".join(filter(None, parts))
 
 
-def _finding(finding: Finding) -> str:
+def _finding(report: Report, finding: Finding) -> str:
+    """A remedy that is not one of the usual may be anyone's text."""
     ours = finding.remedy in REMEDIES.values()
-    parts = [f"**{cause(finding)}** in {code(finding.where)} ({title(finding.question).lower()}?)"]
-    prose = [
-        fill(finding.summary, 100),
-        *([fill(f"Remedy: {finding.remedy}", 100)] if finding.remedy and not ours else []),
-    ]
-    parts.append(_fenced("\n".join(prose)))
-    parts += [_fenced(finding.diff, "diff")] if finding.diff else []
-    return "\n\n".join(parts + ([f"Remedy: {finding.remedy}"] if ours else []))
+    prose = [finding.summary, *([f"Remedy: {finding.remedy}"] if finding.remedy and not ours else [])]
+    parts = [f"**{cause(finding)}** in {code(finding.where)}{asked_in(report, finding)}"]
+    parts.append(_fenced("\n".join(fill(one, 100) for one in prose)))
+    parts += [f"Remedy: {finding.remedy}"] if ours else []
+    return "\n\n".join(parts + ([_fenced(finding.diff, "diff")] if finding.diff else []))
 
 
-def _run(run: Run) -> str:
-    parts = [f"**{title(run.question)}?** {code(run.label)}: {run_facts(run)}"]
+def _run(report: Report, run: Run) -> str:
+    question = f"**{title(run.question)}?** " if len(verdicts(report)) > 1 else ""
+    parts = [f"{question}{code(run.label)}: {run_facts(run)}"]
     sections = {
         "Output": tail(run.output, 1500),
         "Probe": head(run.probe or "", 1500),
@@ -221,15 +271,29 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def as_html(report: Report, *, whole: bool = True) -> str:
+def as_html(report: Report, *, whole: bool = True, with_flags: bool = True) -> str:
     """Unless `whole`, only what is inside the body, for a page that has a stylesheet of its own."""
     from jinja2 import Environment, StrictUndefined  # most runs of `verify` write no page
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     groups = {question: [run for run in report.runs if run.question == question] for question in Question}
-    words = {one.__name__: one for one in (cause, headline, identity, run_facts, title, verdicts, write_facts)}
-    return plain(template.render(words, report=report, groups=groups, probe_lines=_probe_lines, whole=whole))
+    words = (asked_in, cause, failed_run, headline, identity, notes, run_facts, title, verdicts, write_facts)
+    marks = {"probe_lines": _probe_lines, "is_at_fault": _is_at_fault, "unasked": unasked(report, with_flags)}
+    return plain(
+        template.render({one.__name__: one for one in words} | marks, report=report, groups=groups, whole=whole)
+    )
+
+
+def _is_at_fault(report: Report, run: Run, first: Run, output: Output) -> bool:
+    """Runs may differ under a "yes", as in a time that every run writes anew. Only what a finding names is marked."""
+    places = (
+        place.partition("!")[0]
+        for finding in report.findings
+        if finding.question == run.question
+        for place in (finding.where, *re.findall(r"^@@ (.*)", finding.diff, re.M))
+    )
+    return output not in first.outputs and output.path in places
 
 
 def _probe_lines(run: Run, first: Run) -> list[tuple[str, bool]]:

@@ -283,7 +283,9 @@ def test_the_gate(given, words, intents):
     decided = decision(control_plane=["ci.yml"], **given)
 
     assert words in decided.reason.text if words else decided.reason is None
-    assert decided.intents == intents
+    assert [one for one in decided.intents if not isinstance(one, gate.Explain)] == intents
+    told = [one.reason for one in decided.intents if isinstance(one, gate.Explain)]
+    assert told == ([decided.reason] if words and "under way" not in words else [])
 
 
 @pytest.mark.parametrize(

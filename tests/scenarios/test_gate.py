@@ -45,6 +45,7 @@ def test_without_actions_a_pipeline_needs_an_approval_and_then_an_ordinary_build
 
     assert (gated.status, world.ci.started()) == ("Waiting", [])
     assert all(words in gated.summary for words in ("`.buildkite/pipeline.yml`", "needs an approval", "solo: true"))
+    assert ["needs an approval" in comment for comment in gated.comments] == [True]
 
     gated.approve()
     world.ci.succeed([gated])
@@ -118,6 +119,11 @@ def test_a_step_that_duplicates_is_blocked_with_a_report_and_lands_once_fixed(wo
     assert "A second database." in reports(world, pull.number, kept["id"], "--html").output
     assert reports(world, pull.number + 1, kept["id"]).exit_code == 2
     assert world.ci.builds() == []
+    pull.unlabel()
+    pull.label()
+    [comment] = pull.comments
+    assert all(words in comment for words in (pull.head, "A second database.", "Push a fix", "/mergebot waive"))
+    assert "--fresh" not in report["output"]["summary"]
 
     pull.push({"provision.sh": "create if absent"})
     pull.approve()
@@ -254,6 +260,42 @@ def test_a_workflow_whose_artifact_differs_between_two_runs_is_blocked(world, ru
 
     assert (pull.status, pull.reports[0]["conclusion"]) == ("Waiting", "failure")
     assert "Two runs of `ci.yml` differ: in `ci.yml/dist/built.txt`" in pull.summary
+    [comment] = pull.comments
+    assert all(words in comment for words in ("10:07:42", "SOURCE_DATE_EPOCH", "gate.ignore_artifacts"))
+
+    world.configure(JOBS + "gate: {ignore_artifacts: dist}")
+    for time in b"10:00:01", b"10:07:42":
+        runner.run(artifacts={"dist": {"built.txt": time}})
+
+    shown = pull.reports[-1]["output"]
+    assert (pull.status, shown["title"]) == ("Queued", "Passed twice, with no output compared")
+    assert "only the conclusions of 1 workflow and 1 job" in shown["summary"]
+    assert "yes" not in shown["summary"]
+
+
+@pytest.mark.parametrize(
+    ("of_the_base", "status", "title"),
+    [
+        ([b"10:11:00", b"10:12:00"], "Queued", "A second run differs, as on the base"),
+        ([b"10:11:00", b"10:11:00"], "Waiting", "A second run differs"),
+    ],
+)
+def test_a_difference_counts_only_if_two_runs_of_the_base_lack_it(world, runner, of_the_base, status, title):
+    world.push({CI: "on: push"})
+    pull = propose(world, {CI: "on: push # with another timeout"})
+
+    for time in b"10:00:01", b"10:07:42":
+        runner.run(artifacts={"dist": {"built.txt": time}})
+    world.restart_bot()
+    [build] = runner.waiting()
+    assert git(world.origin, "diff", "--name-only", "main", build) == ""
+    assert git(world.origin, "diff", "--name-only", f"{build}^", build) == CI
+    for time in of_the_base:
+        assert pull.comments == []
+        runner.run(artifacts={"dist": {"built.txt": time}})
+
+    assert (pull.status, pull.reports[0]["output"]["title"]) == (status, title)
+    assert (len(pull.comments), runner.waiting()) == (status == "Waiting", [])
 
 
 def test_a_changed_action_runs_its_workflows_twice_and_a_release_is_not_exercised(world, runner):

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from mergebot.engine import effects
 from mergebot.engine.base import Base
-from mergebot.engine.builds import Builds
+from mergebot.engine.builds import Builds, hashed
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.gate import tasks
-from mergebot.engine.gate.verdicts import could_not_tell
+from mergebot.engine.gate.verdicts import could_not_tell, remedies
 from mergebot.engine.gate.verifications import Verifications
 from mergebot.planning import gate
 from mergebot.planning.authorisation import Label, Sighting, last_label
@@ -70,12 +70,23 @@ class GateFacts(gate.Facts):
             journal.save(entry, journal.line("waived", text, entry.number))
 
     def verify(self, subject: str) -> None:
-        entry, task = self._entry, next(task for task in self._demands.tasks if task.subject == subject)
-        row = self._row_of(task) or self._verifications.add(task, entry.number, entry.head, entry.label_event)
+        entry, task = self._entry, self._task(subject)
+        row = self._row_of(task) or self._verifications.add(task, self.pull, entry.label_event)
         self._verifications.pursue(row, task.tree, self._base)
 
     def stop(self, subject: str, why: str) -> None:
         self._verifications.drop([row for row in self._open if row.subject == subject], why)
+
+    def explain(self, block: gate.Explain) -> bool:
+        """Returns whether the author has the comment. A head gets one for each block, however often it is labelled."""
+        context, entry = self._context, self._entry
+        key = f"{entry.repository}/{entry.number}/gate/{hashed(entry.head, *block.causes)}"
+        rows = [row for one in block.subjects if (row := self._row_of(self._task(one)))]
+        text = gate.comment(entry.head, entry.label, block, remedies(rows))
+        return effects.ended(effects.perform(context, effects.Comment(key=key, number=entry.number, text=text)))
+
+    def _task(self, subject: str) -> tasks.Task:
+        return next(task for task in self._demands.tasks if task.subject == subject)
 
     @cached_property
     def _demands(self) -> tasks.Demands:
@@ -190,7 +201,7 @@ class OnRequest:
         tree = merged if isinstance(merged, str) else ""
         task = tasks.on_request(context, base, tree, request, pull.head)
         row = verifications.find(task, pull.number, pull.head, request)
-        row = row or verifications.add(task, pull.number, pull.head, request, by_label=True)
+        row = row or verifications.add(task, pull, request, by_label=True)
         if row.state != VerificationState.OPEN:
             return
         if not context.is_writer(label.event.actor):

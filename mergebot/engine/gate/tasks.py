@@ -29,6 +29,7 @@ class Task:
     definition: str = ""
     workflows: Sequence[str] = ()  # those whose runs are awaited
     unexercised: Sequence[str] = ()  # those that builds do not start
+    on_the_base: Sequence[str] = ()  # the base's own forms of them, to be run if two runs differ
 
 
 @dataclass
@@ -47,10 +48,14 @@ def demands(context: Context, base: Base, touch: Touch, head: str) -> Demands:
     steps = [task for name, step in config.steps.items() if (task := _of_step(name, step, base.config, touch))]
     plane = base.plane.of(touch.tree)
     altered = [name for name in plane.workflows() if plane.is_altered(name, touch.changed)]
-    started, idle = _by_trigger(context, touch, plane, altered)
+    started, idle = _by_trigger(context, touch.tree, touch, plane, altered)
     if any(config.steps[task.step] != base.config.steps.get(task.step) for task in steps if task.step):
         started = []
-    twice = Task(_hash(head, started, idle), touch.tree, workflows=started, unexercised=idle)
+    old = base.plane.of_the_base
+    replaced = [name for name in old.workflows() if name in altered or old.is_altered(name, touch.changed)]
+    on_the_base, _ = _by_trigger(context, base.tip, touch, old, replaced)
+    subject = _hash(head, started, idle, *base.config.gate.ignore_artifacts)
+    twice = Task(subject, touch.tree, workflows=started, unexercised=idle, on_the_base=on_the_base)
     return Demands([*steps, *([twice] if started or idle else [])])
 
 
@@ -59,7 +64,7 @@ def on_request(context: Context, base: Base, tree: str, request: int, head: str)
     if not tree:
         return Task(_hash(request, head), tree)
     touch, plane = base.plane.touch(tree), base.plane.of(tree)
-    started, idle = _by_trigger(context, touch, plane, plane.workflows())
+    started, idle = _by_trigger(context, tree, touch, plane, plane.workflows())
     return Task(_hash(request, head), tree, workflows=started, unexercised=idle)
 
 
@@ -98,11 +103,11 @@ def _of_step(name: str, step: StepConfig, before: Config, touch: Touch) -> Task 
 
 
 def _by_trigger(
-    context: Context, touch: Touch, plane: ControlPlane, workflows: Sequence[str]
+    context: Context, tree: str, touch: Touch, plane: ControlPlane, workflows: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """Those that a build starts, and those that it neither starts nor reaches through a caller."""
     branch, changed = f"mergebot/{context.queue.base}/0", touch.changed or {}
-    contents = {name: context.mirror.read_file(touch.tree, f"{FOLDER}/{name}") for name in workflows}
+    contents = {name: context.mirror.read_file(tree, f"{FOLDER}/{name}") for name in workflows}
     started = [name for name, content in contents.items() if content and is_started(content, branch, changed)]
     reached = {path for name in started for path in plane.made_of(name)}
     return _storable(started), _storable(name for name in workflows if f"{FOLDER}/{name}" not in reached)

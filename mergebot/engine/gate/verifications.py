@@ -12,20 +12,25 @@ from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds, hashed, push_of, refused_build
 from mergebot.engine.context import Context
-from mergebot.engine.gate import verdicts
+from mergebot.engine.gate import twice, verdicts
+from mergebot.engine.gate.artifacts import Side
 from mergebot.engine.gate.tasks import Task, verifying_tree
 from mergebot.engine.gate.verdicts import Verdict, check_name, check_run, could_not_tell
+from mergebot.engine.pull_facts import title_of
 from mergebot.engine.reruns import unverified_in
 from mergebot.git.trees import read_workflows
 from mergebot.planning.commit_messages import gate_message
-from mergebot.planning.gate import RUN_TWICE, Sample, sample
+from mergebot.planning.facts import PullRequest
+from mergebot.planning.gate import MET, RUN_TWICE, Sample, sample
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.model import Job
 from mergebot.planning.pacing import builds_may_start_at
-from mergebot.planning.text import listed
+from mergebot.planning.text import listed, timestamp
 from mergebot.store.builds import attempts_at
 from mergebot.store.tables import BuildRow, BuildState, EffectState, HintRow, Topic, VerificationRow
 from mergebot.store.verifications import of_subject, unsettled
+
+_RUNS = ("run 1 of 2", "run 2 of 2", "the base, run 1 of 2", "the base, run 2 of 2")
 
 
 class Verifications:
@@ -44,17 +49,18 @@ class Verifications:
         live = {row.id: row for row in self.rows}
         for row in of_subject(self._journal, task.subject):
             ours = (row.number, row.head) == (number, head) and row.state != VerificationState.DROPPED
-            lasting = row.state in (VerificationState.FAILED, VerificationState.UNEXERCISED)
+            lasting = row.state in (VerificationState.FAILED, *MET)
             if row.state == VerificationState.VERIFIED or (ours and (lasting or row.request == request)):
                 return live.get(row.id, row)
         return None
 
-    def add(self, task: Task, number: int, head: str, request: int, *, by_label: bool = False) -> VerificationRow:
+    def add(self, task: Task, pull: PullRequest, request: int, *, by_label: bool = False) -> VerificationRow:
         row = VerificationRow(
             queue=self._context.queue.id,
             repository=self._context.queue.repository,
-            number=number,
-            head=head,
+            number=pull.number,
+            title=title_of(pull),
+            head=pull.head,
             request=request,
             by_label=by_label,
             subject=task.subject,
@@ -62,6 +68,7 @@ class Verifications:
             definition=task.definition,
             workflows=list(task.workflows),
             unexercised=list(task.unexercised),
+            on_the_base=list(task.on_the_base),
             at=self._context.clock(),
         )
         self._journal.save(row)
@@ -78,23 +85,24 @@ class Verifications:
         row.due_at = self._context.clock()  # until something better is known, any pass is a reason to look
         self._journal.save(row)
         if row.step is None and not row.workflows and not row.by_label:
-            self.conclude(row, verdicts.unexercised(row))
+            self.conclude(row, twice.unexercised(row))
             return
-        sides: list[verdicts.Side] = []
-        for index in range(2):
+        sides: list[Side] = []
+        for index in range(4):  # two of the change and, if those differ, two of the base
             build = self._builds_of(row)[index] if index < len(row.builds) else self._add_build(row, tree, base)
             found = self._sample(row, build, base, sides) if build and self._push(row, build) else None
             if build is None or found is None:
                 return
-            sides.append(verdicts.Side(build, found))
-            if verdict := self._verdict(row, sides, base):
+            sides.append(Side(build, found))
+            if len(sides) == len(row.builds) and (verdict := self._verdict(row, sides, base)):
                 self.conclude(row, verdict)
                 return
 
     def conclude(self, row: VerificationRow, verdict: Verdict) -> None:
         row.state, row.reason, row.url = verdict.state, verdict.reason, verdict.url
-        row.report = verdict.report.model_dump_json() if verdict.report else ""
         row.at, row.due_at, row.settled = self._context.clock(), None, verdict.state == VerificationState.DROPPED
+        if report := verdict.report:
+            row.report = report.model_copy(update={"made_at": report.made_at or timestamp(row.at)}).model_dump_json()
         builds = self._builds_of(row)
         for build in builds:
             build.state, build.deadline = BuildState.RETIRED, self._context.clock()
@@ -133,10 +141,17 @@ class Verifications:
             self._look_again(row, at)
             return None
         if earlier := self._builds_of(row):
-            if context.mirror.fetch_commits([earlier[0].commit]):
-                self.conclude(row, could_not_tell("Its first build was deleted before the second could start."))
+            if context.mirror.fetch_commits([earlier[-1].commit]):
+                self.conclude(row, could_not_tell("One of its builds was deleted before the next could start."))
                 return None
-            return self._repeat(row, earlier[0], base)
+            if len(earlier) % 2:
+                return self._repeat(row, earlier[-1], base)
+            # On top of the change, the base's tree changes the same paths, so path filters start the same work.
+            tree = context.mirror.commit(base.tip).tree
+            if (plan := self._plan(tree, base)) == []:
+                self.conclude(row, could_not_tell("Two runs differ, and no job of the base may be run twice."))
+                return None
+            return self._record_build(row, base, tree, earlier[-1].commit, plan or [])
         if row.step is not None:
             return self._record_build(row, base, verifying_tree(context, base, tree), base.tip, [])
         plan = self._plan(tree, base)
@@ -183,7 +198,7 @@ class Verifications:
             created_at=context.clock(),
         )
         row.builds = [*row.builds, key]
-        why = f"run {len(row.builds)} of 2" if row.step is None else f"to verify step {row.step}"
+        why = _RUNS[len(row.builds) - 1] if row.step is None else f"to verify step {row.step}"
         self._journal.save(build, row, self._journal.line("build", f"#{row.number}, {why}", row.number, key))
         self._builds.rows.append(build)
         return build
@@ -205,12 +220,13 @@ class Verifications:
             self._journal.save(build)
         return record.state == EffectState.DONE
 
-    def _sample(self, row: VerificationRow, build: BuildRow, base: Base, earlier: list[verdicts.Side]) -> Sample | None:
-        """A workflow that the first build did not start is not waited for again."""
+    def _sample(self, row: VerificationRow, build: BuildRow, base: Base, earlier: list[Side]) -> Sample | None:
+        """A workflow that the first of two builds did not start is not waited for again."""
+        of_a_first = row.on_the_base if earlier else row.workflows
         found = sample(
             self._context.repo.checks(build.commit),
             build.ref.removeprefix("refs/heads/"),
-            earlier[0].sample.runs if earlier else row.workflows,
+            earlier[-1].sample.runs if len(earlier) % 2 else of_a_first,
             base.timeouts,
             everything=row.by_label,
             started_at=build.started_at or 0,
@@ -221,16 +237,14 @@ class Verifications:
         self._look_again(row, found)
         return None
 
-    def _verdict(self, row: VerificationRow, sides: list[verdicts.Side], base: Base) -> Verdict | None:
+    def _verdict(self, row: VerificationRow, sides: list[Side], base: Base) -> Verdict | None:
         repo, first = self._context.repo, sides[0]
         if row.step is not None:
             return verdicts.of_step(repo, row, first.build.commit, first.sample)
-        if len(sides) == 1:
-            return verdicts.after_one(row, first)
         plan, tree = first.build.planned_jobs, first.build.tree
         known = {*base.survey_of(tree).jobs, *unverified_in(self._context, base, tree)} if plan else set()
         held = sorted(known - plan.keys())
-        return verdicts.after_two(repo, row, first, sides[1], base.config.gate.ignore_artifacts, held)
+        return twice.judge(repo, row, sides, base.config.gate.ignore_artifacts, held)
 
     def _look_again(self, row: VerificationRow, at: float) -> None:
         row.due_at = at

@@ -203,6 +203,7 @@ class VerificationRow(SQLModel, table=True):
     queue: int = big()
     repository: int = big()
     number: int
+    title: str = ""  # the pull request's
     head: str
     request: int = big()  # the event that added the queue's label or, with `by_label`, `run-twice`
     by_label: bool = False
@@ -211,6 +212,7 @@ class VerificationRow(SQLModel, table=True):
     definition: str = Field("", index=True)  # the step's definition digest
     workflows: list[str] = json_of(list)
     unexercised: list[str] = json_of(list)
+    on_the_base: list[str] = json_of(list)  # the workflows to run there, if two runs of the change differ
     builds: list[str] = json_of(list)  # their keys
     state: VerificationState = word(VerificationState.OPEN)
     reason: str = ""

@@ -12,12 +12,12 @@ from mergebot.verification.explain.differences import Difference, Hints, RunHint
 from mergebot.verification.explain.members import Members, in_folder, same_content
 from mergebot.verification.model import Cause, Finding, Question
 
-__all__ = ["Hints", "RunHints", "compare_text", "compare_trees"]
+__all__ = ["Hints", "RunHints", "compare_members", "compare_text", "compare_trees"]
 
 
 def compare_trees(first: Path, second: Path, question: Question, hints: Hints) -> list[Finding]:
     """Compare everything in two folders. It pairs OCI blobs and renamed files, and groups findings."""
-    return gather(_folders(in_folder(first), in_folder(second), hints), question, hints.masker)
+    return gather(compare_members(in_folder(first), in_folder(second), hints), question, hints.masker)
 
 
 def compare_text(
@@ -27,7 +27,8 @@ def compare_text(
     return gather([text.compare(where, first, second, hints, listing=listing)], question, hints.masker)
 
 
-def _folders(first: Members, second: Members, hints: Hints) -> list[list[Difference]]:
+def compare_members(first: Members, second: Members, hints: Hints) -> list[list[Difference]]:
+    """The differences in each output, not yet gathered into findings."""
     found = Comparison(hints).listings("", first, second)
     # A layout is one output. Its documents were compared without their digests, so check that nothing hid there.
     for root in oci.roots(first):

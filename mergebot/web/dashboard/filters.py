@@ -32,10 +32,19 @@ _STANDINGS = {
     Standing.HELD_UP: ("Dependency held up", "warn"),
     Standing.FAR_BACK: ("Far back", ""),
 }
+_VERDICTS = {
+    "open": ("Under way", "busy"),
+    "verified": ("Verified", "good"),
+    "passed_twice": ("Passed twice", ""),
+    "inherited": ("As on the base", "warn"),
+    "failed": ("Differs", "bad"),
+    "inconclusive": ("Could not tell", "warn"),
+    "unexercised": ("Not exercised", "warn"),
+}
 _TONES = {
-    **dict.fromkeys(("landed", "passed", "verified", "done"), "good"),
+    **dict.fromkeys(("landed", "passed", "done"), "good"),
     **dict.fromkeys(("queued", "pending"), "busy"),
-    **dict.fromkeys(("waiting", "waived", "interrupted", "inconclusive", "unexercised"), "warn"),
+    **dict.fromkeys(("waiting", "waived", "interrupted"), "warn"),
     **dict.fromkeys(("ejected", "failed", "unproven", "refused"), "bad"),
 }
 
@@ -53,6 +62,7 @@ def templates() -> Environment:
     )
     environment.filters |= {"prose": prose, "span": span, "minutes": minutes, "stamp": stamp, "standing": standing}
     environment.filters |= {"roughly": text.roughly, "counted": text.counted, "tone": lambda word: _TONES.get(word, "")}
+    environment.filters["verdict"] = _VERDICTS.__getitem__
     environment.tests["web_address"] = lambda url: url.startswith(("https://", "http://"))
     environment.globals |= {"nonce": lambda: secrets.token_hex(16), "CARD": (picture.WIDTH, picture.HEIGHT)}
     return environment

@@ -66,7 +66,7 @@ def pull_request(visit: RepositoryVisit) -> Response:
     with visit.database() as session:
         found = dossier.dossier(session, repository, number)
         if found is None and kept:  # it was run twice, and never queued
-            return visit.render("reports", reports=kept, most=ROWS)
+            return visit.render("reports", reports=kept, most=ROWS, only=kept[0])
         if found is None:
             raise not_found()
         lines = dossier.transcript(session, repository, number, skip=(visit.page - 1) * ROWS, most=ROWS + 1)
@@ -78,7 +78,7 @@ def pull_request(visit: RepositoryVisit) -> Response:
 
 def reports(visit: RepositoryVisit) -> Response:
     kept = verifications.reports(visit.site.bot.database, visit.repository.id, most=_MOST_REPORTS)
-    return visit.render("reports", reports=kept, most=_MOST_REPORTS)
+    return visit.render("reports", reports=kept, most=_MOST_REPORTS, only=None)
 
 
 def report(visit: RepositoryVisit) -> Response:
@@ -89,8 +89,8 @@ def report(visit: RepositoryVisit) -> Response:
     except NotFound:
         raise not_found() from None
     try:
-        body = Markup(as_html(Report.parse(stored), whole=False))
-    except BadReport:  # workflows that ran twice leave none
+        body = Markup(as_html(Report.parse(stored), whole=False, with_flags=False))
+    except BadReport:  # it is under way, or CI left none
         body = None
     return visit.render("report", kept=kept, body=body)
 
