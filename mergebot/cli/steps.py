@@ -50,12 +50,14 @@ _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
     type=click.Choice(["done", "not-done"]),
     help="Run nothing, but record the outcome of a step with outside effects.",
 )
-def run(step: str, store: str, read_only: bool, plain_http: bool, timeout: int, wait: int, settle: str | None) -> None:
+@click.option("--force", is_flag=True, help="Run it even if the store has a result, and replace that.")
+@click.option("--explain", is_flag=True, help="Say why it was restored or built.")
+def run(step: str, plain_http: bool, timeout: int, settle: str | None, **chosen: Any) -> None:
     """Restore a step's outputs, or build and store them.
 
     Exits with the step's own status if it fails, and with 3 if it is not safe to run.
     """
-    if settle and read_only:
+    if settle and chosen["read_only"]:
         raise BadInput("--settle writes to the store, which is read-only here")
     with _quick_imports():
         from mergebot.pipeline.console import say
@@ -65,7 +67,7 @@ def run(step: str, store: str, read_only: bool, plain_http: bool, timeout: int, 
         from mergebot.pipeline.steps import StepError, load_step
         from mergebot.pipeline.stores.base import Access
 
-    options = Options(store, read_only, wait, Access(timeout, plain_http))
+    options = Options(access=Access(timeout, plain_http), **chosen)
     try:
         with reported(StepError, OSError), prepared(load_step(step, Path.cwd()), options) as runner:
             if settle:

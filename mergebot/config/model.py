@@ -13,6 +13,7 @@ from mergebot.config.values import (
     AnyMethod,
     BatchSize,
     Command,
+    Commands,
     Count,
     Date,
     Duration,
@@ -110,9 +111,11 @@ class StepConfig(Section):
     """A command with declared inputs and outputs, for `mergebot run` and `mergebot verify`."""
 
     run: Command
-    """The shell command."""
+    """The command. It runs under bash, and fails if any line or any part of a pipe does."""
     inputs: Globs = ()
     """Globs of the files that it reads. Default: every file that git does not ignore."""
+    input_commands: Commands = ()
+    """Commands whose output counts as an input, such as `git describe` or `node --version`."""
     outputs: Globs = ()
     """Globs of the files that it writes."""
     probe: Command | None = None

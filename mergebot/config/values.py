@@ -222,6 +222,7 @@ _COUNT_SCHEMA = {"type": ["integer", "string"], "minimum": 1, "maximum": 999999,
 Text = Annotated[str, BeforeValidator(text), WithJsonSchema(TEXT_SCHEMA)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed), _LIST_SCHEMA]
 Command = Annotated[str, BeforeValidator(_command), WithJsonSchema(TEXT_SCHEMA)]
+Commands = Annotated[tuple[Command, ...], BeforeValidator(_listed), _LIST_SCHEMA]
 Template = Annotated[str, BeforeValidator(_template), WithJsonSchema(TEXT_SCHEMA)]
 Label = Annotated[str, BeforeValidator(_label), WithJsonSchema(TEXT_SCHEMA | {"pattern": "^[^,]{1,50}$"})]
 Count = Annotated[int, BeforeValidator(_count), WithJsonSchema(_COUNT_SCHEMA)]

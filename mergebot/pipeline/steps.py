@@ -12,15 +12,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
 from mergebot.config import CONFIG_PATH, Config, ConfigError, StepConfig, read_config
 from mergebot.config.document import MAX_BYTES
 from mergebot.config.model import definition_digest
 from mergebot.config.problems import quoted
 from mergebot.pipeline.errors import StepError
+from mergebot.pipeline.shell import printed
 from mergebot.pipeline.worktree.inputs import Input, read_inputs
 
 __all__ = ["Step", "StepError", "find_root", "idempotency_key", "image_tag", "load_config", "load_step"]
+
+
+class Ingredients(NamedTuple):
+    """All that a digest covers."""
+
+    definition: str
+    platform: list[str]
+    env: dict[str, str | None]
+    inputs: dict[str, str]
+    commands: dict[str, str]
+
+    @property
+    def digest(self) -> str:
+        """Stores are keyed by this, so its recipe must not drift."""
+        return _hashed({name: part for name, part in self._asdict().items() if part or name != "commands"})
+
+    def having(self, inputs: Mapping[str, Input]) -> "Ingredients":
+        return self._replace(inputs={path: found.content for path, found in inputs.items()})
 
 
 @dataclass(frozen=True)
@@ -30,17 +50,18 @@ class Step:
     root: Path
     """Where its command runs, and its globs start."""
 
-    def digest(self, environment: Mapping[str, str] = os.environ, inputs: Mapping[str, Input] | None = None) -> str:
-        """Reads the working tree, unless given the inputs. Stores are keyed by this, so its recipe must not drift."""
-        inputs = read_inputs(self.root, self.config) if inputs is None else inputs
-        return _hashed(
-            {
-                "definition": self.definition_digest,
-                "platform": [platform.system(), platform.machine()],
-                "env": {name: environment.get(name) for name in self.config.env},
-                "inputs": {path: found.content for path, found in inputs.items()},
-            }
-        )
+    def digest(self, environment: Mapping[str, str] = os.environ) -> str:
+        return self.ingredients(environment, read_inputs(self.root, self.config)).digest
+
+    def ingredients(self, environment: Mapping[str, str], inputs: Mapping[str, Input]) -> Ingredients:
+        """Runs the step's `input_commands`."""
+        return Ingredients(
+            self.definition_digest,
+            [platform.system(), platform.machine()],
+            {name: environment.get(name) for name in self.config.env},
+            {},
+            {command: _hashed(printed(command, self.root, environment)) for command in self.config.input_commands},
+        ).having(inputs)
 
     @property
     def definition_digest(self) -> str:

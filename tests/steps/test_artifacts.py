@@ -46,7 +46,18 @@ def test_a_strangers_file_is_kept_but_not_published_and_an_earlier_output_goes(p
     assert project.runs == 2
 
 
-@pytest.mark.parametrize(("command", "status", "complaint"), [("exit 7", 7, "status 7"), ("true", 1, "wrote no file")])
+@pytest.mark.parametrize(
+    ("command", "status", "complaint"),
+    [
+        ("exit 7", 7, "status 7"),
+        ("false\necho finished", 1, "status 1"),
+        ("(exit 7) | cat", 7, "status 7"),
+        ("rm -r dist; exit 7", 7, "status 7"),
+        ("false > dist/out", 1, "status 1"),
+        ("rm dist/out", 1, "wrote no file"),
+        ("true", 0, "did not write dist/out"),
+    ],
+)
 def test_a_failure_is_not_stored_and_loses_nothing(project, command, status, complaint):
     project.define(**COPY | {"run": command})
     project.write("dist/out", "stale")

@@ -170,3 +170,42 @@ def test_a_project_inside_an_ignored_folder_still_reads_its_own_folder_of_that_n
     project.write("src/a", "two")
 
     assert digest(project) != before
+
+
+def test_what_an_input_command_prints_counts_and_explain_names_each_change(project):
+    keys = {"run": "git describe --tags > version", "outputs": "version", "inputs": "src", "env": "MODE"}
+    project.define(**keys, input_commands=["git describe --tags", "cat ../tool >&2"])
+    (project.outside / "tool").write_text("1")
+    project.commit()
+    git(project.root, "tag", "v1")
+    assert "miss: the store has no result" in project.run("--explain")
+    assert "hit: " in project.run("--explain")
+
+    git(project.root, "tag", "--annotate", "--message", "Release", "v2")
+    assert "the output of `git describe --tags` changed" in project.run("--explain")
+    assert project.read("version") == "v2\n"
+
+    (project.outside / "tool").write_text("2")
+    project.write("src/b", "new")
+    said = project.run("--explain", MODE="fast")
+    assert all(words in said for words in ("`cat ../tool >&2` changed", "src/b is new", "the variable MODE changed"))
+
+    (project.outside / "tool").unlink()
+    assert "`cat ../tool >&2` failed with status 1" in project.run(status=2)
+
+
+def test_a_result_is_not_stored_if_an_input_command_changed_its_answer_meanwhile(project):
+    project.define("echo 2 > ../tool", inputs="src", input_commands="cat ../tool")
+    (project.outside / "tool").write_text("1")
+
+    assert "inputs changed while the step ran: the output of `cat ../tool`" in project.run()
+
+
+def test_force_runs_the_step_and_replaces_its_result(project):
+    project.define(**COPY | {"run": "mkdir -p dist; wc -l < ../runs > dist/out"})
+    project.run()
+    project.run("--force")
+    other = project.elsewhere()
+
+    assert "restored" in other.run()
+    assert other.read("dist/out").strip() == "2"

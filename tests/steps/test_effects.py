@@ -17,6 +17,7 @@ def test_a_finished_deploy_is_not_repeated(project, world):
     project.run()
     assert "already done" in project.elsewhere().run("--read-only")
     project.run()
+    assert "--settle not-done" in project.run("--force", status=3)
 
     assert len(world.read_text()) == 65
 

@@ -1,29 +1,24 @@
 """One run of one step: restore it, or else build it and publish."""
 
-import os
 import shlex
-import signal
 import stat
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
 
 from mergebot.pipeline.console import say, some, warn
 from mergebot.pipeline.errors import Failed, StepError, Stopped
 from mergebot.pipeline.running import locks
 from mergebot.pipeline.running.effects import Intent, LastRun, Sighting, doubt, is_done, sighting
-from mergebot.pipeline.running.results import Results
+from mergebot.pipeline.running.explaining import changes, summary
+from mergebot.pipeline.running.results import Results, distrust
+from mergebot.pipeline.shell import execute, probed
 from mergebot.pipeline.steps import Step, idempotency_key
 from mergebot.pipeline.stores.base import Access, Entry, Record, Store, StoreError, result_key
+from mergebot.pipeline.worktree.inputs import Input
 from mergebot.pipeline.worktree.outputs import obstacle
 from mergebot.pipeline.worktree.selection import unmatched
-from mergebot.pipeline.worktree.workspace import Workspace
-
-_PROBE_SECONDS = 300
+from mergebot.pipeline.worktree.workspace import Made, Workspace, recall, remember
 
 
 @dataclass(frozen=True)
@@ -32,6 +27,8 @@ class Options:
     read_only: bool
     wait: float
     access: Access
+    force: bool = False
+    explain: bool = False
 
 
 class Runner:
@@ -46,12 +43,14 @@ class Runner:
     ) -> None:
         self._step, self._workspace, self._store, self._options = step, workspace, store, options
         self._inherited = environment
-        self._digest = step.digest(environment, workspace.inputs)
+        self._ingredients = step.ingredients(environment, workspace.inputs)
+        self._digest = self._ingredients.digest
         self._name, self._locks = f"{step.name} ({self._digest[:19]})", [tree_lock]
         self._results = Results(step, self._digest, store, workspace)
         self._intent = Intent(step.name, self._digest, store)
         self._key = idempotency_key(self._digest)
-        self._last_run = LastRun(workspace.state / f"running-{idempotency_key(step.digest(environment, {}))}.json")
+        any_version = self._ingredients._replace(inputs={}, commands={}).digest
+        self._last_run = LastRun(workspace.state / f"running-{idempotency_key(any_version)}.json")
         self._environment = {**environment, "MERGEBOT_IDEMPOTENCY_KEY": self._key}
         self.image = None
         if step.config.image:
@@ -63,6 +62,11 @@ class Runner:
     def run(self) -> None:
         if idle := unmatched(self._step.config.inputs, self._workspace.inputs):
             warn(f"no file counts for these inputs, so check their spelling: {some(idle)}")
+        earlier = recall(self._workspace.state, "ingredients")
+        now = summary(self._ingredients, earlier)
+        for line in changes(earlier, now):
+            self._explain(line)
+        remember(self._workspace.state, "ingredients", now)
         with ExitStack() as held:
             if self._step.config.has_outside_effects:
                 self._run_with_effects(held)
@@ -84,6 +88,10 @@ class Runner:
         self._last_run.forget()
         say(f"{self._name} is recorded as {state}")
 
+    def _explain(self, reason: str) -> None:
+        if self._options.explain:
+            say(reason)
+
     def _lock(self, held: ExitStack) -> str:
         path = self._store.lock_file(result_key(self._digest))
         self._locks.append(held.enter_context(locks.locked(path, self._options.wait)))
@@ -103,15 +111,33 @@ class Runner:
         self._build()
 
     def _reuse(self, entry: Entry | None) -> bool:
-        if (entry and entry.record.get("spoiled")) or (self.image and not self.image.exists()):
+        if reason := self._why_not(entry):
+            self._explain(f"miss: {reason}")
             return False
         if self.image and not self._step.config.outputs:
-            say(f"{self._name}: its image exists; nothing ran")
+            outcome = "its image exists"
         elif entry and self._results.restore(entry):
-            say(f"{self._name}: {'restored' if entry.archive else 'has passed before'}; nothing ran")
+            outcome = "restored" if entry.archive else "has passed before"
+        elif self._results.conflicts and self._workspace.is_up_to_date(self._digest):
+            outcome = "up to date"
         else:
+            if self._results.conflicts:
+                say(f"not restored, as the stored result was not built on what is in {some(self._results.conflicts)}")
+            self._explain("miss: the stored result cannot be used")
             return False
+        self._explain("hit: this digest has been built before")
+        say(f"{self._name}: {outcome}; nothing ran")
         return True
+
+    def _why_not(self, entry: Entry | None) -> str | None:
+        if self._options.force:
+            return "--force was given"
+        if entry and (reason := distrust(entry, self._step.config)):
+            return reason
+        if self.image and not self.image.exists():
+            return f"the registry does not show {self.image.reference}"
+        only_an_image = self.image and not self._step.config.outputs
+        return None if entry or only_an_image else "the store has no result for this digest"
 
     def _run_with_effects(self, held: ExitStack) -> None:
         try:
@@ -119,8 +145,13 @@ class Runner:
         except (StoreError, OSError) as error:
             raise Stopped(f"{self._name} has outside effects, and does not run without the store: {error}") from None
         if claimed:
+            self._explain("miss: the store does not record this digest as done")
             self._build_with_effects()
             return
+        self._explain("hit: the store records this digest as done")
+        if self._options.force:
+            again = self._command("not-done")
+            raise Stopped(f"{self._name} is done, and --force repeats no deploy. To allow another run: {again}")
         with suppress(OSError):
             if (self._last_run.read() or {}).get("key") == self._key:
                 self._last_run.forget()
@@ -186,39 +217,69 @@ class Runner:
             self._intent.close()
             self._cast_doubt_on_new_digest()
 
+    def _latest_digest(self, inputs: Mapping[str, Input]) -> str:
+        return self._step.ingredients(self._inherited, inputs).digest
+
     def _cast_doubt_on_new_digest(self) -> None:
         """A deploy that writes among its own inputs would otherwise look new, and run again, every time."""
         if self._workspace.latest_inputs is None:
             return  # they could not be read again, which is as if the run had died
-        with suppress(StoreError, OSError):
-            if (digest := self._step.digest(self._inherited, self._workspace.latest_inputs)) != self._digest:
+        with suppress(StoreError, StepError, OSError):
+            if (digest := self._latest_digest(self._workspace.latest_inputs)) != self._digest:
                 Intent(self._step.name, digest, self._store).cast_doubt(self._last_run.read() or {})
             self._last_run.forget()
 
     def _build(self, succeeded: Callable[[], None] = lambda: None) -> None:
         say(f"{self._name}: running")
-        with self._workspace.cleared():
+        with self._workspace.building() as before:
             status = execute(self._step.config.run, self._step.root, self._environment, self._locks)
-            changed = self._workspace.changed_inputs()
+            changed = self._workspace.changed_inputs() or ([] if status else self._changed_commands())
             if self.image and not self._options.read_only and (changed or (status and self.image.exists())):
                 self._results.spoil()
             if status:
                 raise Failed(f"{self._name} failed with status {status}", status)
             if not changed:
                 succeeded()
-            built = self._workspace.built()
-            files = [path for path, found in built.items() if not stat.S_ISDIR(found.st_mode)]
-            if missing := unmatched(self._step.config.outputs, files):
-                link = next(filter(None, (obstacle(self._step.root, glob) for glob in missing)), None)
-                cause = f"; {link} is a link or a file, and outputs are never sought behind one" if link else ""
-                raise Failed(f"{self._name} wrote no file for its declared outputs: {some(missing)}{cause}")
-            if self.image and self.image.exists() is False:
-                raise Failed(f"{self._name} did not push {self.image.reference}, which it is given as MERGEBOT_IMAGE")
-            self._workspace.accept(files)
-            if changed:
-                self._report_changed(changed)
-            elif not self._options.read_only:
-                self._results.publish(built)
+            made = self._workspace.finish(before)
+        self._require_outputs(made)
+        if changed:
+            self._report_changed(changed)
+        elif doubts := self._doubts(made):
+            warn(f"the result was not stored, as {doubts}")
+        else:
+            stored = not self._options.read_only and self._results.publish(made, replacing=self._options.force)
+            self._workspace.accept(self._digest, made.outputs, stored=stored)
+
+    def _changed_commands(self) -> list[str]:
+        """A deploy may change what they print, by tagging its release for one, and has succeeded all the same."""
+        if self._step.config.has_outside_effects:
+            return []
+        now = self._step.ingredients(self._inherited, {}).commands
+        return [f"the output of `{one}`" for one in now if now[one] != self._ingredients.commands[one]]
+
+    def _require_outputs(self, made: Made) -> None:
+        files = [path for path, found in made.outputs.items() if not stat.S_ISDIR(found.st_mode)]
+        if missing := unmatched(self._step.config.outputs, [*files, *made.untouched.doubtful]):
+            link = next(filter(None, (obstacle(self._step.root, glob) for glob in missing)), None)
+            cause = f"; {link} is a link or a file, and outputs are never sought behind one" if link else ""
+            cause = cause or (f"; {self._doubts(made)}" if made.untouched.missing else "")
+            raise Failed(f"{self._name} wrote no file for its declared outputs: {some(missing)}{cause}")
+        if self.image and self.image.exists() is False:
+            raise Failed(f"{self._name} did not push {self.image.reference}, which it is given as MERGEBOT_IMAGE")
+
+    def _doubts(self, made: Made) -> str | None:
+        notes = some(self._workspace.memory.by_products)
+        if missing := sorted(made.untouched.missing):
+            return (
+                f"the step did not bring back {some(missing)}, and may take them for built. "
+                f"For a whole build, remove what it remembers: {notes}."
+            )
+        if doubtful := sorted(made.untouched.doubtful):
+            return (
+                f"the step did not write {some(doubtful)}, which may or may not be part of its result. "
+                f"For a clean build, move them away{f', with what it remembers: {notes}' if notes else ''}."
+            )
+        return None
 
     def _report_changed(self, changed: list[str]) -> None:
         cause = f"inputs changed while the step ran: {some(changed)}"
@@ -226,56 +287,3 @@ class Runner:
         if self.image:
             raise Failed(f"{self.image.reference} may not match its digest, as {cause}. {advice}")
         warn(f"the result was not stored, as {cause}. {advice}")
-
-
-def execute(command: str, root: Path, environment: Mapping[str, str], locks: Sequence[int]) -> int:
-    """The exit status, as a shell gives it. A step that was told to stop has failed, whatever it answers."""
-    received: list[int] = []
-    started: list[int] = []
-
-    def pass_on(number: int, _: object) -> None:
-        received.append(number)
-        for pid in started:
-            _signal_all(pid, number)
-
-    previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        process = subprocess.Popen(command, shell=True, cwd=root, env=environment, pass_fds=locks)
-        started.append(process.pid)
-        for number in received[:1]:
-            _signal_all(process.pid, number)
-        status = process.wait()
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    return 128 + received[0] if received else 128 - status if status < 0 else status
-
-
-@contextmanager
-def probed(command: str, root: Path, environment: Mapping[str, str]) -> Iterator[IO[bytes] | None]:
-    """What it printed, or None if it failed."""
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command, shell=True, cwd=root, env=environment, stdin=subprocess.DEVNULL, stdout=output
-        )
-        try:
-            if status := process.wait(_PROBE_SECONDS):
-                warn(f"the probe failed with status {status}")
-        except subprocess.TimeoutExpired:
-            _signal_all(process.pid, signal.SIGKILL)
-            status = process.wait() or 1
-            warn(f"the probe did not end within {_PROBE_SECONDS}s")
-        output.seek(0)
-        yield None if status else output
-
-
-def _signal_all(pid: int, number: int) -> None:
-    """Descendants too, where Linux lists them. A process group of their own would hide them from a CI's kill."""
-    children: list[str] = []
-    with suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            children += listing.read_text().split()
-    with suppress(OSError):
-        os.kill(pid, number)
-    for child in children:
-        _signal_all(int(child), number)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,7 +23,7 @@ _ABOVE = "_MERGEBOT_RUNNING"
 
 @contextmanager
 def prepared(step: Step, options: Options) -> Iterator[Runner]:
-    cache, name = _cache(), _name(step)
+    cache, name = cache_folder(), _name(step)
     store = open_store(options.store, cache, options.access)
     above = os.environ.get(_ABOVE, "")
     if name in above:
@@ -35,7 +36,8 @@ def prepared(step: Step, options: Options) -> Iterator[Runner]:
             raise Stopped(f"{error}, in this working tree") from None
         except OSError as error:
             warn(f"cannot use {cache} ({error.strerror}); set XDG_CACHE_HOME to a folder that can be written")
-            state = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="mergebot-")))
+            state = Path(tempfile.mkdtemp(prefix="mergebot-"))
+            held.callback(_tidy, state)
             lock = held.enter_context(locked(state / "lock", options.wait))
         workspace = Workspace(step, state, (cache, state, *store.folders))
         yield Runner(step, workspace, store, options, lock, {**os.environ, _ABOVE: f"{above} {name}"})
@@ -43,13 +45,20 @@ def prepared(step: Step, options: Options) -> Iterator[Runner]:
 
 def present_digest(step: Step) -> str:
     """The digest that a run would find now. Nothing is locked or written."""
-    cache, address = _cache(), os.environ.get("MERGEBOT_STORE", "")
+    cache, address = cache_folder(), os.environ.get("MERGEBOT_STORE", "")
     folders = () if "://" in address else open_store(address, cache, Access(0, plain_http=False)).folders
     leftovers = recall(cache / "trees" / _name(step), "leftovers")
-    return step.digest(os.environ, read_inputs(step.root, step.config, without=(cache, *folders), leftovers=leftovers))
+    inputs = read_inputs(step.root, step.config, without=(cache, *folders), leftovers=leftovers)
+    return step.ingredients(os.environ, inputs).digest
 
 
-def _cache() -> Path:
+def _tidy(state: Path) -> None:
+    """Unless it holds the only copy of somebody's file."""
+    if not any((state / name).exists() for name in ("kept", "aside")):
+        shutil.rmtree(state, ignore_errors=True)
+
+
+def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "mergebot"
 
 

@@ -46,6 +46,14 @@ class Index:
     def _checked_out(self) -> dict[str, "Index"]:
         return {path: Index(self._root / path) for path in self.submodules if (self._root / path / ".git").exists()}
 
+    def committed(self, paths: Iterable[str]) -> frozenset[str]:
+        """Those that git could give back as they are."""
+        if not (tracked := [path for path in paths if path in self.tracked]):
+            return frozenset()
+        # Git does not look at a file that is marked `assume-unchanged` or `skip-worktree`.
+        watched = {line[2:] for line in self._git("ls-files", "-z", "-v") if line.startswith("H ")}
+        return frozenset(watched.intersection(tracked).difference(self._git("ls-files", "-z", "--modified")))
+
     def ignored(self) -> set[str]:
         """Files and whole folders, in submodules too."""
         listed = self._git("status", "-z", "--porcelain", "--no-renames", "--ignored=matching", "-unormal", ".")
@@ -135,6 +143,10 @@ class _Reader:
 
     def _is_output(self, real: Path) -> bool:
         return real.is_relative_to(self._root) and real.relative_to(self._root).as_posix() in self._outputs
+
+
+def content(path: Path) -> str:
+    return f"link {path.readlink()}" if path.is_symlink() else _content(path, path.stat())
 
 
 def _content(path: Path, status: os.stat_result) -> str:

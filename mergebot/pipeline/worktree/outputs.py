@@ -1,14 +1,17 @@
 """Finding, moving and packing a step's outputs. Nothing here follows a symbolic link."""
 
 import errno
+import fcntl
 import gzip
 import hashlib
 import os
 import shutil
 import stat
+import sys
 import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -17,6 +20,7 @@ from mergebot.pipeline.stores.base import CHUNK, Corrupt
 from mergebot.pipeline.worktree.selection import Selection
 
 _EVERYTHING = Selection(["**"])
+_FICLONE = 0x40049409
 _PARTIAL = ".mergebot-partial-"
 
 
@@ -84,6 +88,40 @@ def move(source: Path, target: Path) -> None:
         finally:
             partial.unlink(missing_ok=True)
         source.unlink()
+
+
+def place(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_symlink():
+        target.symlink_to(os.readlink(source))  # noqa: PTH115 - `Path` would tidy it
+    else:
+        copy_file(source, target)
+
+
+def copy_file(source: str | Path, target: str | Path) -> None:
+    """A reflink where the file system has them. Never a hard link, through which a write would reach the source."""
+    # The target is opened once: ext4 flushes a file that was truncated, which makes a copy many times slower.
+    with Path(source).open("rb") as reading, Path(target).open("wb") as writing:
+        if not _reflinked(reading.fileno(), writing.fileno()):
+            shutil.copyfileobj(reading, writing, 2**20)
+    shutil.copystat(source, target)
+
+
+def _reflinked(source: int, target: int) -> bool:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            fcntl.ioctl(target, _FICLONE, source)
+            return True
+    return False
+
+
+def open_up(root: Path, folders: Iterable[str]) -> None:
+    """Some tools leave read-only folders, in which no file could be replaced."""
+    for path in folders:
+        if not obstacle(root, f"{path}/"):
+            with suppress(OSError):
+                if not (mode := (root / path).stat().st_mode) & stat.S_IWUSR:
+                    (root / path).chmod(mode | stat.S_IWUSR)
 
 
 # Outputs as a gzipped tar file, and back. An archive is not trusted, even when it matches its digest.

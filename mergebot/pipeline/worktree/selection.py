@@ -1,6 +1,7 @@
 """Which paths a step's globs select."""
 
 import os
+import stat
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,17 @@ def _in_git(path: str) -> bool:
 def signature(status: os.stat_result) -> str:
     """Changes when a file is written or replaced."""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def mark(file: str | Path | os.stat_result) -> tuple[int, ...] | None:
+    """Changes with any write, even one that puts the time back."""
+    try:
+        status = file if isinstance(file, os.stat_result) else os.lstat(file)
+    except OSError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return (status.st_mode,)
+    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def excluding(root: Path, folders: Sequence[Path]) -> list[str]:

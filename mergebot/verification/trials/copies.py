@@ -1,19 +1,17 @@
 """Copying the working tree and its git directory, so that nothing in the copy leads back to the original."""
 
-import fcntl
 import os
 import re
 import shutil
 import stat
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from mergebot.git.clones import git_in
 from mergebot.pipeline.errors import StepError
+from mergebot.pipeline.worktree.outputs import copy_file
 
-_FICLONE = 0x40049409
 _SCRIPT_BYTES = 2**20
 _TIES = {"worktrees", "modules", "commondir", "gitdir", "locked"}
 _OF_ONE_WORKTREE = {"index", "config.worktree", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"}
@@ -104,23 +102,6 @@ def _spellings(original: Path) -> list[str]:
 def _holds_paths(path: Path) -> bool:
     """A virtual environment names itself in its scripts, and the sources in its editable installs."""
     return path.parent.name == "bin" or path.suffix in (".pth", ".egg-link") or path.name.startswith("__editable__")
-
-
-def copy_file(source: str | Path, target: str | Path) -> None:
-    """A reflink where the file system has them. Never a hard link, through which a write would reach the source."""
-    # The target is opened once: ext4 flushes a file that was truncated, which makes a copy many times slower.
-    with Path(source).open("rb") as reading, Path(target).open("wb") as writing:
-        if not _reflinked(reading.fileno(), writing.fileno()):
-            shutil.copyfileobj(reading, writing, 2**20)
-    shutil.copystat(source, target)
-
-
-def _reflinked(source: int, target: int) -> bool:
-    if sys.platform == "linux":
-        with suppress(OSError):
-            fcntl.ioctl(target, _FICLONE, source)
-            return True
-    return False
 
 
 def remove(folder: Path) -> None:

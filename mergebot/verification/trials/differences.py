@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mergebot.pipeline.worktree.outputs import folders_above, parents
+from mergebot.pipeline.worktree.outputs import folders_above, parents, place
 from mergebot.verification.explain import Hints, compare_text, compare_trees
 from mergebot.verification.model import MAX_FINDINGS, Cause, Finding, Question, finding
 from mergebot.verification.trials.copies import remove
 from mergebot.verification.trials.exchanges import Exchange, repeats
-from mergebot.verification.trials.snapshots import Entry, place
+from mergebot.verification.trials.snapshots import Entry
 from mergebot.verification.trials.trial import Bench, Outcome, how_it_ended
 
 Pairs = Mapping[str, tuple[Entry | None, Entry | None]]

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mergebot.pipeline.console import some
-from mergebot.pipeline.worktree.outputs import parents
-from mergebot.pipeline.worktree.selection import Selection, unmatched
+from mergebot.pipeline.worktree.outputs import parents, place
+from mergebot.pipeline.worktree.selection import Selection, mark, unmatched
 from mergebot.verification.model import Finding, Question
 from mergebot.verification.trials.differences import Comparison, beyond_noise
 from mergebot.verification.trials.exchanges import may_create
 from mergebot.verification.trials.proxy import Recording
-from mergebot.verification.trials.snapshots import is_cache, mark, place
+from mergebot.verification.trials.snapshots import is_cache
 from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Trial, trial
 
 _FRACTIONS = (0.25, 0.5, 0.75)

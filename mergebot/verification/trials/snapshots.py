@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mergebot.pipeline.worktree import outputs
-from mergebot.pipeline.worktree.selection import Selection
-from mergebot.verification.trials.copies import copy_file, git, refs
+from mergebot.pipeline.worktree.selection import Selection, mark
+from mergebot.verification.trials.copies import git, refs
 from mergebot.verification.trials.subject import Subject
 
 CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
@@ -72,17 +72,6 @@ def scan(root: Path) -> Scan:
     return found
 
 
-def mark(path: str | Path) -> tuple[int, ...] | None:
-    """Changes with any write, even one that puts the time back."""
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return None
-    if stat.S_ISDIR(status.st_mode):
-        return (status.st_mode,)
-    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def is_cache(path: str) -> bool:
     return not CACHES.isdisjoint(path.split("/"))
 
@@ -114,19 +103,11 @@ def clear_outputs(subject: Subject, root: Path) -> None:
                 (root / path).unlink()
 
 
-def place(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_symlink():
-        target.symlink_to(os.readlink(source))  # noqa: PTH115 - `Path` would tidy it
-    else:
-        copy_file(source, target)
-
-
 def _saved(source: Path, target: Path) -> Entry | None:
     entry = _entry(source)
     if entry is None or entry.is_folder:
         return entry
-    place(source, target)
+    outputs.place(source, target)
     return Entry(target, entry.mode, entry.digest, entry.size)
 
 

@@ -1,0 +1,65 @@
+"""What a build does to the files that it finds: which it writes, which it reads, and what else it leaves."""
+
+import os
+import stat
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from mergebot.pipeline.worktree.selection import Selection, mark
+
+_HELD_OPEN = 128
+_DAY = 86_400 * 10**9
+
+
+class Watch:
+    """A read shows in a file's access time, if that is set back first. A `noatime` mount shows none."""
+
+    def __init__(self, root: Path, files: Mapping[str, os.stat_result], held: ExitStack) -> None:
+        self._root = root
+        self._open: dict[str, int] = {}
+        self._before: dict[str, os.stat_result] = {}
+        for path, status in sorted(files.items(), key=lambda each: each[0].count("/")):
+            if stat.S_ISREG(status.st_mode):
+                with suppress(OSError):
+                    os.utime(root / path, ns=(status.st_mtime_ns - _DAY, status.st_mtime_ns))
+                    if len(self._open) < _HELD_OPEN:  # so that it can be asked after a rename has replaced it
+                        self._open[path] = os.open(root / path, os.O_RDONLY)
+                        held.callback(os.close, self._open[path])
+            self._before[path] = (root / path).lstat()
+
+    def untouched(self) -> frozenset[str]:
+        return frozenset(path for path, was in self._before.items() if mark(self._root / path) == mark(was))
+
+    def read(self) -> frozenset[str]:
+        found = set()
+        for path, was in self._before.items():
+            with suppress(OSError):
+                now = os.fstat(self._open[path]) if path in self._open else (self._root / path).lstat()
+                in_place = path in self._open or now.st_ino == was.st_ino
+                if stat.S_ISREG(was.st_mode) and in_place and now.st_atime_ns != was.st_atime_ns:
+                    found.add(path)
+        return frozenset(found)
+
+
+def beside(root: Path, declared: Selection, without: Sequence[Path]) -> dict[str, object]:
+    """The marks of the files outside the outputs in which a tool may note what it has built."""
+    marks: dict[str, object] = {}
+    pending, ours = [""], {str(folder.resolve()) for folder in without}
+    while pending:
+        prefix = pending.pop()
+        with suppress(OSError), os.scandir(root / prefix) as listing:
+            for entry in listing:
+                if _is_no_note(prefix, entry, ours):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{prefix}{entry.name}/")
+                elif prefix + entry.name not in declared:
+                    marks[prefix + entry.name] = mark(entry.path)
+    return marks
+
+
+def _is_no_note(prefix: str, entry: os.DirEntry[str], ours: Collection[str]) -> bool:
+    installed = prefix.endswith("node_modules/") and (entry.name == ".pnpm" or not entry.name.startswith("."))
+    passed_over = entry.name in (".git", "__pycache__", "site-packages") or entry.name.endswith(".log")
+    return installed or passed_over or entry.path in ours
