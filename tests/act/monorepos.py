@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 NAMES = ("ant", "bee", "cat")
+PROBE = 'test -z "$(find $GITHUB_WORKSPACE -name stop)"'
 WORKFLOW = """\
 name: CI
 on: {on}
@@ -29,6 +30,8 @@ class Monorepo:
     package: Callable  # a package's manifest and test, by its name
     number: Callable  # the file that gives a package this number
     prying: dict  # a test of `bee` that the number of `ant` is 1, although no manifest ties the two
+    snooping: dict  # a test of `bee` that no file is named `stop`, which no scan can follow
+    cat: str  # its folder
 
     def files(self, env, on="pull_request"):
         workflow = WORKFLOW.format(on=on, env=json.dumps(env), command=self.command)
@@ -50,6 +53,8 @@ MONOREPOS = {
         },
         lambda name, number: {f"pkgs/{name}/index.js": f"exports.number = {number}\n"},
         {"pkgs/bee/ant.test.js": 'require("assert").equal(require("../ant/index.js").number, 1)\n'},
+        {"pkgs/bee/snoop.test.js": f"require('child_process').execSync('{PROBE}')\n"},
+        "pkgs/cat",
     ),
     "cargo": Monorepo(
         "cargo test --workspace",
@@ -69,6 +74,13 @@ MONOREPOS = {
                 '#[path = "../../ant/src/number.rs"]\nmod ant;\n#[test]\nfn is_one() { assert_eq!(ant::NUMBER, 1); }\n'
             )
         },
+        {
+            "crates/bee/tests/snoop.rs": (
+                '#[test]\nfn snoop() {\n    let mut probe = std::process::Command::new("sh");\n'
+                f'    assert!(probe.args(["-c", r#"{PROBE}"#]).status().unwrap().success());\n}}\n'
+            )
+        },
+        "crates/cat",
     ),
     "go": Monorepo(
         "go list -m -f '{{.Dir}}/...' | xargs go test -vet=off",
@@ -87,6 +99,14 @@ MONOREPOS = {
                 "func TestAnt(t *testing.T) {\n\tif ant.Number != 1 {\n\t\tt.Fail()\n\t}\n}\n"
             )
         },
+        {
+            "bee/snoop_test.go": (
+                'package bee\n\nimport (\n\t"os/exec"\n\t"testing"\n)\n\n'
+                f'func TestSnoop(t *testing.T) {{\n\tif exec.Command("sh", "-c", `{PROBE}`).Run() != nil {{\n'
+                "\t\tt.Fail()\n\t}\n}\n"
+            )
+        },
+        "cat",
     ),
     "python": Monorepo(
         f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest",
@@ -99,5 +119,7 @@ MONOREPOS = {
         },
         lambda name, number: {f"libs/{name}/{name}/__init__.py": f"NUMBER = {number}\n"},
         {"libs/bee/tests/test_prying.py": "import ant\n\ndef test_ant():\n    assert ant.NUMBER == 1\n"},
+        {"libs/bee/tests/test_snoop.py": f"import os\n\ndef test_snoop():\n    assert not os.system('{PROBE}')\n"},
+        "libs/cat",
     ),
 }

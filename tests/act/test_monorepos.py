@@ -66,3 +66,32 @@ def test_builds_test_only_their_packages_and_still_catch_an_undeclared_import(ki
     assert project.fate(ant) == "ejected"
     assert project.runs(event="push", status="failure")
     assert sum("cat" in tested for tested in builds()) == 1
+
+
+@pytest.mark.parametrize("kind", MONOREPOS)
+def test_a_planted_missed_input_is_reported_and_then_covered(kind, settings, http, tmp_path):
+    monorepo = MONOREPOS[kind]
+    project = adopted(kind, settings, http, tmp_path, "{pull_request: , push: {branches: [main]}}", monorepo.snooping)
+
+    def tested_for(pull):
+        """What its build tested, once it has landed."""
+        project.enqueue(pull)
+        assert project.fate(pull) == "landed"
+        builds = (run for run in project.runs(event="push") if run["head_branch"] != "main")
+        build = next(run for run in builds if pull["head"]["sha"] in run["head_commit"]["message"])
+        return packages_tested(project)[build["head_sha"]]
+
+    def comments():
+        return [comment["body"] for comment in project.api(f"GET issues/{planted['number']}/comments")]
+
+    planted = project.propose("plant", {f"{monorepo.cat}/stop": ""})
+    assert tested_for(planted) == {"cat"}
+
+    wait_until(comments, 150)
+    assert "**A missed input.**" in comments()[0]
+    assert "bee" in comments()[0]
+
+    git(project.clone, "checkout", "--quiet", "main")
+    git(project.clone, "pull", "--quiet", project.url, "main")
+    git(project.clone, "mv", f"{monorepo.cat}/stop", f"{monorepo.cat}/go")
+    assert "bee" in tested_for(project.propose("fix", {}))
