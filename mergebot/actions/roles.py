@@ -92,6 +92,7 @@ _IDLE_COMMAND = re.compile(
     r"(?:sudo )?apt(?:-get)?|(?:python3? -m |uv )?(?:pip3?|pipx|npm|pnpm|yarn|bun|gem|cargo|brew) install)\b|"
     r"[\[\]:]|[{}()\"']*$|\w+=(?:\"[^\"]*\"?|'[^']*'?|[^\s\"']*)$"
 )
+_SIFTS = re.compile(rf"(?:git|grep|jq|sed|awk|test|case)\b|{_IDLE_COMMAND.pattern}")
 _ASSERTION = re.compile(r"\bexit [1-9]|^\s*\[ .* \]\s*$|^\s*\[\[ .* \]\]\s*$", re.MULTILINE)
 _SERVING = re.compile(r"Post |(?i:upload|comment|install|download|notify|set ?up)\b(?!.*(?:\band\b|&))")
 _REPORTING = _words(r"upload|comment|label(?:er)?|notify|notification|slack|deploy|publish|preview|title")
@@ -140,6 +141,11 @@ def may_test(step: Step, job: WorkflowJob, workflow: Workflow) -> bool:
     if _TESTING.search(work.replace("coverage", "")) or "--dry-run" in work or _ASSERTION.search(step.commands):
         return True
     return not (sounds_like_a_chore(step.node["name"].text) or _REPORTING.search(step.action))
+
+
+def may_judge(step: Step) -> bool:
+    """Whether its script starts a program that tests, builds or lints. A path with such a word does not."""
+    return any(_TESTING.search(" ".join(one.split()[:3])) for one in _commands(step.commands) if not _SIFTS.match(one))
 
 
 def sounds_like_a_chore(name: str) -> bool:
@@ -274,7 +280,7 @@ def _serves_pull_request(step: Step, job: WorkflowJob, workflow: Workflow) -> bo
 def wants(step: Step, job: WorkflowJob, workflow: Workflow) -> Iterator[tuple[Node, str, str]]:
     """What a step uses that no build can supply, such as the pull request's number: where, what, and for what."""
     script = step.commands.replace("\\\n", " ")
-    lines = [line for line in f"{script}\n{step.called_files}".splitlines() if not _only_prints(line)]
+    lines = [line for line in f"{script}\n{step.called_files}".splitlines() if not only_prints(line)]
     inputs = step.node["with"]
     if not IDLE_ACTION.search(step.action):
         yield from ((node, expression, node.text) for node, expression in blanks(inputs))
@@ -308,7 +314,7 @@ def only_saves_for_later(step: Step, job: WorkflowJob, workflow: Workflow) -> bo
     return bool(later) and all("upload-artifact" in one.action for one in later) and not is_read
 
 
-def _only_prints(line: str) -> bool:
+def only_prints(line: str) -> bool:
     rest = EMBEDDED.sub("", line).replace("$GITHUB_STEP_SUMMARY", "\0")
     return bool(re.fullmatch(r"\s*(?:#.*|(?:echo|printf)\b[^|&;>`(]*(?:>>\s*\"?\0\"?)?\s*)", rest))
 

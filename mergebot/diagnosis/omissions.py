@@ -59,7 +59,7 @@ class Skip:
 
 def needed_by(check: str, producers: Sequence[Producer]) -> list[Producer]:
     """The jobs that end before this check starts, as those behind a summary do."""
-    before = {job for one in _making(check, producers) for scope in one.scopes for job in scope.after}
+    before = {job for one in makers_of(check, producers) for scope in one.scopes for job in scope.after}
     return [one for one in producers if any(job.id in before for job in _with_its_caller(one))]
 
 
@@ -89,7 +89,7 @@ def skipped_jobs(
 
 
 def skipped_steps(job: RunJob, producers: Sequence[Producer], known: Collection[str]) -> Iterator[Skip]:
-    making = _making(job.name, producers)
+    making = makers_of(job.name, producers)
     for name in dict.fromkeys(name for name, conclusion in job.steps if conclusion == "skipped"):
         ends = [end for other, end in job.steps if other == name]
         for nth in (nth for nth, end in enumerate(ends) if end == "skipped"):
@@ -103,12 +103,12 @@ def skipped_steps(job: RunJob, producers: Sequence[Producer], known: Collection[
 
 def may_skip_steps(check: str, producers: Sequence[Producer], known: Collection[str]) -> bool:
     """Whether it is worth a request to see this check's steps."""
-    making = _making(check, producers)
+    making = makers_of(check, producers)
     unseen = not making or any(one.job.calls for one in making)
     return unseen or any(_may_be_missed(step, one, known) for one in making for step in one.job.steps)
 
 
-def _making(check: str, producers: Sequence[Producer]) -> list[Producer]:
+def makers_of(check: str, producers: Sequence[Producer]) -> list[Producer]:
     return [one for one in producers if one.name == check] or [one for one in producers if overlaps(one.name, check)]
 
 
@@ -118,7 +118,7 @@ def _with_its_caller(one: Producer) -> list[WorkflowJob]:
 
 def _meant(one: Producer, name: str, nth: int, count: int) -> list[Step]:
     """The steps that may be the nth of `count` with one name."""
-    steps = [step for step in one.job.steps if _is_named(step, name)]
+    steps = [step for step in one.job.steps if is_named(step, name)]
     return [steps[nth]] if len(steps) == count else steps
 
 
@@ -126,7 +126,7 @@ def _differs_by_leg(condition: str) -> bool:
     return bool(re.search(r"\b(?:matrix|runner|strategy)\.", condition)) and holds(condition, BUILD) is not False
 
 
-def _is_named(step: Step, name: str) -> bool:
+def is_named(step: Step, name: str) -> bool:
     """GitHub names a step that has no `name` after its action, or the first line of its script."""
     unnamed = step.node["uses"].text or step.node["run"].text.strip().partition("\n")[0]
     return overlaps(render(step.node["name"].text or f"Run {unnamed}", {}).strip(), name.strip())
@@ -135,14 +135,20 @@ def _is_named(step: Step, name: str) -> bool:
 def _may_be_missed(step: Step, one: Producer, known: Collection[str]) -> bool:
     """Whether it is a test, and its `if:` gives no good reason why a build would skip it."""
     condition = step.condition
-    if not _DIFFERS_BY_EVENT.search(condition) or _is_kept_off(condition):
+    if not may_skip_by_event(step, one.job) or _is_kept_off(condition):
         return False
     if not may_test(step, one.job, one.workflow_of(one.job)):
         return False
-    if _follows_the_plan(condition, one, known) or _follows_the_diff(condition, one.job, one):
+    return not (_follows_the_plan(condition, one, known) or _follows_the_diff(condition, one.job, one))
+
+
+def may_skip_by_event(step: Step, job: WorkflowJob) -> bool:
+    """Not so for a step that only a matrix's leg, a cache's hit or the want of a failure skips."""
+    condition = step.condition
+    if not _DIFFERS_BY_EVENT.search(condition):
         return False
     sources = set(_OUTPUT_OF.findall(condition))
-    caches = {other.node["id"].text for other in one.job.steps if "cache" in other.action}
+    caches = {other.node["id"].text for other in job.steps if "cache" in other.action}
     cached = bool(sources) and (sources <= caches or (len(sources) == 1 and bool(_CACHE_HIT.search(condition))))
     return holds(condition, BUILD) is False or not (cached or _AFTER_A_FAILURE.search(condition))
 

@@ -56,7 +56,10 @@ class Entries:
         return self.rows[-1]
 
     def changes(self) -> list[Change]:
-        return [_change(entry, frozen=bool(self._context.queue.freeze)) for entry in self.queued]
+        return [self.change_of(entry) for entry in self.queued]
+
+    def change_of(self, entry: EntryRow) -> Change:
+        return _change(entry, frozen=bool(self._context.queue.freeze))
 
     def landed_among(self, numbers: set[int]) -> dict[int, int]:
         """The `first_build` of each."""

@@ -8,6 +8,7 @@ from mergebot.config import Config
 from mergebot.engine.context import Context
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.facts import IssueEvent
+from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
 from mergebot.planning.rule import standing, with_exemption
 from mergebot.store import Write
@@ -90,14 +91,14 @@ def _flake(context: Context, evidence: EvidenceRow, test: str | None, seconds: f
 
 
 def first_seen_with(context: Context, entries: Sequence[EntryRow]) -> dict[int, list[FlakeRow]]:
-    """The jobs and tests that first flaked with each entry, by its id."""
+    """The jobs and tests that first flaked with each entry, by its id. One that waits is told once it is queued."""
     found: dict[int, list[FlakeRow]] = defaultdict(list)
     if not entries:
         return found
     for flake in first_flakes(context.journal, min(entry.labelled_at for entry in entries)):
         theirs = [entry for entry in entries if entry.number == flake.number and entry.labelled_at <= flake.at]
-        if theirs:
-            found[max(entry.id for entry in theirs)].append(flake)
+        if theirs and (last := max(theirs, key=lambda entry: entry.id)).state != EntryState.WAITING:
+            found[last.id].append(flake)
     return found
 
 

@@ -9,22 +9,28 @@ from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
+from mergebot.engine.pull_facts import HeadFacts
 from mergebot.engine.reruns import unverified
+from mergebot.planning import admission
+from mergebot.planning.ci.own_runs import BUILT_EARLY
 from mergebot.planning.model import Conflict, Job
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.rule import as_exempted
-from mergebot.planning.scheduler import Eject, Place, Schedule, Snapshot, Standing, make_schedule
+from mergebot.planning.scheduler import Early, Eject, Place, Schedule, Snapshot, Standing, make_schedule
 from mergebot.store.builds import recent_retries
 from mergebot.store.evidence import make_final
 
+_MOST_EARLY = 10  # each costs a merge in every pass
 _SET_ASIDE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES)
 
 
 def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, batch: int) -> Schedule:
     changes, config, queue = entries.changes(), base.config, context.queue
+    early = _early(context, entries, base)
     if batch > 1:
         changes = [one if base.may_batch(one.method) else replace(one, alone=True) for one in changes]
-    known = builds.for_planning(min((one.known_since or one.first_build for one in changes), default=2**62))
+    everyone = [*changes, *(one.change for one in early)]
+    known = builds.for_planning(min((one.known_since or one.first_build for one in everyone), default=2**62))
     stored = StoredEvidence(context, base.quarantine)
     stored.load(digest for build in known for digest in build.plan.values())
     before, built = queue.line, {job for build in known for job in build.plan}
@@ -39,6 +45,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         before,
         entries.landed_among({number for build in known for number in build.changes}),
         recent_retries(context.journal),
+        early,
     )
     steps = make_schedule(snapshot, now=context.clock())
     queue.set_line(steps.places)
@@ -50,6 +57,18 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
     if lines := [context.journal.line("place", place.reason, place.number) for place in _news(before, steps.places)]:
         context.journal.save(queue, *lines)
     return steps
+
+
+def _early(context: Context, entries: Entries, base: Base) -> list[Early]:
+    """Those that wait only for their own checks. Some never come, and would cost a build on each new base."""
+    since = context.clock() - base.timeouts.finish
+    waiting = (one for one in entries.active.values() if one.why in BUILT_EARLY and one.queued_at > since)
+    early = []
+    for entry in sorted(waiting, key=lambda entry: (-entry.priority, entry.id))[:_MOST_EARLY]:
+        change, facts = entries.change_of(entry), HeadFacts.of(context, base, entry)
+        if admission.may_be_built_early(change.method, facts, by_bot=entry.by_bot):
+            early.append(Early(change, entry.own_run.get("proves", {})))
+    return early
 
 
 def _news(before: Sequence[Place], after: Sequence[Place]) -> Iterator[Place]:

@@ -5,6 +5,7 @@
     checks     the checks that a build then gets, under GitHub's names
     mapping    those checks as jobs, narrowed by path filters (selections) and by packages (attribution)
     wiring     the guards that skip what a build's plan leaves out (callers)
+    own_runs   the jobs for which a pull request's own run counts
     coverage   which tests then run on builds, and why the rest do not
     rendering  the commented config
 

@@ -18,6 +18,7 @@ from mergebot.onboarding.coverage import Verdict, verdicts
 from mergebot.onboarding.mapping import Entry, Section, map_jobs
 from mergebot.onboarding.narrowing import discoveries, narrow
 from mergebot.onboarding.overlap import HotFile, hot_files, ignorable, prose
+from mergebot.onboarding.own_runs import count_own_runs
 from mergebot.onboarding.patch import Patched
 from mergebot.onboarding.patching import patch_workflows
 from mergebot.onboarding.rendering import render_config
@@ -70,6 +71,7 @@ def propose(project: Project) -> Proposal:
     }
     sections = map_jobs(patched, checks, packages, project.base)
     unwired, patched = patched.workflows, wire(patched, sections)
+    patched, sections = count_own_runs(patched, sections, project.base)
     entries = [entry for section in sections for entry in section.entries if "only" not in entry.settings]
     spared = prose(project.paths, packages) if any(entry.is_per_package for entry in entries) else []
     filters = {path: filter_of(patched.workflows[path]) for path in _roots(patched)}

@@ -222,6 +222,13 @@ def _of_a_bot(facts: HeadFacts) -> Reason | None:
     return Wait.BOT_TOO_FLAKY(jobs=worst_first, limit=facts.max_flake_rate * 100) if over else None
 
 
+def may_be_built_early(asked: Method | None, facts: HeadFacts, *, by_bot: bool) -> bool:
+    """Of a change that waited only for its own checks when it was last read. The gate comes before any build."""
+    if of_git(facts) or of_its_base(asked, facts) or facts.conflict or facts.control_plane is not None:
+        return False
+    return not (by_bot and of_a_bot(facts))
+
+
 def _of_reviews(facts: Facts) -> Iterator[Reason]:
     rules, reviews = facts.terms.rules, facts.reviews
     spare = int(rules.approvals > 0 and reviews.decision is None and facts.pull.by_copilot)

@@ -119,6 +119,8 @@ class Wait(Cause):
     UNRESOLVED = "It has {threads:conversations}."
     CHECKS_FAILED = "Required checks did not pass on the pull request: {checks:list}."
     CHECKS_PENDING = "Required checks have yet to pass on the pull request: {checks:many}."
+    OWN_RUN_PENDING = "Its own CI is still running, and will spare a build of the jobs that pass there."
+    BUILT_MEANWHILE = "Meanwhile, spare runners may build what else it needs. No result counts against it until then."
 
     # The gate. Those after the first are its `lacks`.
     GATE = "It changes the control plane{paths:where}.\n{lacks:bullets}{waivable:how_to_waive}"
@@ -275,7 +277,7 @@ class Landing(Cause):
 ITS_OWN = frozenset(
     {
         *(Wait.DRAFT, Wait.CHANGES_REQUESTED, Wait.TOO_FEW_APPROVALS, Wait.REVIEW_REQUIRED, Wait.UNRESOLVED),
-        *(Wait.CHECKS_FAILED, Wait.CHECKS_PENDING),
+        *(Wait.CHECKS_FAILED, Wait.CHECKS_PENDING, Wait.OWN_RUN_PENDING),
     }
 )
 CAUSES = {cause.stored: cause for kind in (Wait, Ejection, Withdrawal, Landing) for cause in kind}

@@ -57,7 +57,9 @@ class Clone:
 
     @property
     def jobs(self):
-        return (yaml.safe_load(self.config) or {}).get("jobs", {})
+        """Whose own runs count is left to `test_own_runs.py`."""
+        jobs = (yaml.safe_load(self.config) or {}).get("jobs", {})
+        return {name: {key: job[key] for key in job if key != "reuse_pull_request"} for name, job in jobs.items()}
 
     def workflow(self, name):
         return (self.root / ".github/workflows" / name).read_bytes().decode()

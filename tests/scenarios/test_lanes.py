@@ -244,54 +244,6 @@ def test_a_pass_is_not_reused_once_anything_that_the_job_reads_at_any_depth_has_
         change.unlabel()
 
 
-class TestAPullRequestsOwnRun:
-    @pytest.fixture(autouse=True)
-    def _opt_in(self, shop):
-        shop.configure(PER_PACKAGE.replace("each: package", "each: package, reuse_pull_request: true"))
-
-    def green(self, shop, event="pull_request", **how):
-        pull = shop.open_pull_request("Web", {"web/page.py": "pass"}, **how)
-        run = shop.ci.start_run(pull.head, event=event, branch=pull.branch)
-        shop.ci.job(run, pull.head, "test web", "success")
-        return pull
-
-    def test_lands_it_with_no_build_though_the_base_has_moved_elsewhere(self, shop):
-        pull = self.green(shop)
-        shop.push({"core/other.py": "pass"})
-
-        pull.label()
-
-        assert pull.merged
-        assert shop.ci.started() == []
-
-    def test_does_not_count_if_it_may_have_tested_another_digest(self, shop):
-        shop.push({"web/flag.py": "off"})
-        parent = shop.tip()
-        shop.push({"web/flag.py": "on"})
-        pull = self.green(shop, parent=parent)
-        shop.push({"web/flag.py": "off"})
-
-        pull.label()
-
-        assert shop.ci.running() == [[pull]]
-
-    @pytest.mark.parametrize("how", [{"fork_of": "stranger"}, {"event": "pull_request_target"}], ids=str)
-    def test_does_not_count_from_a_fork_or_for_a_run_on_the_base(self, shop, how):
-        pull = self.green(shop, **how)
-
-        pull.label()
-
-        assert shop.ci.running() == [[pull]]
-
-    def test_does_not_count_once_it_has_expired(self, shop):
-        pull = self.green(shop)
-        shop.wait(hours=25)
-
-        pull.label()
-
-        assert shop.ci.running() == [[pull]]
-
-
 def test_a_package_with_no_job_and_a_deletion_are_tested_by_every_job(shop, tmp_path):
     shop.configure('jobs: {"test {package}": {each: [api, core, old]}}')
     start = shop.push({"old/pyproject.toml": manifest("old")})

@@ -87,10 +87,12 @@ class Report:
         return cls(_without(reported, foreign), declares)
 
     @classmethod
-    def of_own_runs(cls, reported: CommitChecks, branch: str) -> "Report":
+    def of_own_runs(
+        cls, reported: CommitChecks, branch: str, events: Sequence[str] = ("pull_request", "push")
+    ) -> "Report":
         """Only the runs that tested a pull request's branch. `pull_request_target`, for one, checks out the base."""
-        own = {("pull_request", branch), ("push", branch)}
-        return cls(_without(reported, [run for run in reported.runs if (run.event, run.branch) not in own]))
+        foreign = [run for run in reported.runs if run.event not in events or run.branch != branch or run.from_fork]
+        return cls(_without(reported, foreign))
 
     def with_forced_skips_failed(self) -> "Report":
         """GitHub does not say why a job was skipped. A filter acts early, and `needs` only once the other has ended."""

@@ -27,6 +27,7 @@ MOST_BUILDS = 20
 
 class How(StrEnum):
     RUN = "Run"
+    OWN_RUN = "Its own run"
     REUSED = "Reused"
     ELSEWHERE = "Left to another build"
 
@@ -101,7 +102,7 @@ def _proven(session: Session, entry: EntryRow, certificate: Certificate) -> Iter
     )
     own = {commit for commit, changes in session.exec(builds) if entry.number in changes}
     for proof in certificate.jobs:
-        how = How.RUN if proof.commit in own else How.REUSED
+        how = How.RUN if proof.commit in own else How.OWN_RUN if proof.commit == entry.head else How.REUSED
         yield JobUse(proof.job, proof.digest, how, "waived" if proof.waived else "passed", proof.run)
 
 
@@ -122,7 +123,8 @@ def _so_far(session: Session, entry: EntryRow, builds: Sequence[BuildRow]) -> li
             stopped = outcome == "pending" and build.state != BuildState.OPEN
             uses.append(JobUse(job, digest, How.RUN, "stopped" if stopped else outcome, result.get("url", "")))
         elif digest in passes:
-            uses.append(JobUse(job, digest, How.REUSED, "passed", passes[digest].run))
+            how = How.OWN_RUN if passes[digest].commit == entry.head else How.REUSED
+            uses.append(JobUse(job, digest, how, "passed", passes[digest].run))
         else:
             uses.append(JobUse(job, digest, How.ELSEWHERE))
     return uses
