@@ -226,7 +226,7 @@ def may_be_built_early(asked: Method | None, facts: HeadFacts, *, by_bot: bool) 
     """Of a change that waited only for its own checks when it was last read. The gate comes before any build."""
     if of_git(facts) or of_its_base(asked, facts) or facts.conflict or facts.control_plane is not None:
         return False
-    return not (by_bot and of_a_bot(facts))
+    return not (by_bot and _of_a_bot(facts))
 
 
 def _of_reviews(facts: Facts) -> Iterator[Reason]:
