@@ -11,6 +11,12 @@ from mergebot.cli import main
 from mergebot.config import CONFIG_PATH, read_config
 
 
+def jobs_in(config):
+    """Whose own runs count is left to `test_own_runs.py`."""
+    jobs = (yaml.safe_load(config) or {}).get("jobs", {})
+    return {name: {key: job[key] for key in job if key != "reuse_pull_request"} for name, job in jobs.items()}
+
+
 class Clone:
     """A maintainer's clone."""
 
@@ -57,9 +63,7 @@ class Clone:
 
     @property
     def jobs(self):
-        """Whose own runs count is left to `test_own_runs.py`."""
-        jobs = (yaml.safe_load(self.config) or {}).get("jobs", {})
-        return {name: {key: job[key] for key in job if key != "reuse_pull_request"} for name, job in jobs.items()}
+        return jobs_in(self.config)
 
     def workflow(self, name):
         return (self.root / ".github/workflows" / name).read_bytes().decode()

@@ -9,6 +9,7 @@ import yaml
 from mergebot.actions.expressions import BUILD, PULL_REQUEST, holds, render
 from mergebot.actions.workflows import Scripts
 from mergebot.onboarding.proposal import Project, propose
+from tests.onboarding.conftest import jobs_in
 
 TEST = "jobs:\n  test:\n    runs-on: x\n    steps: [{run: make test}]\n"
 IS_BUILD = "startsWith(github.ref, 'refs/heads/mergebot/')"
@@ -22,7 +23,7 @@ class Outcome:
         proposal = propose(Project(texts, Scripts(), "main", [], {}, {}, []))
         self.text = proposal.patched.get(".github/workflows/ci.yml")
         self.workflow = yaml.safe_load(self.text or "")
-        self.jobs = (yaml.safe_load(proposal.config) or {}).get("jobs", {})
+        self.jobs = jobs_in(proposal.config)
         self.notes = "\n".join(map(str, proposal.notes))
         self.gaps = {one.job: one.note.line for one in proposal.verdicts if one.is_gap}
         self.on_builds = {one.job for one in proposal.verdicts if one.on_builds}

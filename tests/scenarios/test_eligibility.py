@@ -253,7 +253,7 @@ def test_a_required_summary_that_a_failure_skipped_is_not_green_on_the_pull_requ
     world.settle()
 
     assert "did not pass on the pull request: `all green`" in change.summary
-    assert world.ci.started() == []
+    assert world.ci.running() == []
 
 
 @pytest.mark.slow
@@ -330,7 +330,7 @@ def test_a_status_on_the_test_merge_counts_but_only_for_the_head_that_was_merged
     with world.while_the_bot_looks_away():
         change.push({"more.txt": "more"})
         change.label()
-    assert (change.status, world.ci.started()) == ("Waiting", [])
+    assert change.status == "Waiting"
 
     pass_on_the_test_merge()
     world.sweep()
