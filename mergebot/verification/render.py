@@ -163,7 +163,8 @@ def as_text(report: Report, *, with_flags: bool = True) -> str:
         lines += ["", f"Output of {failed.label}", _quoted("\n".join(failed.output.splitlines()[-_OUTPUT_LINES:]), "|")]
     for heading, sentences in notes(report):
         lines += ["", heading, *(_wrapped(sentence, "  - ") for sentence in sentences)]
-    return plain("\n".join(lines)).replace("##[", "## [") + "\n"  # the older form of an Actions command
+    lines += ["", *(f"{name}: {value}" for name, value in identity(report) if name in ("Made", "Commit"))]
+    return plain("\n".join(lines).rstrip()).replace("##[", "## [") + "\n"  # the older form of an Actions command
 
 
 def _finding_lines(heading: str, finding: Finding) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mergebot.verification.model import BadReport, Question, Report
-from mergebot.verification.render import as_html, as_markdown, as_text
+from mergebot.verification.render import as_html, as_markdown, as_text, lead
 
 NASTY = "\x1b[31m\x1b]8;;x\x07\x9b2J\u202e@all [a](http://e.test) <script>1</script> `` | \n```\n::error::x\n@all #1"
 
@@ -93,6 +93,12 @@ def test_markdown_keeps_their_text_in_code_and_fits_a_check_run(text, count):
     assert ("more findings did not fit" in markdown) == (count > 1)
 
 
+def test_a_comment_keeps_their_text_in_code():
+    blocks = MarkdownIt().parse(lead(report(NASTY, 2)))
+    tokens = [token for block in blocks for token in block.children or [block]]
+    assert {token.type for token in tokens if "@all" in token.content} == {"fence", "code_inline"}
+
+
 def test_the_page_runs_nothing_and_fetches_nothing():
     seen = set()
 
@@ -103,3 +109,19 @@ def test_the_page_runs_nothing_and_fetches_nothing():
     Reader().feed(as_html(report(NASTY + '"><img src=x>')))
     assert "article" in seen
     assert not seen & {"script", "img", "link", "a", "src", "href"}
+
+
+@pytest.mark.parametrize("render", [as_text, as_markdown, as_html])
+def test_every_form_has_the_date_the_grounds_and_a_mark_for_uncommitted_edits(render):
+    more = {"made_at": "2030-01-02T03:04:05Z", "uncommitted": True, "grounds": {"idempotent": "Compared: 3 files."}}
+    shown = render(Report.parse(json.dumps(stored("text") | more)), with_flags=False)
+    assert all(words in shown for words in ("2030-01-02", "uncommitted edits", "Compared: 3 files."))
+    assert "--crash" not in shown
+
+
+@pytest.mark.parametrize(("where", "marks"), [(None, 0), ("other", 0), ("a.whl!x.py", 1)])
+def test_the_page_marks_only_an_output_that_a_finding_names(where, marks):
+    runs = [{"label": "", "question": "idempotent", "outputs": [{"path": "a.whl", "digest": one}]} for one in "12"]
+    findings = [{"question": "idempotent", "cause": "timestamp", "where": where, "summary": ""}] if where else []
+    page = as_html(Report(command="make", idempotent=not where, runs=runs, findings=findings))
+    assert page.count(">differs<") == marks

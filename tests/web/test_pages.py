@@ -7,6 +7,7 @@ from mergebot.store.tables import EntryRow, QueueRow
 from mergebot.web.dashboard.boards import Change
 from mergebot.web.dashboard.picture import draw
 from tests.web.visitor import SHOP, Visitor
+from tests.world.gate import Runner
 
 TWO_JOBS = "packages: {cart: {paths: ['cart/**']}, web: {paths: ['web/**']}}\njobs: {'{package}': {each: package}}\n"
 
@@ -130,3 +131,23 @@ def test_a_thousand_changes_cost_few_queries_a_small_page_and_nothing_of_the_app
     assert len(queries) < 10
     assert {request.actor for request in world.sandbox.requests[asked:]} == {"acme-admin"}
     assert "Change 1000." in visitor.open(f"{SHOP}?page=20").text
+
+
+def test_a_run_shows_while_it_is_under_way_and_its_report_is_marked_after_a_push(world):
+    pull, runner = world.open_pull_request("Pack <b>faster</b>"), Runner(world)
+    pull.label("run-twice")
+    visitor, pages = Visitor(world).sign_in(), ("/reports", "/pull/1", "/pull/1/reports/1")
+
+    def shown(*words):
+        return [all(one in visitor.open(SHOP + page).text for one in words) for page in pages]
+
+    assert all(shown("Under way", "run 1 of 2", "Pack <b>faster</b>", pull.head[:10]))
+    for _ in range(2):
+        runner.run(artifacts={"dist": {"app": b"same"}})
+    assert all(shown("Verified", "the contents of 1 file"))
+    assert not any(shown("Older commit") + shown("--fresh"))
+
+    pull.push({"build.sh": "date"})
+
+    assert all(shown("Older commit"))
+    assert not any(shown("Verified"))

@@ -113,6 +113,8 @@ def a_step_is_stopped_at_the_gate(stage: Stage) -> None:
     stage.wait_for("the gate to say why", lambda: "is not idempotent" in _summary(stage, staging, "mergebot"))
     require(not staging.merged and staging.status == "Waiting", f"{staging} should be waiting at the gate.")
     stage.say(f"{staging} is approved, but blocked. {_summary(stage, staging, _REPORT).partition(' [')[0]}", "red")
+    stage.wait_for(f"{staging} to be told the way out", lambda: maintainer.comments(staging))
+    stage.say(f"A comment has the remedy. The report is linked from {stage.bot.url}/r/{REPOSITORY}/reports")
 
     maintainer.amend(staging, "Give the database a fixed name", _FIX)
     stage.wait_for("the new head to cost it the label", lambda: not maintainer.is_labelled(staging))

@@ -7,7 +7,7 @@ product, which must be the same byte for byte. Each file's path is `workflow/art
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from mergebot.planning.text import counted
@@ -27,6 +27,10 @@ _A_JOB = (
     "If it only flaked, an empty commit has both runs made anew."
 )
 _A_TEST = "Have the test make and remove what it needs, so that no earlier run bears on it. If it is flaky, mend it."
+_GROWN = (
+    "Each run starts in a new checkout, so a step adds to something that outlasts it. Have that step use a fixed name, "
+    "and create or append only what is not there yet."
+)
 _GUESSES = {Cause.RANDOM_ID, Cause.EMBEDDED_PATH, Cause.FILE_ORDER}  # each pair of runs may suggest another of these
 _VERSION_OR_HASH = re.compile(r"(?<![^\W_])(?:v?\d+|(?=[^\W_]{0,80}\d)[^\W_]{8,80})(?![^\W_])")
 
@@ -59,7 +63,10 @@ def compare_files(first: Files, second: Files, hints: Hints) -> Comparison:
             differences.append(found)
         elif one.tests[workflow] != other.tests[workflow]:
             noted.append(f"Some tests of {workflow} have other names in the second run. As many passed and failed.")
-    differences += compare_members(_members(runs[0], products), _members(runs[1], products), hints)
+    for group in compare_members(_members(runs[0], products), _members(runs[1], products), hints):
+        differences.append(
+            [replace(each, remedy=_GROWN) if each.cause is Cause.APPENDED_LINES else each for each in group]
+        )
     tests = max(sum(each.total() for each in run.tests.values()) for run in (one, other))
     return Comparison(differences, tests, sorted(products), noted)
 
