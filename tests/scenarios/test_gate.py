@@ -261,7 +261,7 @@ def test_a_workflow_whose_artifact_differs_between_two_runs_is_blocked(world, ru
     assert (pull.status, pull.reports[0]["conclusion"]) == ("Waiting", "failure")
     assert "Two runs of `ci.yml` differ: in `ci.yml/dist/built.txt`" in pull.summary
     [comment] = pull.comments
-    assert all(words in comment for words in ("10:07:42", "SOURCE_DATE_EPOCH", "gate.ignore_artifacts"))
+    assert all(words in comment for words in ("10:07:42", "Remedy", "gate.ignore_artifacts"))
 
     world.configure(JOBS + "gate: {ignore_artifacts: dist}")
     for time in b"10:00:01", b"10:07:42":
