@@ -103,8 +103,9 @@ class Reviewer:
                         at_the_gate.verify(subject)
                     case gate.StopVerifying(subject, why):
                         at_the_gate.stop(subject, why)
-                    case gate.Explain() if not at_the_gate.explain(intent):
-                        self._entries.look_again(entry.number, entry.label, self._context.clock() + RETRY_SECONDS)
+                    case gate.Explain():
+                        if not at_the_gate.explain(intent):
+                            self._entries.look_again(entry.number, entry.label, self._context.clock() + RETRY_SECONDS)
 
     def _turn_away(self, number: int, reason: Reason) -> None:
         if entry := self._entries.find(number):

@@ -348,6 +348,20 @@ def test_lost_answers_repeat_neither_a_build_nor_a_report(world, runner):
     assert (pull.status, len(pull.reports), len(world.ci.started())) == ("Queued", 1, 2)
 
 
+def test_a_comment_that_github_fails_to_take_is_sent_again(world):
+    pull = world.open_pull_request("Own everything", OWNERS)
+    world.sandbox.faults.choose = lambda write: (
+        Injection(Fault.NOT_EXECUTED) if write.actor == BOT and write.path.endswith("/comments") else None
+    )
+    pull.label()
+    assert pull.comments == []
+
+    world.sandbox.faults.choose = lambda write: None
+    world.wait(minutes=6)
+
+    assert len(pull.comments) == 1
+
+
 def test_a_job_with_outside_effects_is_retried_only_while_its_step_is_verified(world, runner):
     config = "jobs: {unit: {steps: [staging]}}\nsteps: {staging: {run: %s, outside_effects: true}}"
     world.configure(config % "./old.sh")
