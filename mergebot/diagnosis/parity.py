@@ -47,8 +47,8 @@ _ASKS_THE_EVENT = re.compile(
 _FOLLOWS_A_DIFF = re.compile(
     r"\baffected\b|--(?:since|changed|only-?changed|from-ref|new-from|testmon|picked|find-?related)|\bmerge-base\b|"
     r"(?:--filter|-F)[ =]\S*\[|\b(?:lint-staged|pretty-quick|diff-cover|list-changed|lerna changed)\b|"
-    r"\bgit\b.* (?:diff|diff-tree|log|rev-list)\b.*(?:origin/|HEAD[~^]|\.\.|\$|\b(?:main|master)\b)|"
-    r"\borigin/\w|\bHEAD[~^]|^reviewdog/|only-new-issues: (?!false)|only-?changed: (?!false)|"
+    r"\bgit\b.* (?:diff|diff-tree|log|rev-list)\b(?:(?! -- ).)*(?:\.\.|\$|\b(?:main|master)\b)|"
+    r"\borigin/[\w./-]+|\bHEAD[~^]|^reviewdog/|only-new-issues: (?!false)|only-?changed: (?!false)|"
     r"validate_all_codebase: (?!true)|filter_mode: (?!nofilter)|\bincremental\.reference|\bgib\.",
     re.IGNORECASE,
 )

@@ -40,6 +40,12 @@ def serving(folder, *options):
             yield settings
 
 
+def build_every_change(clone):
+    """For stories about what builds run, which a pull request's own run would spare."""
+    config = clone / ".github/mergebot.yml"
+    config.write_text(config.read_text().replace("reuse_pull_request: true", "reuse_pull_request: false"))
+
+
 class Project:
     """A new repository, named after the clone whose main it starts from."""
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from mergebot.cli import main
 from tests.acceptance.shell import commit, git, wait_until
 from tests.act.monorepos import MONOREPOS
-from tests.act.site import Project, serving
+from tests.act.site import Project, build_every_change, serving
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def settings(tmp_path_factory):
 
 
 def adopted(kind, settings, http, folder, on="pull_request", more=None):
-    """A monorepo after `init --apply` alone, with `more` files than usual."""
+    """A monorepo after `init --apply`, with `more` files than usual."""
     clone, ran = folder / f"{kind}-{folder.name[-20:]}", folder / "ran"
     ran.mkdir()
     # Each run has a home of its own, where Go would compile its library again and rustup would find no toolchain.
@@ -32,6 +32,7 @@ def adopted(kind, settings, http, folder, on="pull_request", more=None):
     commit(clone, "Start", MONOREPOS[kind].files(env, on) | (more or {}))
     said = CliRunner().invoke(main, ["init", "--apply", "--repo", str(clone)], catch_exceptions=False)
     assert said.exit_code == 0, said.output
+    build_every_change(clone)
     commit(clone, "Adopt the queue", {})
     return Project(settings, http, clone)
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from mergebot.cli import main
 from tests.acceptance.shell import commit, git
 from tests.act.shapes import CI, START, packages
-from tests.act.site import Project, serving
+from tests.act.site import Project, build_every_change, serving
 
 JOBS = """
   changes:
@@ -30,7 +30,7 @@ JOBS = """
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - {run: test ! -e broken, working-directory: "pkgs/${{ matrix.pkg }}"}
+      - {run: test ! -e oil -o ! -e water, working-directory: "pkgs/${{ matrix.pkg }}"}
   green:
     if: always()
     needs: [site, test]
@@ -55,16 +55,39 @@ def settings(tmp_path_factory):
         yield settings
 
 
-def test_a_build_runs_only_what_its_change_needs(settings, http, tmp_path):
-    clone = tmp_path / "wired"
-    git(tmp_path, "init", "--quiet", "--initial-branch=main", clone)
+def adopted(clone):
+    git(clone.parent, "init", "--quiet", "--initial-branch=main", clone)
     commit(
         clone,
         "Start",
         {**packages("alpha", "beta"), "NEWS.md": "", CI: START + JOBS, ".github/workflows/tools.yml": TOOLS},
     )
     assert CliRunner().invoke(main, ["init", "--apply", "--repo", str(clone)], catch_exceptions=False).exit_code == 0
-    git(clone, "add", "--all")
+    return clone
+
+
+def test_a_green_change_lands_with_no_build_unless_the_base_has_moved_under_it(settings, http, tmp_path):
+    clone = adopted(tmp_path / "once")
+    commit(clone, "Adopt the queue [skip ci]", {})
+    project = Project(settings, http, clone)
+    project.require(["green"])
+    pulls = [project.propose(name, {f"pkgs/beta/{name}": "1"}) for name in ("oil", "water")]
+    assert [project.verdicts(pull) for pull in pulls] == [{"success"}] * 2
+
+    def builds():
+        return [run["conclusion"] for run in project.runs(event="push") if run["head_branch"] != "main"]
+
+    project.enqueue(pulls[0])
+    assert (project.fate(pulls[0]), builds()) == ("landed", [])
+
+    project.enqueue(pulls[1])
+    assert project.fate(pulls[1]) == "ejected"
+    assert "failure" in builds()
+
+
+def test_a_build_runs_only_what_its_change_needs(settings, http, tmp_path):
+    clone = adopted(tmp_path / "wired")
+    build_every_change(clone)
     commit(clone, "Adopt the queue [skip ci]", {})
     project = Project(settings, http, clone)
     project.require(["green"])

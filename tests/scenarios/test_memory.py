@@ -74,8 +74,9 @@ def test_a_large_tree_is_still_remembered_after_many_small_changes():
 def test_a_pull_request_that_waits_for_hours_costs_nothing_meanwhile(world):
     world.protect(checks=["unit"])
     [change] = world.queue("Waits for its checks")
-    world.wait(minutes=6)
-    world.sweep()
+    for _ in range(2):  # its early build is given up
+        world.wait(hours=2)
+        world.sweep()
 
     world.wait(hours=5)
 

@@ -105,7 +105,7 @@ def test_a_queue_that_the_last_release_left_in_mid_flight_goes_on(world):
         world.ci.succeed([merging])
         world.api("POST", f"/issues/{behind.number}/comments", {"body": "/mergebot pause Lunch"})
         world.settle()
-    waiting = [bump, draft, unreviewed, red, gated, child]
+    waiting = [bump, draft, unreviewed, gated, child]
     before = [pull.summary for pull in waiting], world.ci.started()
 
     world.start_bot()
@@ -115,6 +115,7 @@ def test_a_queue_that_the_last_release_left_in_mid_flight_goes_on(world):
     assert "LandByMerge" in world.command("uncertain").output
     world.sweep()
     assert ([pull.summary for pull in waiting], world.ci.started()) == before
+    assert red.status == "Waiting"
     world.wait(seconds=100)
     world.ci.succeed([merging, behind])
     assert (merging.status, behind.status) == ("Landed", "Paused")
