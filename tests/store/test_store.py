@@ -6,9 +6,9 @@ from sqlalchemy import MetaData, Table, create_engine
 from sqlmodel import Session, SQLModel, select
 
 import webhooks  # noqa: F401 (its table is part of the schema)
-from mergebot.store import LeaseLost, StoreError, chores, lease, open_database
+from mergebot.store import LeaseLost, StoreError, chores, lease, open_database, verifications
 from mergebot.store.database import alembic_config
-from mergebot.store.tables import EffectRow, QueueRow, TranscriptRow
+from mergebot.store.tables import EffectRow, QueueRow, TranscriptRow, VerificationRow
 from tests import services
 
 
@@ -48,6 +48,22 @@ def test_an_upgrade_types_the_answers_that_were_told_by_their_words():
         typed = connection.execute(select(EffectRow.moved, EffectRow.ticket).order_by(EffectRow.key)).all()
 
     assert typed == [(True, ""), (False, ""), (False, "7-a")]
+
+
+def test_an_upgrade_keeps_each_report_and_marks_those_for_older_commits():
+    database = create_engine("sqlite://")
+    with database.begin() as connection:
+        command.upgrade(alembic_config(connection), "10")
+        table = Table("verification", MetaData(), autoload_with=connection)
+        for head in ("old", "new"):
+            known = {"queue": 1, "repository": 1, "number": 7, "request": 1, "subject": "", "at": 0}
+            row = VerificationRow(head=head, state="verified", report=f"of {head}", **known)
+            connection.execute(table.insert().values(row.model_dump(include=set(table.c.keys()), warnings=False)))
+        command.upgrade(alembic_config(connection), "head")
+
+    kept = [verifications.report(database, 1, 7, one.id) for one in verifications.reports(database, 1)]
+
+    assert [(one.outdated, report) for one, report in kept] == [(False, "of new"), (True, "of old")]
 
 
 def test_a_database_from_a_newer_release_is_refused(database, url):
