@@ -207,10 +207,9 @@ def as_markdown(report: Report, limit: int = LIMIT, *, with_flags: bool = True) 
 def lead(report: Report) -> str:
     """For a comment: the first finding with its remedy, or else what the run that failed printed."""
     if report.findings:
-        more = len(report.findings) - 1
-        return _finding(report, report.findings[0]) + f"\n\nThe report has {counted(more, 'more finding')}." * (
-            more > 0
-        )
+        first, *more = report.findings
+        rest = f"\n\nThe report has {counted(len(more), 'more finding')}." if more else ""
+        return _finding(report, first) + rest
     failed = None if report.of_workflows else failed_run(report)
     return f"The end of its output:\n\n{_fenced(tail(failed.output, 1500))}" if failed else ""
 
