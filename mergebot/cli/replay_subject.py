@@ -16,7 +16,16 @@ from mergebot.git.repository import read_objects
 from mergebot.onboarding import OnboardingError, propose, read_project, work_tree
 from mergebot.planning.model import Method
 from mergebot.planning.scheduler import Policy
-from mergebot.replay.modelling import Assumptions, Ingredient, ingredients, last_commits, model_workload, read_changes
+from mergebot.replay.modelling import (
+    Assumptions,
+    Ingredient,
+    ingredients,
+    last_commits,
+    model_workload,
+    own_runs_ingredient,
+    read_changes,
+    with_own_runs,
+)
 from mergebot.replay.workload import MOST_RUNNERS, Workload, WorkloadError, read_workload
 
 _USUAL_COMMITS = 200
@@ -57,7 +66,9 @@ def from_clone(
         root = tree or git.git_dir
     source = "given" if runners else "config" if "runners" in config.model_fields_set else "default"
     workload = model_workload(root.name, changes, runners or min(config.runners, MOST_RUNNERS), assumed)
-    told = [jobs, *ingredients(changes, assumed), Ingredient("Runners", source, f"{workload.runners} (--runners)")]
+    workload = with_own_runs(workload, {job for change in changes for job in change.reused}, assumed.seed)
+    told = [jobs, *ingredients(changes, assumed), own_runs_ingredient(workload)]
+    told.append(Ingredient("Runners", source, f"{workload.runners} (--runners)"))
     return Subject(workload.repository, workload, replayed_policy(config, workload.runners), told, root)
 
 
@@ -85,9 +96,9 @@ def _config(git: Git, tree: Path | None, file: Path | None) -> tuple[Config, Ing
         config = read_config(proposal.config.encode(errors="replace"), "the config that `mergebot init` proposes")
         return config, Ingredient("Jobs", "guessed", "there is no config, so those that mergebot init would propose")
     if Surveyor(git.read_object, partial(read_objects, git)).layout(git.commit("HEAD").tree, Config()).packages:
-        config = read_config(b'jobs: {"{package}": {each: package}}')
+        config = read_config(b'jobs: {"{package}": {each: package, reuse_pull_request: true}}')
         return config, Ingredient("Jobs", "guessed", "there is no config, so one for each package")
-    config = read_config(b"jobs: [CI]")
+    config = read_config(b"jobs: {CI: {reuse_pull_request: true}}")
     return config, Ingredient("Jobs", "guessed", "there is no config and no package, so one that reads every file")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 DAY = 24 * 60 * 60.0
 
@@ -116,6 +117,16 @@ class Build:
 
     def result(self, job: str) -> Result:
         return self.results.get(job, _PENDING)
+
+    @cached_property
+    def pending(self) -> tuple[str, ...]:
+        return tuple(job for job in self.plan if self.result(job).outcome is Outcome.PENDING)
+
+    @cached_property
+    def troubles(self) -> Mapping[str, Result]:
+        """The jobs that came to anything but a pass."""
+        fine = (Outcome.PASSED, Outcome.PENDING)
+        return {job: result for job, result in self.results.items() if result.outcome not in fine}
 
 
 _PENDING = Result()

@@ -4,11 +4,11 @@ import heapq
 import itertools
 import random
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from mergebot.replay.history import History, Run
-from mergebot.replay.workload import Workload
+from mergebot.replay.history import Departure, History, Run
+from mergebot.replay.workload import Arrival, Workload
 
 
 @dataclass(eq=False)
@@ -16,13 +16,15 @@ class SimulatedBuild:
     changes: tuple[int, ...]
     on_result: Callable[[str, bool], None]  # a job, and whether it passed
     running: dict[str, float] = field(default_factory=dict)  # since when
+    broken: set[str] = field(default_factory=set)  # the jobs that cannot pass
     cancelled: bool = False
 
 
 class Ci:
     def __init__(self, workload: Workload, seed: int) -> None:
         self._workload, self._dice, self._idle = workload, random.Random(seed), workload.runners
-        self._breaks = {change.number: change.breaks for change in workload.changes if change.breaks}
+        self._changes = {change.number: change for change in workload.changes}
+        self._moved_at: dict[str, float] = {}  # when a landing last changed each job's inputs
         self._backlog: deque[tuple[SimulatedBuild, str]] = deque()
         self._due: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
@@ -32,8 +34,20 @@ class Ci:
         heapq.heappush(self._due, (max(time, self.now), next(self._order), action))
 
     def start(self, build: SimulatedBuild, jobs: Iterable[str]) -> None:
-        minutes = self._workload.job_minutes
+        minutes, held = self._workload.job_minutes, [self._changes[number] for number in build.changes]
+        build.broken = {one.breaks for one in held if one.breaks and not self._is_as_pushed(one, one.breaks, held)}
         self._backlog.extend((build, job) for job in sorted(jobs, key=lambda job: (-minutes[job], job)))
+
+    def _is_as_pushed(self, change: Arrival, job: str, held: Sequence[Arrival]) -> bool:
+        """Whether the job has the inputs on which the change's own run passed."""
+        if change.pushed_at is None or self._moved_at.get(job, -1) >= change.pushed_at:
+            return False
+        return not any(job in other.affects for other in held if other is not change)
+
+    def depart(self, numbers: tuple[int, ...], *, landed: bool) -> None:
+        self.history.events.append(Departure(numbers, landed, self.now))
+        if landed:
+            self._moved_at |= {job: self.now for number in numbers for job in self._changes[number].affects}
 
     def cancel(self, build: SimulatedBuild) -> None:
         """A build is cancelled whole, and the minutes that it used still count."""
@@ -66,8 +80,7 @@ class Ci:
         if build.cancelled:
             return
         self._idle += 1
-        broken = any(self._breaks.get(number) == job for number in build.changes)
-        passed = not broken and self._dice.random() >= self._workload.flake_rate
+        passed = job not in build.broken and self._dice.random() >= self._workload.flake_rate
         self.history.events.append(
             Run(job, build.changes, build.running.pop(job), self.now, "passed" if passed else "failed")
         )

@@ -2,10 +2,11 @@
 
 import json
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from mergebot.replay.workload import Workload
+from mergebot.replay.workload import Arrival, Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,16 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
+class OwnRun:
+    """A pull request's own CI. It passes, and takes none of the queue's runners."""
+
+    change: int
+    proves: tuple[str, ...]  # the jobs for which it counts
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, slots=True)
 class Departure:
     changes: tuple[int, ...]
     landed: bool  # or else ejected
@@ -26,7 +37,7 @@ class Departure:
 
 @dataclass
 class History:
-    events: list[Run | Departure] = field(default_factory=list)  # in the order in which they ended
+    events: list[Run | OwnRun | Departure] = field(default_factory=list)  # in the order in which they ended
     builds: int = 0
     pushes: int = 0
 
@@ -46,10 +57,23 @@ def summarise(workload: Workload, history: History) -> Figures:
         "ci_minutes": round(sum((run.end - run.start for run in history.events if isinstance(run, Run)), 0.0), 1),
         "ejected": len(ejected),
         "sound_ejected": sum(changes[number].breaks is None for number in ejected),
-        "broken_landed": sum(changes[number].breaks is not None for number in landed),
+        "broken_landed": _broken_landed(changes, [one for one in departures if one.landed]),
         "builds": history.builds,
         "pushes_per_minute": history.pushes / max(span, 1.0),
     }
+
+
+def _broken_landed(changes: Mapping[int, Arrival], landings: Sequence[Departure]) -> int:
+    """A change breaks nothing if its job lands with the very inputs of its own run."""
+    count, moved_at = 0, dict[str, float]()
+    for landing in landings:
+        members = [changes[number] for number in landing.changes]
+        movers = Counter(job for change in members for job in change.affects)
+        for change in members:
+            if job := change.breaks:
+                count += change.pushed_at is None or movers[job] > 1 or moved_at.get(job, -1) >= change.pushed_at
+        moved_at |= dict.fromkeys(movers, landing.at)
+    return count
 
 
 def alone(workload: Workload) -> Figures:
@@ -86,5 +110,8 @@ def trace_lines(history: History) -> Iterator[str]:
     for event in history.events:
         if isinstance(event, Run):
             yield json.dumps(asdict(event)) + "\n"
+        elif isinstance(event, OwnRun):
+            line = {"own_run": event.change, "proves": event.proves, "start": event.start, "end": event.end}
+            yield json.dumps(line) + "\n"
         else:
             yield json.dumps({"landed" if event.landed else "ejected": event.changes, "at": event.at}) + "\n"

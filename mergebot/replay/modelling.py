@@ -25,6 +25,7 @@ class PastChange:
     subject: str
     time: int
     affects: tuple[str, ...]
+    reused: frozenset[str] = frozenset()  # those of them for which its own run counts
 
 
 def last_commits(git: Git, count: int | None, *, usual: int) -> list[Commit]:
@@ -65,7 +66,8 @@ def read_changes(
         # A job whose package is missing reads the whole tree. But before its package was written, there was no job.
         unwritten = today - packages(commit, after)
         affects = tuple(sorted(job for job in footprint(before, after) if after.jobs[job].package not in unwritten))
-        changes.append(PastChange(commit.sha, _subject(git, commit), commit.time, affects))
+        reused = frozenset(job for job in affects if after.jobs[job].reuse_pull_request)
+        changes.append(PastChange(commit.sha, _subject(git, commit), commit.time, affects, reused))
         before = after
         progress(len(changes), len(commits))
     return changes
@@ -75,6 +77,7 @@ def _subject(git: Git, commit: Commit) -> str:
     return git.read_object(commit.sha).partition(b"\n\n")[2].partition(b"\n")[0].decode(errors="replace").strip()
 
 
+_REVIEW_MINUTES = 60.0  # the median
 _RATE, _MEDIAN_MINUTES, _BROKEN, _FLAKE_RATE = 10.0, 8.0, 0.05, 0.01
 
 
@@ -128,6 +131,34 @@ def model_workload(repository: str, changes: Sequence[PastChange], runners: int,
         job_minutes={job: _or(_given_minutes(job, assumed), _drawn_minutes(job, assumed.seed)) for job in jobs},
         flake_rate=_or(assumed.flake_rate, _FLAKE_RATE),
         changes=tuple(arrivals),
+    )
+
+
+def with_own_runs(workload: Workload, counted_jobs: Set[str], seed: int) -> Workload:
+    """Half of the changes are labelled as they are pushed, and the rest after a review."""
+    dice, minutes = random.Random(f"reviews {seed}"), workload.job_minutes
+    leads = []  # how long before it is queued each is pushed, and labelled
+    for change in workload.changes:
+        run = max((minutes[job] for job in change.affects), default=0.0)
+        at_once, review = dice.random() < 0.5, min(dice.lognormvariate(math.log(_REVIEW_MINUTES), 1.2), 5000)
+        leads.append((run, run) if at_once else (run + review, 0.0))
+    start = max(pushed - change.queued_at for change, (pushed, _) in zip(workload.changes, leads, strict=True))
+    changes = []
+    for change, (pushed, labelled) in zip(workload.changes, leads, strict=True):
+        at = change.queued_at + math.ceil(start)
+        times = {"pushed_at": at - pushed, "labelled_at": at - labelled, "queued_at": at}
+        changes.append(change.model_copy(update={name: round(time, 2) for name, time in times.items()}))
+    always_built = tuple(job for job in minutes if job not in counted_jobs)
+    return workload.model_copy(update={"changes": tuple(changes), "always_built": always_built})
+
+
+def own_runs_ingredient(workload: Workload) -> Ingredient:
+    jobs = len(workload.job_minutes)
+    return Ingredient(
+        "Own runs",
+        "modelled",
+        f"count for {jobs - len(workload.always_built)} of {counted(jobs, 'job')} (reuse_pull_request); "
+        "half are labelled at the push, half after a review",
     )
 
 

@@ -7,9 +7,10 @@ from functools import partial
 
 from mergebot.planning import pacing
 from mergebot.planning.ci.experience import Experience, JobRecord
-from mergebot.planning.model import Build, Change, Evidence, Job, Outcome, Result, Survey
+from mergebot.planning.model import Build, Change, Digests, Evidence, Job, Outcome, Result, Survey
 from mergebot.planning.rule import prove
 from mergebot.planning.scheduler import (
+    Early,
     Land,
     Place,
     Policy,
@@ -22,10 +23,11 @@ from mergebot.planning.scheduler import (
     make_schedule,
 )
 from mergebot.replay.ci import Ci, SimulatedBuild
-from mergebot.replay.history import Departure, History
+from mergebot.replay.history import History, OwnRun
 from mergebot.replay.workload import Arrival, Workload
 
 _MINUTE = 60.0
+_HELD_BACK = (Standing.NO_RUNNERS, Standing.UNLIKELY, Standing.DEFERRED)
 _GATHERING = 6.0  # seconds; as in the bot, passes that finish no build are read together
 
 
@@ -66,6 +68,8 @@ class _Queue:
         told = {job: JobRecord(minutes * _MINUTE, 1) for job, minutes in workload.job_minutes.items()}
         self._experience = Experience(told, reads_plan=True)
         self._changes: dict[int, Change] = {}
+        self._early: dict[int, Early] = {}
+        self._own_runs: dict[int, Digests] = {}  # what each proves, until its change is queued
         self._builds: dict[int, Build] = {}
         self._in_ci: dict[int, SimulatedBuild] = {}
         self._evidence: dict[str, Evidence] = {}
@@ -74,20 +78,43 @@ class _Queue:
         self._retries: deque[Retry] = deque(maxlen=policy.retries_per_queue)
         self._landed: dict[int, int] = {}
         self._wake_at, self._paid_at, self._old_refs = math.inf, 0.0, 0
+        self._woken_at = 0.0
 
     @property
     def _now(self) -> float:
-        return self._ci.now * _MINUTE
+        """Never short of the last alarm by a rounding error, or the planner would set the same one for ever."""
+        return max(self._ci.now * _MINUTE, self._woken_at)
 
     def play(self) -> History:
         for arrival in self._workload.changes:
+            if arrival.pushed_at is not None:
+                self._ci.at(arrival.pushed_at, partial(self._begin_own_run, arrival))
+        for arrival in self._workload.changes:
+            if arrival.labelled_at is not None:
+                self._ci.at(max(arrival.labelled_at, arrival.pushed_at or 0), partial(self._label, arrival))
             self._ci.at(arrival.queued_at, partial(self._arrive, arrival))
         history = self._ci.run(self._decide)
         if self._changes:
             raise RuntimeError(f"the queue stalled with {sorted(self._changes)}")
         return history
 
+    def _begin_own_run(self, arrival: Arrival) -> None:
+        tested = self._trees.preview((Change(arrival.number, ""),)).digests
+        counted = tuple(job for job in arrival.affects if job not in self._workload.always_built)
+        self._own_runs[arrival.number] = {job: tested[job] for job in counted}
+        longest = max((self._workload.job_minutes[job] for job in arrival.affects), default=0.0)
+        run = OwnRun(arrival.number, counted, self._ci.now, min(self._ci.now + longest, arrival.queued_at))
+        self._ci.at(run.end, partial(self._ci.history.events.append, run))
+
+    def _label(self, arrival: Arrival) -> None:
+        change = Change(arrival.number, "", queued_at=self._now)
+        self._early[change.number] = Early(change, self._own_runs.get(change.number, {}))
+        self._wake(0)
+
     def _arrive(self, arrival: Arrival) -> None:
+        self._early.pop(arrival.number, None)
+        for job, digest in self._own_runs.pop(arrival.number, {}).items():
+            self._evidence[digest] = Evidence(job, digest, True, "", "", self._now)
         self._changes[arrival.number] = Change(arrival.number, "", queued_at=self._now)
         self._wake(0)
 
@@ -99,7 +126,7 @@ class _Queue:
     def _decide(self) -> None:
         if self._now < self._wake_at - 1e-6:
             return
-        self._wake_at = math.inf
+        self._woken_at, self._wake_at = self._wake_at, math.inf
         while self._act(make_schedule(self._snapshot(), now=self._now)):
             pass
 
@@ -115,6 +142,7 @@ class _Queue:
             self._places,
             self._landed,
             self._retries,
+            list(self._early.values()),
         )
 
     def _act(self, steps: Schedule) -> bool:
@@ -157,7 +185,7 @@ class _Queue:
 
     def _leave(self, changes: tuple[Change, ...], *, landed: bool) -> None:
         numbers = tuple(change.number for change in changes)
-        self._ci.history.events.append(Departure(numbers, landed, self._ci.now))
+        self._ci.depart(numbers, landed=landed)
         for number in numbers:
             del self._changes[number]
             self._experience = self._experience.after_change(broken=not landed)
@@ -166,7 +194,7 @@ class _Queue:
 
     def _matters(self, build: Build) -> bool:
         if build.changes or build.open:
-            return build.open or not self._changes.keys().isdisjoint(build.changes)
+            return build.open or any(number in self._changes or number in self._early for number in build.changes)
         return any(change.queued_at <= (build.started_at or 0) for change in self._changes.values())
 
     def _start(self, start: StartBuild) -> None:
@@ -181,7 +209,7 @@ class _Queue:
         self._ci.cancel(self._in_ci.pop(retire.serial))
         self._old_refs += 1
         build = self._builds.pop(retire.serial)
-        if retire.remember or any(result.outcome is Outcome.FAILED for result in build.results.values()):
+        if retire.remember or build.troubles:
             self._builds[retire.serial] = replace(build, open=False)
 
     def _record(self, serial: int, job: str, passed: bool) -> None:
@@ -196,11 +224,11 @@ class _Queue:
             self._failures[digest] += 1
         if len(build.results) == len(build.plan) or self._has_failed(job) or self._is_awaited():
             self._wake(0)
-        elif any(place.standing in (Standing.NO_RUNNERS, Standing.UNLIKELY) for place in self._places):
+        elif any(place.standing in _HELD_BACK for place in self._places):
             self._wake(_GATHERING)
 
     def _has_failed(self, job: str) -> bool:
-        return any(build.result(job).outcome is Outcome.FAILED for build in self._builds.values())
+        return any(job in build.troubles for build in self._builds.values())
 
     def _is_awaited(self) -> bool:
         """Whether some change is due to land. A pass that leaves nothing to land or start needs no new plan."""

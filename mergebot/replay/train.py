@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import partial
 
 from mergebot.replay.ci import Ci, SimulatedBuild
-from mergebot.replay.history import Departure, History
+from mergebot.replay.history import History
 from mergebot.replay.workload import Arrival, Workload
 
 
@@ -85,7 +85,7 @@ class _Train:
             self._ci.start(build, [job])
 
     def _depart(self, front: _Car) -> None:
-        self._ci.history.events.append(Departure((front.change.number,), not front.failed, self._ci.now))
+        self._ci.depart((front.change.number,), landed=not front.failed)
         if not front.failed:
             for car in self._cars:
                 car.under = car.under and car.under[1:]

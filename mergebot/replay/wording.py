@@ -17,8 +17,9 @@ COLUMNS = {
     "sound_ejected": "Sound ejected",
 }
 LEGEND = (
-    "Waits are minutes from label to landing. The serial queue tests one change at a time; the train tests several, "
-    "each on top of those ahead, at the best of several depths. Both run only affected jobs, and retry once. "
+    "Waits are minutes from being labelled and green to landing. The serial queue tests one change at a time; the "
+    "train tests several, each on top of those ahead, at the best of several depths. Both run only affected jobs, "
+    "retry once, and never count a pull request's own run. "
     '"Alone" is the sound changes\' own CI, with no queue at all.'
 )
 

@@ -21,6 +21,7 @@ def _caption(value: object) -> str:
 
 _Caption = Annotated[str, BeforeValidator(_caption)]  # only ever shown, so never a reason to refuse a file
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0)]
+_Time = Annotated[_Number, Field(le=LATEST_ARRIVAL)]
 _Jobs = Annotated[tuple[str, ...], Field(fail_fast=True), AfterValidator(lambda jobs: tuple(dict.fromkeys(jobs)))]
 
 
@@ -28,9 +29,11 @@ class Arrival(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     number: Annotated[int, Field(strict=True, ge=0, le=2**53)]
-    queued_at: Annotated[_Number, Field(le=LATEST_ARRIVAL)]
+    pushed_at: _Time | None = None  # when its own run starts, on the base as that then stands
+    labelled_at: _Time | None = None  # from then on it may be built
+    queued_at: _Time  # when it is both labelled and green
     affects: _Jobs  # the jobs whose digests it changes
-    breaks: str | None = None  # a job that fails in every build that holds it
+    breaks: str | None = None  # a job that fails in every build that holds it, but for one with its own run's inputs
     commit: _Caption = ""
     subject: _Caption = ""
 
@@ -42,6 +45,7 @@ class Workload(BaseModel):
     runners: Annotated[int, Field(strict=True, ge=1, le=MOST_RUNNERS)]
     job_minutes: dict[str, Annotated[_Number, Field(le=LONGEST_JOB)]]
     flake_rate: Annotated[_Number, Field(lt=1)] = 0.0
+    always_built: _Jobs = ()  # the jobs for which a change's own run does not count
     changes: Annotated[tuple[Arrival, ...], Field(fail_fast=True)]
 
 
@@ -109,14 +113,24 @@ def _contradictions(workload: Workload) -> Iterator[str]:
     for index, change in enumerate(workload.changes):
         if seen.setdefault(change.number, index) != index:
             yield f"changes[{index}].number: {change.number} is also the number of changes[{seen[change.number]}]"
-        for job in change.affects:
-            if job not in workload.job_minutes:
-                yield f"changes[{index}].affects: {_shown(job)} is not a job in job_minutes"
-        if change.breaks is not None and change.breaks not in change.affects:
-            where = "among the jobs that it affects" if change.breaks in workload.job_minutes else "in job_minutes"
-            yield f"changes[{index}].breaks: {_shown(change.breaks)} is not {where}"
+        yield from (f"changes[{index}].{fault}" for fault in _faults(change, workload))
+    for job in workload.always_built:
+        if job not in workload.job_minutes:
+            yield f"always_built: {_shown(job)} is not a job in job_minutes"
     if "" in workload.job_minutes:
         yield "job_minutes: a job's name is empty"
+
+
+def _faults(change: Arrival, workload: Workload) -> Iterator[str]:
+    for job in change.affects:
+        if job not in workload.job_minutes:
+            yield f"affects: {_shown(job)} is not a job in job_minutes"
+    if change.breaks is not None and change.breaks not in change.affects:
+        where = "among the jobs that it affects" if change.breaks in workload.job_minutes else "in job_minutes"
+        yield f"breaks: {_shown(change.breaks)} is not {where}"
+    for name, time in ("pushed_at", change.pushed_at), ("labelled_at", change.labelled_at):
+        if time is not None and time > change.queued_at:
+            yield f"{name}: {time} is later than its queued_at, {change.queued_at}"
 
 
 def _field(path: Sequence[int | str]) -> str:

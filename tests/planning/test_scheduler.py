@@ -234,3 +234,11 @@ def test_what_became_of_an_early_build_counts_only_once_the_change_is_queued(out
     assert (waiting.start, waiting.land, waiting.eject) == ([], [], [])
     assert [place.standing for place in waiting.places] == [Standing.BUILDING]
     assert (queued.places[-1].standing is Standing.PROVEN) == passed
+
+
+def test_an_early_change_skips_the_jobs_that_one_which_is_ready_sooner_will_move():
+    queue = snapshot(workload((0, ["ten", "five"]), (1, ["five"])))
+
+    schedule = make_schedule(replace(queue, changes=[], early=[Early(one) for one in queue.changes]), now=60)
+
+    assert started(schedule) == {(1,): ["ten"], (2,): ["five"]}

@@ -26,6 +26,16 @@ def monorepo(seed, *, changes=30, runners=8):
     return {"runners": runners, "job_minutes": minutes, "flake_rate": 0.05, "changes": made}
 
 
+def with_own_runs(workload, seed):
+    """Quieter, so that some changes find the base as they left it."""
+    dice, changes = random.Random(seed), []
+    for one in workload["changes"]:
+        ready, review = 100 + 3 * one["queued_at"], dice.choice([0, 30])
+        pushed = ready - review - max(workload["job_minutes"][job] for job in one["affects"])
+        changes.append(one | {"pushed_at": pushed, "labelled_at": ready if review else pushed, "queued_at": ready})
+    return workload | {"changes": changes}
+
+
 def check_trace(workload, lines):
     changes = {one["number"]: one for one in workload["changes"]}
     runs = [line for line in lines if "job" in line]
@@ -37,33 +47,44 @@ def check_trace(workload, lines):
         assert busy <= workload["runners"], "too many runners"
     for run in runs:
         _check_run(run, changes, workload["job_minutes"][run["job"]])
-    _check_landings([line for line in lines if "landed" in line], runs, changes)
+    _check_inputs(lines, runs, changes, workload.get("always_built", []))
 
 
 def _check_run(run, changes, minutes):
-    assert all(changes[one]["queued_at"] <= run["start"] + SLACK for one in run["changes"]), "built too early"
+    labelled = (changes[one].get("labelled_at", changes[one]["queued_at"]) for one in run["changes"])
+    assert all(at <= run["start"] + SLACK for at in labelled), "built too early"
     if run["result"] == "cancelled":
         assert -SLACK <= run["end"] - run["start"] <= minutes + 1e-6, "wrong duration"
     else:
         assert run["end"] - run["start"] == pytest.approx(minutes, abs=1e-6), "wrong duration"
-    if run["result"] == "passed":
-        assert all(changes[number]["breaks"] != run["job"] for number in run["changes"]), "a broken job passed"
 
 
-def _check_landings(landings, runs, changes):
+def _check_inputs(lines, runs, changes, always_built):
+    landings = [line for line in lines if "landed" in line]
+
     def read_by(job, numbers):
         return {number for number in numbers if job in changes[number]["affects"]}
 
-    def tested(run):
-        base = [number for one in landings if one["at"] <= run["start"] + SLACK for number in one["landed"]]
-        return read_by(run["job"], [*base, *run["changes"]])
+    def tested(job, held, at):
+        return read_by(job, [*(number for one in landings if one["at"] <= at for number in one["landed"]), *held])
 
+    def as_pushed(job, one):
+        return tested(job, [one["number"]], one["pushed_at"] - SLACK) if "pushed_at" in one else None
+
+    def is_sound(job, inputs, held):
+        return all(one["breaks"] != job or as_pushed(job, one) == inputs for one in map(changes.get, held))
+
+    passes = [
+        (run, tested(run["job"], run["changes"], run["start"] + SLACK)) for run in runs if run["result"] == "passed"
+    ]
+    assert all(is_sound(run["job"], inputs, run["changes"]) for run, inputs in passes), "a broken job passed"
     base = []
     for landing in landings:
         base += landing["landed"]
         own = [changes[number] for number in landing["landed"]]
-        assert not any(one["breaks"] for one in own), "a broken change landed"
-        assert all(one["queued_at"] <= landing["at"] + SLACK for one in own), "landed before its label"
-        passes = [run for run in runs if run["result"] == "passed" and run["end"] <= landing["at"] + SLACK]
+        assert all(one["queued_at"] <= landing["at"] + SLACK for one in own), "landed before it was ready"
         for job in {job for one in own for job in one["affects"]}:
-            assert any(run["job"] == job and tested(run) == read_by(job, base) for run in passes), "no proof"
+            proven = [inputs for run, inputs in passes if run["job"] == job and run["end"] <= landing["at"] + SLACK]
+            proven += [as_pushed(job, one) for one in own if job not in always_built]
+            assert is_sound(job, read_by(job, base), landing["landed"]), "a broken change landed"
+            assert read_by(job, base) in proven, "no proof"

@@ -84,6 +84,16 @@ def test_a_job_does_not_run_before_its_package_was_written(replay, repo):
     assert "web" in footprints()["Add the web"]
 
 
+def test_own_runs_count_for_the_jobs_that_the_config_says(replay, repo):
+    Path("config.yml").write_text("jobs: {api: {package: api, reuse_pull_request: true}, core: {package: core}}")
+
+    text = replay("--repo", repo, "--config", "config.yml", "--save-workload", "saved.json")
+
+    assert "count for 1 of 2 jobs" in text
+    assert saved()["always_built"] == ["core"]
+    assert all(0 <= one["pushed_at"] <= one["labelled_at"] <= one["queued_at"] for one in saved()["changes"])
+
+
 def test_a_merged_branch_is_one_change(replay, repo):
     git("-C", repo, "switch", "-c", "topic")
     commit(repo, "Try", {"api/src/lib.rs": "one"})

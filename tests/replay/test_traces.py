@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from mergebot.replay.comparison import score
-from mergebot.replay.history import trace_lines
+from mergebot.replay.history import Departure, History, summarise, trace_lines
 from mergebot.replay.train import play_train
 from mergebot.replay.workload import Workload, read_workload
-from tests.replay.support import change, check_trace, monorepo, shop
+from tests.replay.support import change, check_trace, monorepo, shop, with_own_runs
 
 
 def written_trace():
@@ -26,6 +26,43 @@ def test_the_planner_keeps_the_rules(replay, seed, runners, flags):
 
     check_trace(monorepo(seed, runners=runners), written_trace())
     assert not flags or all(len(line["landed"]) == 1 for line in written_trace() if "landed" in line)
+
+
+@pytest.mark.parametrize(("seed", "runners", "always_built"), [(0, 2, []), (1, 8, []), (2, 40, ["job 0", "job 1"])])
+def test_it_keeps_them_where_own_runs_count(replay, seed, runners, always_built):
+    workload = with_own_runs(monorepo(seed, runners=runners), seed) | {"always_built": always_built}
+
+    figures = replay(workload, "--trace", "trace.jsonl", "--json")
+
+    check_trace(workload, written_trace())
+    check_trace(workload, train_trace(workload, 3))
+    assert figures["broken_landed"] == 0
+
+
+def test_only_what_has_moved_since_its_own_run_is_built_and_that_starts_at_the_label(replay):
+    first = change(1, 4, "web", pushed_at=0, labelled_at=4)
+    second = change(2, 11, "api", "web", pushed_at=1, labelled_at=5)
+
+    replay(shop(first, second), "--trace", "trace.jsonl")
+
+    assert written_trace() == [
+        {"own_run": 1, "proves": ["web"], "start": 0, "end": 4},
+        {"landed": [1], "at": 4},
+        {"job": "web", "changes": [2], "start": 5, "end": 9, "result": "passed"},
+        {"own_run": 2, "proves": ["api", "web"], "start": 1, "end": 11},
+        {"landed": [2], "at": 11},
+    ]
+
+
+@pytest.mark.parametrize(("pushed_at", "ejected"), [(5, 1), (15, 0)])
+def test_a_change_breaks_its_job_only_on_other_inputs_than_its_own_runs(replay, pushed_at, ejected):
+    workload = shop(change(1, 10, "web", pushed_at=0), change(2, 20, "web", breaks="web", pushed_at=pushed_at))
+    unchecked = History([Departure((1,), True, 10), Departure((2,), True, 20)])
+
+    figures = replay(workload, "--json")
+
+    assert (figures["ejected"], figures["broken_landed"]) == (ejected, 0)
+    assert summarise(Workload.model_validate(workload), unchecked)["broken_landed"] == ejected
 
 
 @pytest.mark.parametrize("depth", [1, 3, 30])

@@ -24,6 +24,8 @@ MISTAKES = {
     "changes[0].queued_at: should be less than or equal to 10000000": shop(change(1, 1e300)),
     'changes[0].affects: should be a list, not "api"': shop(change(1, 0) | {"affects": "api"}),
     'changes[0].affects: "ap\\u001bi" is not a job': shop(change(1, 0, "ap\x1bi")),
+    "changes[0].pushed_at: 2.0 is later than its queued_at, 1.0": shop(change(1, 1, "api", pushed_at=2)),
+    'always_built: "db" is not a job in job_minutes': shop(always_built=["db"]),
     'changes[0].breaks: "db" is not in job_minutes': shop(change(1, 0, "api", breaks="db")),
     'changes[0].breaks: "web" is not among the jobs that it affects': shop(change(1, 0, "api", breaks="web")),
     "changes[1].number: 7 is also the number of changes[0]": shop(change(7, 0), change(7, 1)),

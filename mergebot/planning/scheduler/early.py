@@ -5,9 +5,9 @@ were not there, and takes back the runners of such a build as soon as it needs t
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from mergebot.planning.model import Change, Outcome
+from mergebot.planning.model import Change
 from mergebot.planning.scheduler.line import Surveys
 from mergebot.planning.scheduler.runners import Costs, Running
 from mergebot.planning.scheduler.steps import Candidate, Early, Snapshot, StartBuild
@@ -19,13 +19,14 @@ _LEAST_CHANCE = 0.5  # that all beneath it lands
 class EarlyBuilds:
     def __init__(self, queue: Snapshot, line: Sequence[Candidate], surveys: Surveys, costs: Costs) -> None:
         self._queue, self._line, self._surveys, self._costs = queue, line, surveys, costs
+        self._early = sorted(queue.early, key=lambda one: -one.change.priority)[:_MOST]
 
     def plan(self, others: Sequence[Running], spare: float, *, may_start: bool) -> tuple[set[int], list[StartBuild]]:
         """Which of the builds that the queue has no use for to keep, and which to start, on `spare` runners."""
         kept: set[int] = set()
         if not others and not (may_start and spare > 0):
             return kept, []
-        candidates = list(self._candidates())
+        candidates = [candidate for early in self._early if (candidate := self._candidate(early))]
         needed = {digest for candidate in candidates for digest in candidate.needs.values()}
         for one in others:
             if not needed.isdisjoint(one.left or one.build.plan.values()) and sum(one.runners) <= max(0.0, spare):
@@ -38,11 +39,6 @@ class EarlyBuilds:
                 starts.append(StartBuild(candidate.tree, candidate.unstarted))
                 spare -= runners
         return kept, starts
-
-    def _candidates(self) -> Iterator[Candidate]:
-        for early in sorted(self._queue.early, key=lambda one: -one.change.priority)[:_MOST]:
-            if candidate := self._candidate(early):
-                yield candidate
 
     def _candidate(self, early: Early) -> Candidate | None:
         change, surveys = early.change, self._surveys
@@ -60,16 +56,19 @@ class EarlyBuilds:
         if found is None or found.setback:
             return None
         found.chance = math.prod(1 - candidate.risk for candidate in ahead)
-        found.unstarted = {job: digest for job, digest in found.unstarted.items() if early.proves.get(job) != digest}
-        if self._would_retry(change):
-            found.unstarted = {}
+        # Whichever is ready sooner will go beneath it, and move the jobs that they share.
+        sooner = (other.change for other in self._early if self._ready_at(other) < self._ready_at(early))
+        moot = {job for other in sooner for job in surveys.own(other)}
+        wanted = {job: digest for job, digest in found.unstarted.items() if early.proves.get(job) != digest}
+        found.unstarted = {} if self._would_retry(change) else {job: wanted[job] for job in wanted if job not in moot}
         return found
+
+    def _ready_at(self, early: Early) -> float:
+        return early.change.queued_at + self._costs.longest(self._surveys.own(early.change))
 
     def _would_retry(self, change: Change) -> bool:
         """Retries wait until it is queued, where they are counted and someone can be blamed."""
         return change.known_since is not None or any(
-            result.outcome not in (Outcome.PASSED, Outcome.PENDING)
+            build.troubles and change.number in build.changes and build.serial >= change.first_build
             for build in self._queue.builds
-            if change.number in build.changes and build.serial >= change.first_build
-            for result in build.results.values()
         )

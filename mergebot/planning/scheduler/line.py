@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from mergebot.planning.model import Change, Conflict, Digests, Survey
 from mergebot.planning.rule import footprint, proof
+from mergebot.planning.scheduler.places import Standing
 from mergebot.planning.scheduler.runners import Costs, Running
 from mergebot.planning.scheduler.steps import Budget, Candidate, Snapshot
 from mergebot.planning.scheduler.suspicion import LIKELY, BaseHealth, Suspicion
@@ -33,6 +34,7 @@ class Surveys:
         self.base_health = BaseHealth(queue)
         self.suspicion = Suspicion(queue, self.own, self.base_health.failing, now)
         self.budget = Budget(queue.retries, queue.policy, now)
+        self._had_no_retries = {place.number for place in queue.places if place.standing is Standing.NO_RETRIES}
 
     def own(self, change: Change) -> Digests:
         """The change's footprint on the base."""
@@ -67,9 +69,9 @@ class Surveys:
             if candidate is None:
                 line.conflicting.append(change)
                 continue
-            candidate.out_of_retries = not self.budget.allows(change.author) and self.is_retry(
-                candidate.changes, candidate.unstarted
-            )
+            # Setting it aside upsets all builds behind it. So for want of retries, that waits until it is at the front.
+            due = not ahead or change.number in self._had_no_retries
+            candidate.out_of_retries = due and not self.may_start(candidate.changes, candidate.unstarted)
             if candidate.setback or candidate.blame >= LIKELY or candidate.out_of_retries:
                 candidate.aside = True
                 line.suspects.append(candidate)
@@ -114,6 +116,10 @@ class Surveys:
             setback=self.suspicion.setback(changes, {one.number for one in (*ahead, *changes)}, lacks),
             work=self._costs.work_of(unstarted),
         )
+
+    def may_start(self, changes: tuple[Change, ...], jobs: Digests, *, can_wait: bool = False) -> bool:
+        """False if that would be a retry which the budget does not allow."""
+        return self.budget.allows(changes[-1].author, can_wait=can_wait) or not self.is_retry(changes, jobs)
 
     def is_retry(self, changes: tuple[Change, ...], jobs: Digests) -> bool:
         """So is the first build of a head that is labelled anew, or labels alone could keep CI busy."""

@@ -13,6 +13,7 @@ class Standing(StrEnum):
     BUILDING = "building"
     NO_RUNNERS = "no_runners"
     UNLIKELY = "unlikely"  # too likely to be built in vain
+    DEFERRED = "deferred"
     SUSPECT = "suspect"
     BASE_FAILS = "base_fails"
     MAY_BE_THE_FIX = "may_be_the_fix"
@@ -27,6 +28,7 @@ _SENTENCES = {
     Standing.BUILDING: "Its jobs are running.",
     Standing.NO_RUNNERS: "Some of its jobs are waiting for runners.",
     Standing.UNLIKELY: "It is not being built yet, as a change ahead of it is likely to fail.",
+    Standing.DEFERRED: "It is built once it is nearer the front, as too many builds have been wasted or retried.",
     Standing.SUSPECT: "A job has failed with it, so nothing is built on top of it until that is settled.",
     Standing.BASE_FAILS: "A job that it needs fails on the base branch too. It waits for a fix, and is not to blame.",
     Standing.MAY_BE_THE_FIX: "A job that it needs fails on the base, so it is built alone, in case it is the fix.",
@@ -50,6 +52,7 @@ class Place:
     urgent: bool = False  # it has a priority label
     overdue: bool = False
     base_fails: tuple[str, ...] = ()  # which jobs
+    spent: float = 0.0  # the runners' seconds that were asked for to build it on top of others
 
     @property
     def reason(self) -> str:

@@ -1,6 +1,7 @@
 """One schedule: put the changes in line, improve the line, and say what follows from it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mergebot.planning.model import Change, Conflict
 from mergebot.planning.reasons import Ejection
@@ -29,6 +30,7 @@ class _Scheduler:
         self._running = [Running(build, self._costs, now) for build in queue.builds if build.open]
         self._surveys = Surveys(queue, self._costs, self._running, now)
         self._trials = Trials(queue, self._surveys, now)
+        self._spent = defaultdict(float, {place.number: place.spent for place in queue.places})
 
     def run(self) -> Schedule:
         if pardons := self._trials.pardons():
@@ -47,7 +49,7 @@ class _Scheduler:
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
         self._build(line)
         self._wake(self._trials.wake_at)
-        self._schedule.places = _places(line, order, far_back, self._overdue, self._now)
+        self._schedule.places = _places(line, order, far_back, self._overdue, self._spent, self._now)
         if far_back and (self._schedule.eject or _stuck(self._schedule.places) - _stuck(self._queue.places)):
             self._wake(self._now)  # there is room for more of the queue
         return self._schedule
@@ -59,14 +61,7 @@ class _Scheduler:
         """The last schedule's order with the newcomers behind it; which those are; and the rest of a long queue."""
         queue = self._queue
         waiting = {change.number: change for change in queue.changes}
-        placed = [
-            waiting.pop(place.number)
-            for place in queue.places
-            if place.number in waiting
-            and place.standing is not Standing.FAR_BACK
-            # Those behind a suspect have gone on without it, so once cleared it has to earn its place again.
-            and not (place.standing is Standing.SUSPECT and self._is_cleared(waiting[place.number]))
-        ]
+        placed = [waiting.pop(number) for number in self._last_order(waiting)]
         horizon = min(max(self._policy.runners, _HORIZON[0]), _HORIZON[1])
         nearest = dependencies_first(sorted([*placed, *waiting.values()], key=lambda change: -change.priority))
         stuck = _stuck(queue.places)
@@ -82,9 +77,32 @@ class _Scheduler:
 
         return dependencies_first(sorted(near, key=rank)), waiting.keys() & {change.number for change in near}, far_back
 
-    def _is_cleared(self, suspect: Change) -> bool:
-        blame = self._surveys.suspicion.blame[suspect.number]
-        return sum(blame.values()) < LEAST_BLAME and not self._overdue(suspect)
+    def _last_order(self, queued: Mapping[int, Change]) -> list[int]:
+        """Those behind a change that was set aside have gone on without it, so it has to earn its place again.
+
+        If it is overdue, it gives way only to overdue changes that have been built meanwhile.
+        """
+        order: list[int] = []
+        back: list[int] = []
+        end_of_the_built = 0
+        for place in self._queue.places:
+            change = queued.get(place.number)
+            if change is None or place.standing is Standing.FAR_BACK:
+                continue
+            if not self._comes_back(change, place):
+                order.append(change.number)
+                if back and place.standing in (Standing.BUILDING, Standing.PROVEN) and self._overdue(change):
+                    end_of_the_built = len(order)
+            elif self._overdue(change):
+                back.append(change.number)
+                end_of_the_built = len(order)
+        return [*order[:end_of_the_built], *back, *order[end_of_the_built:]]
+
+    def _comes_back(self, change: Change, place: Place) -> bool:
+        if place.standing is Standing.NO_RETRIES:
+            return self._surveys.budget.allows(change.author)
+        blame = self._surveys.suspicion.blame[change.number]
+        return place.standing is Standing.SUSPECT and sum(blame.values()) < LEAST_BLAME
 
     def _line(self, order: Sequence[Change], unbatched: Iterable[int] = ()) -> tuple[Line, Forecast]:
         line, unbatched = self._surveys.line(order), set(unbatched)
@@ -129,7 +147,12 @@ class _Scheduler:
         others = [one for one in self._running if needed.isdisjoint(one.left or one.build.plan.values())]
         fleet = Fleet(self._policy.runners, [one for one in self._running if not needed.isdisjoint(one.left)])
         candidates = [Candidate.of_the_base(self._trials.wanted), *inquiries.wanted, *candidates]
-        candidates = [candidate for candidate in candidates if not candidate.out_of_retries]
+        for one in (candidate for candidate in candidates if candidate.can_wait):
+            if not self._surveys.may_start(one.changes, one.unstarted, can_wait=True):
+                one.deferred = True
+                self._wake(self._surveys.budget.refills_at)
+        runners.defer_the_wasteful(line.candidates, self._spent, self._costs)
+        candidates = [candidate for candidate in candidates if not candidate.out_of_retries and not candidate.deferred]
         self._wake(runners.hold_back_the_perishable(candidates, self._queue.base.jobs, self._costs, self._now))
         wanted = runners.requests(candidates, self._costs, troubled, divisible=self._queue.experience.reads_plan)
         for candidate, jobs in runners.admit(wanted, fleet, self._costs, self._overdue).items():
@@ -153,10 +176,13 @@ class _Scheduler:
             and not candidate.base_fails
             and self._surveys.is_retry(candidate.changes, fresh)
         )
-        if retry and len(candidate.changes) == 1 and not self._surveys.budget.allows(candidate.changes[0].author):
+        allowed = not retry or self._surveys.budget.allows(candidate.changes[-1].author, can_wait=candidate.can_wait)
+        if not allowed and (candidate.can_wait or len(candidate.changes) == 1):
             self._wake(self._now + 1)  # this very schedule has spent the last. The next will give its runners to others
         elif fresh:
             self._schedule.start.append(StartBuild(candidate.tree, fresh, retry))
+            if candidate.ahead:
+                self._spent[candidate.changes[-1].number] += self._costs.work_of(fresh)
             if retry:
                 self._surveys.budget.spend(candidate.changes[-1].author)
 
@@ -181,14 +207,21 @@ def _with_others_in_place(candidates: Sequence[Candidate], order: Sequence[Chang
 
 
 def _places(
-    line: Line, order: Sequence[Change], far_back: Sequence[Change], overdue: Callable[[Change], bool], now: float
+    line: Line,
+    order: Sequence[Change],
+    far_back: Sequence[Change],
+    overdue: Callable[[Change], bool],
+    spent: Mapping[int, float],
+    now: float,
 ) -> list[Place]:
     found = {change.number: Place(change.number, Standing.CONFLICTS) for change in line.conflicting}
     found |= {change.number: Place(change.number, Standing.HELD_UP) for change in line.held_up}
     for suspect in line.suspects:
         [change] = suspect.changes
         standing, behind = _standing_aside(suspect), _numbers(suspect.ahead)
-        found[change.number] = Place(change.number, standing, behind=behind, base_fails=suspect.base_fails)
+        found[change.number] = Place(
+            change.number, standing, behind=behind, base_fails=suspect.base_fails, spent=spent[change.number]
+        )
     for index, candidate in enumerate(line.candidates):
         overlapping = [later for later in line.candidates[index + 1 :] if not later.jobs.isdisjoint(candidate.jobs)]
         for change in candidate.changes:
@@ -203,6 +236,7 @@ def _places(
                 ),
                 urgent=change.priority > 0,
                 overdue=overdue(change),
+                spent=spent[change.number],
             )
     # The rest of a long queue is taken to move at the pace of its front.
     last = max((candidate.lands_in for candidate in line.candidates), default=0.0)
@@ -223,6 +257,8 @@ def _standing(candidate: Candidate) -> Standing:
         return Standing.PROVEN
     if not candidate.unstarted:
         return Standing.BUILDING
+    if candidate.deferred:
+        return Standing.DEFERRED
     return Standing.UNLIKELY if candidate.chance < LEAST_CHANCE else Standing.NO_RUNNERS
 
 

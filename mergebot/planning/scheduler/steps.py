@@ -11,6 +11,7 @@ from mergebot.planning.rule import Latest
 from mergebot.planning.scheduler.places import Place
 
 BUDGET_SECONDS = 60 * 60.0
+_SHARE_OF_THE_PATIENT = 0.6
 
 Preview = Callable[[tuple[Change, ...]], Survey | Conflict]
 """The tree that these changes make on the base, in this order. It depends on git's objects and nothing else."""
@@ -43,9 +44,11 @@ class Budget:
         self._policy, self._spent, self._total = policy, Counter(retry.author for retry in recent), len(recent)
         self.refills_at = min((retry.at for retry in recent), default=now) + BUDGET_SECONDS
 
-    def allows(self, author: str) -> bool:
-        by_author = bool(author) and self._spent[author] >= self._policy.retries_per_author
-        return not by_author and self._total < self._policy.retries_per_queue
+    def allows(self, author: str, *, can_wait: bool = False) -> bool:
+        """A retry that can wait leaves a part of each budget to those that hold up a lane."""
+        share = _SHARE_OF_THE_PATIENT if can_wait else 1
+        by_author = bool(author) and self._spent[author] + 1 > share * self._policy.retries_per_author
+        return not by_author and self._total + 1 <= share * self._policy.retries_per_queue
 
     def spend(self, author: str) -> None:
         self._spent[author] += 1
@@ -72,7 +75,7 @@ class Early:
     builds and their evidence then count like any others, failures included.
     """
 
-    change: Change
+    change: Change  # its `queued_at` is when it began to wait
     proves: Digests = field(default_factory=dict)  # what its own run proves if it passes, and so is not built
 
 
@@ -111,6 +114,7 @@ class Candidate:
     aside: bool = False  # it is a suspect, and nothing is built on it
     base_fails: tuple[str, ...] = ()  # the jobs that it lacks and that fail on the base
     out_of_retries: bool = False
+    deferred: bool = False  # it keeps its place, but is not built until it is nearer the front
 
     @classmethod
     def of_the_base(cls, jobs: dict[str, str]) -> "Candidate":
@@ -119,6 +123,11 @@ class Candidate:
     @property
     def tree(self) -> tuple[Change, ...]:
         return *self.ahead, *self.changes
+
+    @property
+    def can_wait(self) -> bool:
+        """It could not land yet anyway. Later, one retry may do for several jobs, or none may be needed."""
+        return bool(self.ahead) or (self.runs_for > 0 and not self.aside)
 
     def narrow_to(self, jobs: Collection[str]) -> None:
         """Start no other jobs, and keep no build for their sake."""

@@ -25,8 +25,8 @@ class Suspicion:
         self._troubles: dict[str, list[tuple[Build, Result]]] = defaultdict(list)  # by job, the oldest first
         self.blame: dict[int, dict[str, float]] = defaultdict(dict)  # the chance that a change breaks a job
         for build in queue.builds:
-            for job, result in build.results.items():
-                if result.outcome not in (Outcome.PASSED, Outcome.PENDING) and self.stands(build, job):
+            for job, result in build.troubles.items():
+                if not self._was_a_flake(build.plan[job], result) and self.stands(build, job):
                     self._troubles[job].append((build, result))
         self.troubled = frozenset(self._troubles)
         self._passed_with: dict[str, set[int]] = defaultdict(set)
@@ -34,6 +34,11 @@ class Suspicion:
             self._note_passes()
             for job, flake_rate in queue.experience.flake_rates(weighed).items():
                 self._weigh(job, flake_rate)
+
+    def _was_a_flake(self, digest: str, result: Result) -> bool:
+        """The same inputs have passed since. Left in, such failures would add up against whoever waits longest."""
+        found = self._queue.evidence.get(digest)
+        return bool(found and found.passed and found.at > result.at and not result.vetoed)
 
     def stands(self, build: Build, job: str) -> bool:
         """A build that held a head which has since left counts for nothing.
@@ -91,10 +96,12 @@ class Suspicion:
     def _note_passes(self) -> None:
         """The changes with which each troubled job has passed."""
         for build in self._queue.builds:
-            for job in self.troubled.intersection(build.results):
-                if build.results[job].outcome is Outcome.PASSED:
-                    queued = (self._changes[number] for number in build.changes if number in self._changes)
-                    self._passed_with[job].update(one.number for one in queued if build.serial >= one.first_build)
+            if ended := self.troubled.intersection(build.results):
+                queued = (self._changes[number] for number in build.changes if number in self._changes)
+                held = [one.number for one in queued if build.serial >= one.first_build]
+                for job in ended:
+                    if build.results[job].outcome is Outcome.PASSED:
+                        self._passed_with[job].update(held)
 
     def _movers(self, build: Build, job: str) -> set[int]:
         queued = {number for number in build.changes if number in self._changes}
@@ -145,9 +152,13 @@ class Suspicion:
         return any(build.plan[job] == digest and build.serial >= change.first_build for build in builds)
 
     def is_retry(self, changes: tuple[Change, ...], jobs: Digests) -> bool:
-        """Whether one of these jobs has come to nothing before, with the last of these changes on top."""
+        """Whether one of these jobs has come to nothing on the same digest, or for the last of these changes alone.
+
+        A build that is needed because the changes beneath it are others now would be needed had nothing failed.
+        """
+        last = changes[-1].number
         return any(
-            build.changes[-1:] == (changes[-1].number,)
+            build.plan[job] == jobs[job] or (last in build.changes and self._movers(build, job) == {last})
             for job in jobs.keys() & self.troubled
             for build, _ in self._troubles[job]
         )

@@ -187,9 +187,10 @@ class Inquiries:
         alone = None if change.after else self._surveys.candidate((change,), ())
         if alone is None or job not in alone.unstarted or alone.setback:
             return False
-        if not self._surveys.budget.allows(change.author) and self._surveys.is_retry(alone.changes, alone.unstarted):
+        if not self._surveys.may_start(alone.changes, alone.unstarted):
             return False
         if self._queue.experience.reads_plan:
             alone.narrow_to([job])
+        alone.aside = True
         self.wanted.append(alone)
         return True

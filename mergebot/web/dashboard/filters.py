@@ -24,6 +24,7 @@ _STANDINGS = {
     Standing.BUILDING: ("Building", "busy"),
     Standing.NO_RUNNERS: ("Needs runners", ""),
     Standing.UNLIKELY: ("Held back", ""),
+    Standing.DEFERRED: ("Held back", ""),
     Standing.SUSPECT: ("Suspect", "bad"),
     Standing.BASE_FAILS: ("Base fails", "warn"),
     Standing.MAY_BE_THE_FIX: ("May be the fix", "busy"),
