@@ -1,12 +1,13 @@
 """Whether a pull request's run tests as much as a build would.
 
-`difference` judges how a workflow is written, and `skipped_in` what one run did. So a test behind a path filter or a
-label is no difference: the run shows whether it ran. Whatever cannot be told counts as a difference.
+`Tests` judges how a workflow is written, and what one run of it skipped. A test behind a path filter or a label is no
+difference, since the run shows whether it ran. Whatever cannot be told counts as a difference.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mergebot.actions import filters, roles
 from mergebot.actions.expressions import ANY_PULL_REQUEST, EMBEDDED, IS_BUILD, LATER_PUSH, Context, bare, holds, render
@@ -19,7 +20,6 @@ from mergebot.diagnosis import omissions
 from mergebot.diagnosis.producers import Producer, Scope
 from mergebot.planning.ci.own_runs import CLAIM
 from mergebot.planning.facts import Check, RunJob
-from mergebot.planning.model import Job
 
 _PERSONAL = ("github.actor", "github.triggering_actor", "github.event.action", "github.event.head_commit.message")
 _OF_BUILDS = (
@@ -63,72 +63,87 @@ _JOB_VALUES = ("strategy", "with", "env", "runs-on", "container", "services", "c
 _STEP_VALUES = ("run", "with", "env", "working-directory", "shell", "continue-on-error")
 
 
-def relied_on(job: Job, producers: Sequence[Producer], others: Collection[str]) -> list[Producer]:
-    """What a build that is made for this job alone would run for it. `others` name the config's other jobs."""
-    named = [one for one in producers if not job.patterns or any(overlaps(name, one.name) for name in job.patterns)]
-    needed = [need for one in named for need in omissions.needed_by(one.name, producers)] if job.patterns else []
-
-    def is_left_out(one: Producer) -> bool:
-        guards = (names for scope in _route(one) if scope.job for names in guards_of(scope.job.node["if"].text))
-        return one.skipped or any(all(name in others for name in names) for names in guards)
-
-    return [one for one in {id(one): one for one in [*named, *needed]}.values() if not is_left_out(one)]
-
-
 def says_what_it_tested(producers: Sequence[Producer]) -> bool:
     return any(step.node["name"].text.strip().endswith(CLAIM) for one in producers for step in one.job.steps)
 
 
-def difference(relied: Sequence[Producer], event: str) -> Note | None:
-    """The first line at which a run for this event may test less than a build, or something else."""
-    tests = [one for one in relied if _is_a_test(one)]
-    for one in tests:
-        if one.job.calls:
+@dataclass(frozen=True)
+class Tests:
+    """What stands behind one of the config's jobs in one workflow."""
+
+    checks: Sequence[str]  # the job's patterns; with none, it is the whole run
+    producers: Sequence[Producer]  # all that the workflow gives a build
+    others: Collection[str]  # the config's other jobs, as guards name them
+    event: str  # of the pull request's run
+
+    @cached_property
+    def relied_on(self) -> list[Producer]:
+        """What a build that is made for this job alone would run for it."""
+        named = [one for one in self.producers if any(overlaps(name, one.name) for name in self.checks or ["*"])]
+        kept = [one for one in named if not any(set(names) <= set(self.others) for names in _guards(one))]
+        # Guards allow for what each job needs, but one that was added later has none.
+        needy = {one.name for one in kept if self.checks or (not _guards(one) and _is_a_test(one))}
+        needed = [need for name in sorted(needy) for need in omissions.needed_by(name, self.producers)]
+        return [one for one in {id(one): one for one in [*kept, *needed]}.values() if not one.skipped]
+
+    @cached_property
+    def _tests(self) -> list[Producer]:
+        return [one for one in self.relied_on if _is_a_test(one)]
+
+    @cached_property
+    def difference(self) -> Note | None:
+        """The first line at which the run may test less than a build, or something else."""
+        if one := next((one for one in self._tests if one.job.calls), None):
             return one.workflow_of(one.job).note(
                 one.job.line, f"the jobs of `{one.job.calls}` cannot be seen from here"
             )
-    scopes = {id(scope): scope for one in tests for scope in _route(one)}.values()
-    found = (_Comparison.of(scope, scope.job, event).differences() for scope in scopes if scope.job)
-    return next((note for notes in found for note in notes), None)
+        scopes = {id(scope): scope for one in self._tests for scope in _route(one)}.values()
+        found = (_Comparison.of(scope, scope.job, self.event).differences() for scope in scopes if scope.job)
+        return next((note for notes in found for note in notes), None)
+
+    @cached_property
+    def need_secrets(self) -> bool:
+        """Dependabot's runs lack them, and a test may then leave out a part of itself unseen."""
+
+        def texts(workflow: Workflow, job: WorkflowJob) -> Iterator[str]:
+            steps = (step.node for step in job.steps if roles.may_test(step, job, workflow) or _sets_up(step))
+            return (one.text for node in (workflow.node["env"], job.node["env"], *steps) for one in node.scalars())
+
+        return any(_SECRET.search(text) for one in self._tests for text in texts(one.workflow_of(one.job), one.job))
+
+    @cached_property
+    def may_skip_steps(self) -> bool:
+        """Whether it is worth a request to see a run's steps."""
+        return any(one.job.calls or any(_is_missed(step, one) for step in one.job.steps) for one in self.relied_on)
+
+    def are_to_come(self, checks: Sequence[Check]) -> bool:
+        shown = ([check for check in checks if overlaps(one.name, check.name)] for one in self.relied_on)
+        return any(not some or not all(check.conclusion for check in some) for some in shown)
+
+    def lack_a_job(self, checks: Sequence[Check]) -> bool:
+        """In a run with these checks."""
+        ran = {check.name for check in checks if check.conclusion != "skipped"}
+        spared = {one.name for one in self.producers} - {one.name for one in self.relied_on}
+        skipped = {check.name for check in checks if check.conclusion == "skipped"} - spared
+        return any(
+            not any(overlaps(one.name, name) for name in ran) or any(_stands_for(name, one) for name in skipped)
+            for one in self._tests
+        )
+
+    def lack_a_step(self, jobs: Sequence[RunJob]) -> bool:
+        for job in jobs:
+            skipped = {name for name, end in job.steps if end == "skipped" and job.conclusion == "success"}
+            making = omissions.makers_of(job.name, self.relied_on) if skipped else []
+            guarded = [(step, one) for one in making for step in one.job.steps if step.condition]
+            for name in skipped if making else ():
+                meant = [(step, one) for step, one in guarded if omissions.is_named(step, name)]
+                if any(_is_missed(step, one) for step, one in meant) or not (meant or roles.sounds_like_a_chore(name)):
+                    return True
+        return False
 
 
-def needs_secrets(relied: Sequence[Producer]) -> bool:
-    """Dependabot's runs lack them, and a test may then leave out a part of itself unseen."""
-
-    def texts(scope: Scope, job: WorkflowJob) -> Iterator[str]:
-        steps = (step.node for step in job.steps if roles.may_test(step, job, scope.workflow) or _sets_up(step))
-        return (one.text for node in (scope.workflow.node["env"], job.node["env"], *steps) for one in node.scalars())
-
-    scopes = (scope for one in relied for scope in _route(one))
-    return any(_SECRET.search(text) for scope in scopes if scope.job for text in texts(scope, scope.job))
-
-
-def skipped_in(checks: Sequence[Check], relied: Sequence[Producer], producers: Sequence[Producer]) -> bool:
-    """Whether a run with these checks left out a job that a build would have had."""
-    ran = {check.name for check in checks if check.conclusion != "skipped"}
-    spared = {one.name for one in producers} - {one.name for one in relied}
-    skipped = {check.name for check in checks if check.conclusion == "skipped"} - spared
-    return any(
-        not any(overlaps(one.name, name) for name in ran) or any(_stands_for(name, one) for name in skipped)
-        for one in relied
-        if _is_a_test(one)
-    )
-
-
-def may_skip_steps(relied: Sequence[Producer]) -> bool:
-    """Whether it is worth a request to see a run's steps."""
-    return any(one.job.calls or any(_is_missed(step, one) for step in one.job.steps) for one in relied)
-
-
-def skipped_steps_in(jobs: Sequence[RunJob], relied: Sequence[Producer]) -> bool:
-    for job in (job for job in jobs if job.conclusion == "success"):
-        making = omissions.makers_of(job.name, relied)
-        for name in {name for name, conclusion in job.steps if conclusion == "skipped" and making}:
-            meant = [(step, one) for one in making for step in one.job.steps if step.condition]
-            meant = [(step, one) for step, one in meant if omissions.is_named(step, name)]
-            if any(_is_missed(step, one) for step, one in meant) or not (meant or roles.sounds_like_a_chore(name)):
-                return True
-    return False
+def _guards(one: Producer) -> list[list[str]]:
+    return [names for scope in _route(one) if scope.job for names in guards_of(scope.job.node["if"].text)]
 
 
 def _route(one: Producer) -> list[Scope]:

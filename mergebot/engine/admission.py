@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from mergebot.config import Config
-from mergebot.engine import effects, rewrites, stacks
+from mergebot.engine import effects, own_runs, rewrites, stacks
 from mergebot.engine.backlog import near_the_front
 from mergebot.engine.base import Base
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate, GateFacts
 from mergebot.engine.labelling import Labellings
-from mergebot.engine.own_runs import OwnRuns
 from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight, title_of
 from mergebot.github import TooMany
 from mergebot.planning import admission, gate, pacing
@@ -30,7 +29,6 @@ class Reviewer:
     def __init__(self, context: Context, entries: Entries, gate: Gate) -> None:
         self._context, self._entries, self._gate = context, entries, gate
         self._labellings = Labellings(context, entries)
-        self._own_runs = OwnRuns(context)
         self._followed: set[tuple[int, str]] = set()
 
     def review(self, number: int, base: Base, *, thorough: bool = True) -> PullRequest | None:
@@ -68,7 +66,7 @@ class Reviewer:
         thorough |= entry.state != EntryState.QUEUED
         facts = PullFacts(context, base, entry, pull, label, ties, at_the_gate, thorough=thorough)
         reason = self._decide(entry, facts, ties, at_the_gate)
-        self._entries.move(entry, self._own_runs.gather(entry, pull, events, base, reason) if thorough else reason)
+        self._entries.move(entry, own_runs.gather(context, entry, pull, events, base, reason) if thorough else reason)
         return pull if entry.state == EntryState.QUEUED else None
 
     def _take_note(self, entry: EntryRow, pull: PullRequest, events: list[IssueEvent], base: Base) -> None:

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
+from mergebot.actions.workflows import Scripts
 from mergebot.config import CONFIG_PATH, Config, read_config
 from mergebot.config.policy import quarantine_of
+from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.engine.context import Context
 from mergebot.footprint import Surveyor, has_jobs
 from mergebot.footprint.control_plane import ControlPlane
@@ -16,6 +18,7 @@ from mergebot.footprint.objects import Entry
 from mergebot.git import Git
 from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
+from mergebot.git.trees import read_workflows, text_reader
 from mergebot.planning.admission import (
     FLAKES_COUNT_FOR,
     Flakiness,
@@ -83,12 +86,13 @@ class Memo:
         self.surveys: LRUCache[tuple[str, tuple[RequiredCheck, ...], frozenset[str]], Survey] = LRUCache(512)
         self.troubled: set[tuple[str, ...]] = set()  # heads that cannot be worked with together
         self.plane: Plane | None = None
+        self.workflows: Ci | None = None
         self._tip = ""
 
     def move_to(self, tip: str) -> None:
         """Merges start from the base's tip, so those from an earlier one are of no more use."""
         if tip != self._tip:
-            self._tip, self.plane = tip, None
+            self._tip, self.plane, self.workflows = tip, None, None
             self.merges.clear()
             self.stacked.clear()
             self.commits.clear()
@@ -135,6 +139,14 @@ class Base:
         if self._memo.plane is None:
             self._memo.plane = Plane(self._memo.surveyor, self._git.commit(self.tip).tree, self.config)
         return self._memo.plane
+
+    @property
+    def workflows(self) -> Ci:
+        if self._memo.workflows is None:
+            setting = Setting(self._context.queue.base, self._context.repo.facts.default_branch)
+            scripts = Scripts.of(text_reader(self._git, self.tip))
+            self._memo.workflows = Ci(read_workflows(self._git, self.tip), setting, scripts)
+        return self._memo.workflows
 
     def gated(self, head: str) -> Touch | None:
         """What this head changes in the control plane, if anything. One that conflicts is never built."""

@@ -48,6 +48,7 @@ def prune(database: Engine, now: float) -> None:
     _prune_transcripts(database, before)
     _prune_sightings(database, before)
     _prune_flakes(database, before)
+    _prune_own_runs(database, before)
     _prune_orders(database, now)
     _prune_effects_of_entries(database, before)
     for build in _spent_builds(database, before):
@@ -80,6 +81,12 @@ def _prune_sightings(database: Engine, before: float) -> None:
 def _prune_flakes(database: Engine, before: float) -> None:
     key = col(FlakeRow.id)
     _in_batches(database, delete(FlakeRow), key, select(key).where(col(FlakeRow.at) < before))
+
+
+def _prune_own_runs(database: Engine, before: float) -> None:
+    """They are all passes, so at worst a job is run again."""
+    key, is_own = col(EvidenceRow.id), cast(EvidenceRow.own_run, String) != "{}"
+    _in_batches(database, delete(EvidenceRow), key, select(key).where(col(EvidenceRow.at) < before, is_own))
 
 
 def _prune_orders(database: Engine, now: float) -> None:

@@ -1,12 +1,18 @@
 """For which jobs `init` lets a pull request's own run count."""
 
+import json
+
 import pytest
 import yaml
 
-from mergebot.actions.workflows import Scripts
+from mergebot.actions.guards import guarded
+from mergebot.actions.workflows import Scripts, read_workflow
+from mergebot.diagnosis import parity
+from mergebot.diagnosis.producers import build_context, producers
 from mergebot.onboarding import propose
 from mergebot.onboarding.proposal import Project
 from mergebot.planning.ci.own_runs import CLAIM
+from mergebot.planning.facts import Check
 
 CI = ".github/workflows/ci.yml"
 CHECKOUT = "{uses: actions/checkout@v4}"
@@ -114,6 +120,27 @@ def test_a_job_that_tests_less_holds_back_no_other_and_the_config_says_why():
 
     assert counting(text) == ["ci (test)"]
     assert "`--testmon` may choose tests" in " ".join(proposed(text).config.replace("#", "").split())
+
+
+@pytest.mark.parametrize(
+    ("ended", "is_less"),
+    [
+        ({"test": "success", "legs (a)": "success", "ship": "skipped", "other": "skipped"}, False),
+        ({"test": "success", "legs": "skipped"}, True),
+        ({"test": "skipped", "legs (a)": "success"}, True),
+        ({"legs (a)": "success"}, True),
+    ],
+)
+def test_a_run_may_skip_only_what_a_build_for_the_job_would(ended, is_less):
+    more = f"""
+  legs: {{strategy: {{matrix: {{x: [a]}}}}, runs-on: x, steps: [run: pytest]}}
+  ship: {{if: github.ref == 'refs/heads/main', runs-on: x, steps: [run: pytest]}}
+  other: {{if: {json.dumps(" ".join(guarded("", [["docs"]])))}, runs-on: x, steps: [run: pytest]}}
+"""
+    read = read_workflow(CI, workflow("run: pytest", more=more), Scripts())
+    tests = parity.Tests((), producers(read, {}, build_context("main", "main", "1")), {"docs"}, "pull_request")
+
+    assert tests.lack_a_job([Check(1, *one) for one in ended.items()]) is is_less
 
 
 def test_a_name_is_kept_and_a_second_patch_adds_nothing():

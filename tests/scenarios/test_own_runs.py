@@ -5,6 +5,7 @@ import json
 import pytest
 
 from benchmarks import quota
+from mergebot.store import retention
 from tests.scenarios.test_lanes import manifest
 from tests.world.git import git
 from tests.world.world import CONFIG
@@ -80,6 +81,10 @@ def test_an_old_branch_lands_with_no_build_and_its_certificate_says_why(shop, tm
     git(tmp_path, "clone", "--quiet", shop.sandbox.git_url, "plain")
     assert "1 proven" in shop.command("audit", "--repo", str(tmp_path / "plain"), "--since", start).output
 
+    for days, kept in ((89, True), (91, False)):
+        retention.prune(shop.bot.database, shop.now + days * retention.DAY)
+        assert ("test web" in shop.command("evidence", "list", "acme/shop").output) is kept
+
 
 def test_only_the_jobs_that_moved_are_built(shop):
     pull = OwnRun(shop, web(shop, {"core/too.py": "pass"})).end()
@@ -123,6 +128,23 @@ def test_a_workflow_that_has_changed_is_not_taken_on_trust(shop, edit):
     pull.label()
 
     assert shop.ci.running() == [[pull]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "counts"), [(CI, False), (".github/workflows/other.yml", True)])
+def test_a_change_to_a_workflow_gets_nothing_from_that_workflows_run(shop, path, counts):
+    shop.push(
+        {CONFIG: JOBS.replace("each:", "workflow: ci.yml, checks: 'test {package}', each:") + "ignore: '**/other.yml'"}
+    )
+    pull = OwnRun(
+        shop, web(shop, {path: f"{WORKFLOW}# tidied" if path == CI else "on: fork\njobs: {a: {steps: [run: a]}}"})
+    ).end()
+
+    pull.approve()
+    pull.label()
+
+    assert ("passed in its own run" in shop.command("transcript", "acme/shop").output) is counts
+    assert ("edits how it is tested" in shop.command("transcript", "acme/shop").output) is not counts
 
 
 def test_a_run_that_names_no_commit_counts_where_every_tree_it_may_have_tested_agrees(shop):
