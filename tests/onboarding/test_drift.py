@@ -7,7 +7,7 @@ import pytest
 from mergebot.actions.drift import fingerprint
 from mergebot.actions.workflows import Scripts, read_workflow
 from mergebot.cli.checkout import checkout
-from mergebot.git import BaseConfig
+from mergebot.git.base_config import BaseConfig
 
 CI = ".github/workflows/ci.yml"
 FILES = {

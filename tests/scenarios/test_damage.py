@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from mergebot.cli import main
-from mergebot.git import BaseConfig, Git, GitError
+from mergebot.git import Git, GitError
+from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.git.trees import read_workflows
 from mergebot.github import Unavailable

@@ -142,6 +142,7 @@ def test_a_change_to_a_workflow_gets_nothing_from_that_workflows_run(shop, path,
 
     pull.approve()
     pull.label()
+    pull.say("/mergebot waive Only a comment.")
 
     assert ("passed in its own run" in shop.command("transcript", "acme/shop").output) is counts
     assert ("edits how it is tested" in shop.command("transcript", "acme/shop").output) is not counts
