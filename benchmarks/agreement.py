@@ -8,7 +8,8 @@ Each job reads one folder, and each change is a pull request that adds a file to
 Webhooks, git, SQLite, sweeps and the pace of pushes are the bot's own. CI is the model's runners: it reads each
 build's plan, posts Actions checks, and stops a build that is cancelled or whose ref is deleted. A flake is drawn
 from the job, the last change in the build that affects it, and the attempt, so both sides meet the same flakes
-wherever they do the same work.
+wherever they do the same work. A change's own run names the merge that it tests, and one more check of its pull
+request passes at its `queued_at`.
 """
 
 # mypy: allow-untyped-calls, follow-imports=silent
@@ -33,7 +34,7 @@ from sqlmodel import Session, func, select
 from mergebot.planning.scheduler import Policy
 from mergebot.replay import queue
 from mergebot.replay.ci import Ci, SimulatedBuild
-from mergebot.replay.history import Departure, Figures, History, summarise
+from mergebot.replay.history import Figures, History, summarise
 from mergebot.replay.workload import Arrival, Workload, read_workload
 from mergebot.store.tables import HintRow, QueueRow
 from mergebot.testing.sandbox.hub import Write
@@ -45,6 +46,20 @@ DEFAULT = Path(__file__).resolve().parents[2] / "shared" / "bench" / "workloads"
 COMPARED = ("mean_wait", "p95_wait", "ci_minutes", "builds", "pushes_per_minute", "landed", "sound_ejected")
 TOLERANCE = 0.15  # for the first three of those
 STALLED_AFTER = 24 * 60.0  # minutes in which no change has come or gone
+READY = "ready to queue"
+WORKFLOW = """
+on: {pull_request: {}, push: {branches: [mergebot/**]}}
+jobs:
+  test:
+    name: ${{ matrix.job }}
+    strategy: {matrix: {job: JOBS}}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        name: Check out [mergebot ${{ github.sha }}]
+      - name: Test
+        run: make test
+"""
 
 
 class PairedCi(Ci):
@@ -83,6 +98,16 @@ class Actions(PairedCi):
         changes = tuple(self.numbers[int(number)] for number in re.findall(r"^Mergebot-Change: (\d+)", message, re.M))
         jobs = {json.loads(job) for job in re.findall(r"^Mergebot-Job: (.*)", message, re.M)}
         self._play(commit, changes, jobs, self._actions.start_run("acme/shop", commit))
+
+    def own_run(self, arrival: Arrival, pull: Any) -> None:
+        pull.read()  # which has GitHub make the merge
+        steps = [(f"Check out [mergebot {pull.read()['merge_commit_sha']}]", "success"), ("Test", "success")]
+        run = self._actions.start_run("acme/shop", pull.head, event="pull_request", branch=pull.branch)
+        ends = {job: min(self.now + self._workload.job_minutes[job], arrival.queued_at) for job in arrival.affects}
+        for job, end in ends.items():
+            self._actions.set_job(run, job)
+            self.at(end, partial(self._actions.set_job, run, job, "success", steps=steps))
+        self.at(max(ends.values(), default=self.now), partial(self._actions.finish_run, run))
 
     def rerun(self, commit: str, run: int) -> None:
         self._play(commit, self._changes[commit], self._failed.pop(commit), run)
@@ -125,7 +150,9 @@ class WholeBot(World):
         self.pushes_per_minute = 6
         self._runners = self.runners = Actions(workload, seed, self)
         self._folders = {job: f"package-{index}" for index, job in enumerate(workload.job_minutes)}
+        self._has_own_runs = any((one.pushed_at, one.labelled_at) != (None, None) for one in workload.changes)
         self._to_leave = {change.number for change in workload.changes}
+        self._labelled: set[int] = set()
         self._seen, self._next_sweep, self._alarms = 0, 0.0, set[float]()
         self._last_progress = max(change.queued_at for change in workload.changes)
         self.cost: Counter[str] = Counter()
@@ -142,27 +169,40 @@ class WholeBot(World):
         """Unlike in a story, the bot works only once all that happens at one moment has happened."""
 
     def play(self) -> History:
+        workload, files = self._workload, {f"{folder}/README": folder for folder in self._folders.values()}
+        jobs: dict[str, dict[str, object]] = {job: {"package": folder} for job, folder in self._folders.items()}
+        if self._has_own_runs:
+            for job, entry in jobs.items():
+                entry["reuse_pull_request"] = job not in workload.always_built
+            files[".github/workflows/ci.yml"] = WORKFLOW.replace("JOBS", json.dumps(list(jobs)))
+            jobs[READY] = {"only": "pull_request"}
         config = {
-            "runners": self._workload.runners,
+            "runners": workload.runners,
             "ignore": ["notes/**"],
             "packages": {folder: {"paths": [f"{folder}/**"]} for folder in self._folders.values()},
-            "jobs": {job: {"package": folder} for job, folder in self._folders.items()},
+            "jobs": jobs,
         }
-        files = {f"{folder}/README": folder for folder in self._folders.values()}
         self.push({".github/mergebot.yml": json.dumps(config, ensure_ascii=False), **files})
-        for arrival in self._workload.changes:
-            self.runners.at(arrival.queued_at, partial(self._arrive, arrival))
+        for arrival in workload.changes:
+            times = (arrival.pushed_at, arrival.labelled_at, arrival.queued_at)
+            self.runners.at(next(at for at in times if at is not None), partial(self._open, arrival))
         history = self.runners.run(self._work)
         pushes = [one for one in self.sandbox.requests if one.actor == BOT and one.path.endswith("/git-receive-pack")]
         history.pushes = len(pushes)
         return history
 
-    def _arrive(self, arrival: Arrival) -> None:
+    def _open(self, arrival: Arrival) -> None:
         folders = [self._folders[job] for job in arrival.affects] or ["notes"]
         title = f"Change {arrival.number}"
         pull = self.open_pull_request(title, {f"{folder}/{arrival.number}.txt": title for folder in folders})
         self.runners.numbers[pull.number] = arrival.number
-        pull.label()
+        if arrival.pushed_at is not None:
+            self.runners.own_run(arrival, pull)
+        if self._has_own_runs:
+            self.runners.at(arrival.queued_at, partial(self.ci.post, pull.head, READY, "success"))
+        labelled_at = arrival.queued_at if arrival.labelled_at is None else arrival.labelled_at
+        self.runners.at(labelled_at, pull.label)
+        self.runners.at(labelled_at, partial(self._labelled.add, arrival.number))
 
     def _work(self) -> None:
         if self.now >= self._next_sweep - 1e-3:
@@ -177,7 +217,8 @@ class WholeBot(World):
             raise self._errors.unexpected.pop()
         if self.runners.now > self._last_progress + STALLED_AFTER:
             raise RuntimeError(f"the queue stalled with {sorted(self._to_leave)}")
-        if self._to_leave and (alarm := self._next_wake()) not in self._alarms:
+        # With nothing labelled, hours of sweeps would find nothing.
+        if self._to_leave & self._labelled and (alarm := self._next_wake()) not in self._alarms:
             self._alarms.add(alarm)
             self.runners.at((alarm + 1e-3 - self._epoch) / 60, lambda: None)
 
@@ -215,7 +256,7 @@ class WholeBot(World):
         if number in self._to_leave:
             self._to_leave.remove(number)
             self._last_progress = max(self._last_progress, self.runners.now)
-            self.runners.history.events.append(Departure((number,), landed, self.runners.now))
+            self.runners.depart((number,), landed=landed)
 
 
 def replayed(workload: Workload, seed: int) -> History:

@@ -23,7 +23,7 @@ class SimulatedBuild:
 class Ci:
     def __init__(self, workload: Workload, seed: int) -> None:
         self._workload, self._dice, self._idle = workload, random.Random(seed), workload.runners
-        self._changes = {change.number: change for change in workload.changes}
+        self._arrivals = {change.number: change for change in workload.changes}
         self._moved_at: dict[str, float] = {}  # when a landing last changed each job's inputs
         self._backlog: deque[tuple[SimulatedBuild, str]] = deque()
         self._due: list[tuple[float, int, Callable[[], None]]] = []
@@ -34,7 +34,7 @@ class Ci:
         heapq.heappush(self._due, (max(time, self.now), next(self._order), action))
 
     def start(self, build: SimulatedBuild, jobs: Iterable[str]) -> None:
-        minutes, held = self._workload.job_minutes, [self._changes[number] for number in build.changes]
+        minutes, held = self._workload.job_minutes, [self._arrivals[number] for number in build.changes]
         build.broken = {one.breaks for one in held if one.breaks and not self._is_as_pushed(one, one.breaks, held)}
         self._backlog.extend((build, job) for job in sorted(jobs, key=lambda job: (-minutes[job], job)))
 
@@ -47,7 +47,7 @@ class Ci:
     def depart(self, numbers: tuple[int, ...], *, landed: bool) -> None:
         self.history.events.append(Departure(numbers, landed, self.now))
         if landed:
-            self._moved_at |= {job: self.now for number in numbers for job in self._changes[number].affects}
+            self._moved_at |= {job: self.now for number in numbers for job in self._arrivals[number].affects}
 
     def cancel(self, build: SimulatedBuild) -> None:
         """A build is cancelled whole, and the minutes that it used still count."""
