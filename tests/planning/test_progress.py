@@ -10,7 +10,7 @@ from mergebot.planning.scheduler import Place, Policy, Retry, Standing, make_sch
 from mergebot.replay.history import Departure, alone, summarise
 from mergebot.replay.queue import play
 from mergebot.replay.workload import Workload
-from tests.planning.test_scheduler import snapshot, started, workload
+from tests.planning.test_scheduler import as_builds, snapshot, started, workload
 
 
 def hard_times(seed):
@@ -94,4 +94,14 @@ def test_the_more_often_changes_were_built_in_vain_the_fewer_are_built_at_once(r
 
     assert len(started(schedule)) == built
     assert [place.standing for place in schedule.places[built:]] == [Standing.DEFERRED] * (12 - built)
-    assert [place.spent / 600 - rounds for place in schedule.places[:3]] == [0, 1, 1]
+
+
+def test_a_build_is_counted_once_and_only_if_it_was_started():
+    queue = snapshot(workload(*[(0, ["ten"])] * 2))
+    builds, spent = as_builds(make_schedule(queue, now=0)), []
+
+    for known in [], [], builds, builds, []:
+        queue = replace(queue, places=make_schedule(replace(queue, builds=known), now=0).places)
+        spent.append(queue.places[1].spent)
+
+    assert spent == [0, 0, 600, 600, 600]

@@ -5,6 +5,7 @@ job with it.
 
 - `line` tests each change on top of those ahead that it overlaps, so S would wait for L.
 - `runners` says when each would land, and hands the free runners to the jobs that can least afford to wait.
+- `waste` holds back the changes whose builds keep being thrown away.
 - `ordering` moves S ahead, unless S depends on L. L runs the shared job again, and is done with it long before its
   slowest. A change that is still waiting for runners may ride in a batch with one behind it.
 - `suspicion` weighs each failure. If S's job fails once, S is set aside while it is retried, and L goes on without it.

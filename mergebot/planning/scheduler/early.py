@@ -55,7 +55,7 @@ class EarlyBuilds:
         found = surveys.candidate((change,), tuple(one for candidate in ahead for one in candidate.changes))
         if found is None or found.setback:
             return None
-        found.chance = math.prod(1 - candidate.risk for candidate in ahead)
+        found.chance = math.prod(0 if candidate.deferred else 1 - candidate.risk for candidate in ahead)
         # Whichever is ready sooner will go beneath it, and move the jobs that they share.
         sooner = (other.change for other in self._early if self._ready_at(other) < self._ready_at(early))
         moot = {job for other in sooner for job in surveys.own(other)}

@@ -52,7 +52,8 @@ class Place:
     urgent: bool = False  # it has a priority label
     overdue: bool = False
     base_fails: tuple[str, ...] = ()  # which jobs
-    spent: float = 0.0  # the runners' seconds that were asked for to build it on top of others
+    spent: float = 0.0  # the runners' seconds that builds of it on top of others have asked for
+    counted: int = -1  # the serial of the newest of those builds
 
     @property
     def reason(self) -> str:

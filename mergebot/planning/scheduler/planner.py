@@ -1,6 +1,5 @@
 """One schedule: put the changes in line, improve the line, and say what follows from it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mergebot.planning.model import Change, Conflict
@@ -13,6 +12,7 @@ from mergebot.planning.scheduler.places import Place, Standing
 from mergebot.planning.scheduler.runners import LEAST_CHANCE, Costs, Fleet, Forecast, Running
 from mergebot.planning.scheduler.steps import Candidate, Eject, Land, RetireBuild, Schedule, Snapshot, StartBuild
 from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
+from mergebot.planning.scheduler.waste import Waste
 
 _HORIZON = (50, 200)  # how many changes are planned, each at the cost of merges: `runners`, within these bounds
 _STUCK = (Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.CONFLICTS, Standing.HELD_UP)  # these take up none of it
@@ -30,7 +30,7 @@ class _Scheduler:
         self._running = [Running(build, self._costs, now) for build in queue.builds if build.open]
         self._surveys = Surveys(queue, self._costs, self._running, now)
         self._trials = Trials(queue, self._surveys, now)
-        self._spent = defaultdict(float, {place.number: place.spent for place in queue.places})
+        self._waste = Waste(queue, self._costs)
 
     def run(self) -> Schedule:
         if pardons := self._trials.pardons():
@@ -49,7 +49,7 @@ class _Scheduler:
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
         self._build(line)
         self._wake(self._trials.wake_at)
-        self._schedule.places = _places(line, order, far_back, self._overdue, self._spent, self._now)
+        self._schedule.places = _places(line, order, far_back, self._overdue, self._waste, self._now)
         if far_back and (self._schedule.eject or _stuck(self._schedule.places) - _stuck(self._queue.places)):
             self._wake(self._now)  # there is room for more of the queue
         return self._schedule
@@ -151,7 +151,7 @@ class _Scheduler:
             if not self._surveys.may_start(one.changes, one.unstarted, can_wait=True):
                 one.deferred = True
                 self._wake(self._surveys.budget.refills_at)
-        runners.defer_the_wasteful(line.candidates, self._spent, self._costs)
+        self._waste.defer(line.candidates)
         candidates = [candidate for candidate in candidates if not candidate.out_of_retries and not candidate.deferred]
         self._wake(runners.hold_back_the_perishable(candidates, self._queue.base.jobs, self._costs, self._now))
         wanted = runners.requests(candidates, self._costs, troubled, divisible=self._queue.experience.reads_plan)
@@ -181,8 +181,6 @@ class _Scheduler:
             self._wake(self._now + 1)  # this very schedule has spent the last. The next will give its runners to others
         elif fresh:
             self._schedule.start.append(StartBuild(candidate.tree, fresh, retry))
-            if candidate.ahead:
-                self._spent[candidate.changes[-1].number] += self._costs.work_of(fresh)
             if retry:
                 self._surveys.budget.spend(candidate.changes[-1].author)
 
@@ -211,7 +209,7 @@ def _places(
     order: Sequence[Change],
     far_back: Sequence[Change],
     overdue: Callable[[Change], bool],
-    spent: Mapping[int, float],
+    waste: Waste,
     now: float,
 ) -> list[Place]:
     found = {change.number: Place(change.number, Standing.CONFLICTS) for change in line.conflicting}
@@ -220,7 +218,12 @@ def _places(
         [change] = suspect.changes
         standing, behind = _standing_aside(suspect), _numbers(suspect.ahead)
         found[change.number] = Place(
-            change.number, standing, behind=behind, base_fails=suspect.base_fails, spent=spent[change.number]
+            change.number,
+            standing,
+            behind=behind,
+            base_fails=suspect.base_fails,
+            spent=waste.spent[change.number],
+            counted=waste.counted[change.number],
         )
     for index, candidate in enumerate(line.candidates):
         overlapping = [later for later in line.candidates[index + 1 :] if not later.jobs.isdisjoint(candidate.jobs)]
@@ -236,7 +239,8 @@ def _places(
                 ),
                 urgent=change.priority > 0,
                 overdue=overdue(change),
-                spent=spent[change.number],
+                spent=waste.spent[change.number],
+                counted=waste.counted[change.number],
             )
     # The rest of a long queue is taken to move at the pace of its front.
     last = max((candidate.lands_in for candidate in line.candidates), default=0.0)

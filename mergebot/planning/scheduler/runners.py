@@ -20,7 +20,6 @@ _LEAST_PRICE = 0.01  # even idle runners cost money: a hundred minutes of one ar
 LEAST_CHANCE = 0.2  # that a build is of any use; below it, even an idle runner is not spent
 _SHARE = 8  # runners are handed out once one in this many is free, so that builds do not dribble out
 _NO_SLACK = 60.0
-_DEPTHS = (2, 64)  # of speculation, in candidates that are not proven yet
 
 
 class _ByJob(dict[str, float]):
@@ -148,27 +147,6 @@ def hold_back_the_perishable(
                 del candidate.unstarted[job]
                 due.append(now + early)
     return min(due, default=None)
-
-
-def defer_the_wasteful(line: Sequence[Candidate], spent: Mapping[int, float], costs: Costs) -> None:
-    """Each time that a change has been built in vain, it has to be twice as near the front to be built again.
-
-    What is on top of it waits too. So whatever upsets the line, the builds that it wastes soon become few.
-    """
-    (least, most), works = _DEPTHS, [costs.work_of(candidate.needs) for candidate in line]
-    usual = sum(works) / max(1, len(works))  # a small change is cheap to build again, and gets more rounds
-    unproven: set[int] = set()
-    deferred: set[int] = set()
-    for candidate, work in zip(line, works, strict=True):
-        number = candidate.changes[-1].number
-        if candidate.unstarted:
-            beneath, rounds = {change.number for change in candidate.ahead}, spent[number] / max(work, usual)
-            too_deep = rounds >= 1 and len(beneath & unproven) > max(least, most * 0.5**rounds)
-            if too_deep or not beneath.isdisjoint(deferred):
-                candidate.deferred = True
-                deferred.add(number)
-        if candidate.lacks:
-            unproven.add(number)
 
 
 def requests(candidates: Iterable[Candidate], costs: Costs, suspected: Set[str], *, divisible: bool) -> list[Request]:

@@ -11,7 +11,7 @@ from mergebot.planning.rule import Latest
 from mergebot.planning.scheduler.places import Place
 
 BUDGET_SECONDS = 60 * 60.0
-_SHARE_OF_THE_PATIENT = 0.6
+_SPARE = 0.6  # the share of each budget that retries which can wait may spend
 
 Preview = Callable[[tuple[Change, ...]], Survey | Conflict]
 """The tree that these changes make on the base, in this order. It depends on git's objects and nothing else."""
@@ -46,7 +46,7 @@ class Budget:
 
     def allows(self, author: str, *, can_wait: bool = False) -> bool:
         """A retry that can wait leaves a part of each budget to those that hold up a lane."""
-        share = _SHARE_OF_THE_PATIENT if can_wait else 1
+        share = _SPARE if can_wait else 1
         by_author = bool(author) and self._spent[author] + 1 > share * self._policy.retries_per_author
         return not by_author and self._total + 1 <= share * self._policy.retries_per_queue
 
