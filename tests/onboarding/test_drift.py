@@ -7,6 +7,7 @@ import pytest
 from mergebot.actions.drift import fingerprint
 from mergebot.actions.workflows import Scripts, read_workflow
 from mergebot.cli.checkout import checkout
+from mergebot.doctor import of_tree
 from mergebot.git.base_config import BaseConfig
 
 CI = ".github/workflows/ci.yml"
@@ -113,3 +114,19 @@ def test_which_edits_change_the_fingerprint(old, new, matters, matters_by_packag
 
     assert edited != SOURCES
     assert [of(edited, one) != of(SOURCES, one) for one in (False, True)] == [matters, matters_by_package]
+
+
+def test_the_doctor_names_a_workflow_that_has_changed_and_every_change_needs_all_its_jobs(clone):
+    jobs = "".join(
+        f"  {name}:\n    runs-on: x\n    steps: [{{run: ./check, working-directory: p/{name}}}]\n" for name in "ab"
+    )
+    clone.commit({"ci.yml": f"on: pull_request\njobs:\n{jobs}", **FILES})
+    clone.init()
+    clone.commit({"ci.yml": f"{clone.workflow('ci.yml')}  lint:\n    runs-on: x\n    steps: [run: npx knip]\n"})
+
+    with checkout(clone.root) as git:
+        tip = git.commit("HEAD").sha
+        findings = of_tree(git, tip, BaseConfig(git, tip).config, (), "main", "main")
+
+    assert [(one.cause, one.place, one.stalls) for one in findings] == [("outdated", CI, False)]
+    assert clone.jobs_needed_by({"p/a/1.js": ""}) == ["a", "b"]
