@@ -116,6 +116,7 @@ class _WithCommand(click.Command):
 @click.option("--url", "urls", metavar="VARIABLE", multiple=True, help="Record HTTP writes to the base URL in it.")
 @click.option("--fresh", is_flag=True, help="Also ask: do two clean runs give the same outputs?")
 @click.option("--crash", is_flag=True, help="Also ask: killed and run again, does it end as usual?")
+@click.option("--kills", metavar="N", type=click.IntRange(1, 10_000), help="Try this many kills. Implies --crash.")
 @click.option("--concurrent", is_flag=True, help="Also ask: do two runs at once end as one does?")
 @click.option(
     "--fault",
@@ -137,7 +138,8 @@ class _WithCommand(click.Command):
 def verify(as_json: bool, folder: Path | None, **asked: Any) -> None:
     """Check that a second run of a step, or of any command, changes nothing.
 
-    It runs in a copy of the working tree. Exits with 0 if it is idempotent, 1 if not, and 2 if it could not tell.
+    It runs in a copy of the working tree. Exits with 1 if any answer is no, else with 2 if it could not tell
+    one, and with 0 if every answer is yes.
     """
     if bool(asked["step"]) == bool(asked["command"]):
         raise click.UsageError("give either a step's name, or a command after --")
@@ -145,13 +147,28 @@ def verify(as_json: bool, folder: Path | None, **asked: Any) -> None:
     from mergebot.verification.trials import session
     from mergebot.verification.trials.subject import Request
 
+    asked["crash"] |= bool(asked["kills"])
     with reported(Exception):  # uncaught, one would exit with 1, which says "not idempotent"
+        if folder:
+            _require_room(folder)
         report = session.verify(Request(**asked), Path.cwd())
         click.echo(report.as_json() if as_json else as_text(report).rstrip("\n"))
-        if as_json and report.idempotent is None:
+        if as_json and report.reasons:
             click.echo(f"mergebot: could not tell: {next(iter(report.reasons.values()))}", err=True)
         _publish(report, folder)
-    raise SystemExit({True: 0, False: 1, None: 2}[report.idempotent])
+    answers = [report.answer(question) for question in report.asked]
+    raise SystemExit(1 if False in answers else 2 if None in answers else 0)
+
+
+def _require_room(folder: Path) -> None:
+    """An earlier report may be replaced, but not somebody's own `report.md`."""
+    from mergebot.verification.model import Report
+
+    if taken := [path for kind in ("json", "md", "html") if (path := folder / f"report.{kind}").exists()]:
+        try:
+            Report.parse((folder / "report.json").read_bytes())
+        except (OSError, ValueError):
+            raise BadInput(f"--report would overwrite {taken[0]}, which is no part of an earlier report") from None
 
 
 def _publish(report: "Report", folder: Path | None) -> None:

@@ -168,12 +168,10 @@ class Report(_Part):
 
 
 REMEDIES = {
-    Cause.TIMESTAMP: "Take the time from the commit, not the clock: `export SOURCE_DATE_EPOCH=$(git log -1 "
-    "--format=%ct)`, or leave the time out.",
-    Cause.FILE_ORDER: "Sort before writing: `LC_ALL=C sort`, `tar --sort=name`, sorted keys in JSON. Directory "
-    "listings, sets and parallel jobs have no fixed order.",
-    Cause.EMBEDDED_PATH: "Record paths relative to the project: `-ffile-prefix-map=$PWD=.` for gcc and clang, "
-    "`-trimpath` for Go, `--remap-path-prefix` for Rust.",
+    Cause.TIMESTAMP: "Leave the time out, keep the one that is there, or take it from the commit "
+    "(`git log -1 --format=%ct`) instead of the clock.",
+    Cause.FILE_ORDER: "Sort before writing. Directory listings, sets and parallel jobs have no fixed order.",
+    Cause.EMBEDDED_PATH: "Record paths relative to the project, or leave the file out of the outputs if it is a cache.",
     Cause.RANDOM_ID: "Derive the id from the inputs (a hash of the content, a fixed seed), or keep the one that "
     "exists. Keep temporary names out of outputs.",
     Cause.APPENDED_LINES: "Write the whole file each time (`>` for `>>`), or add a line only if it is not there yet.",
@@ -181,8 +179,8 @@ REMEDIES = {
     "`IF NOT EXISTS`), or send an idempotency key that is derived from the inputs.",
     Cause.REPEATED_CREATE: "Send the same Idempotency-Key with every attempt, derived from the inputs, or look the "
     "resource up before creating it.",
-    Cause.EXIT_STATUS: "Treat work that is already done as success: check first, or use the tool's own form, such as "
-    "`mkdir -p` or `CREATE TABLE IF NOT EXISTS`.",
+    Cause.EXIT_STATUS: "The run's output says why it failed. If it met work that was already done, check for that "
+    "first and count it as success.",
     Cause.NEW_FILE: "Give outputs fixed names, and remove what an earlier run left before writing.",
     Cause.MISSING_FILE: "Write every output on every run. Write to a temporary name and rename, so that half-done "
     "work is not taken for done.",

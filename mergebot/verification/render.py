@@ -141,7 +141,8 @@ def failed_run(report: Report) -> Run | None:
     """The run whose output is likeliest to say what went wrong."""
     troubled = {each.question for each in verdicts(report) if each.answer == "could not tell"}
     troubled |= {finding.question for finding in report.findings if finding.cause is Cause.EXIT_STATUS}
-    return next((run for run in report.runs if run.question in troubled and run.exit_status != 0 and run.output), None)
+    failed = (run for run in report.runs if run.question in troubled and run.exit_status != 0 and run.output)
+    return min(failed, key=lambda run: run.exit_status is None, default=None)  # one that was killed says least
 
 
 def as_text(report: Report, *, with_flags: bool = True) -> str:

@@ -1,6 +1,7 @@
 """A step runs on the files that are there, and neither it nor a restore may cost anyone a file."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,8 +55,10 @@ def test_a_hit_does_not_overwrite_lines_that_were_added_since(project):
     assert project.read("NOTES").split() == ["new", "mine", "new"]
 
 
-@pytest.mark.parametrize("deploys", [True, False])
-def test_a_state_file_is_neither_hidden_nor_put_back_to_an_older_one(project, deploys):
+@pytest.mark.parametrize(("deploys", "noatime"), [(True, False), (False, False), (False, True)])
+def test_a_state_file_is_neither_hidden_nor_put_back_to_an_older_one(project, monkeypatch, deploys, noatime):
+    if noatime:
+        monkeypatch.setattr("os.statvfs", lambda _: SimpleNamespace(f_flag=1024))
     project.define(APPLY, inputs="src", outputs="state", outside_effects=deploys)
     for version in ("web", "db", "web", "cache", "db"):
         project.write("src/a", version)

@@ -39,6 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
             cloud.requests.append((self.path, self.headers, body))
             if kind in ("search", "graphql"):
                 self._answer(200, "{}")
+            elif kind == "alarms":
+                self._answer(200, "ok")
             elif kind == "named" and body in cloud.servers:
                 self._answer(409, "{}")
             else:

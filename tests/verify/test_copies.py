@@ -98,4 +98,4 @@ def test_an_interruption_ends_the_steps_children_and_leaves_no_copy(user, number
 
 
 def test_a_background_child_does_not_outlive_its_run(user):
-    assert user.verify(sh='exec 9> "$OUTSIDE/lock"; flock -w 20 9 || exit 1; sleep 100 &').idempotent is True
+    assert user.verify(sh='exec 9> "$OUTSIDE/lock"; flock -w 20 9 || exit 1; touch ran; sleep 100 &').idempotent is True

@@ -32,7 +32,7 @@ def test_whatever_a_second_run_changes_is_found(user, script, where):
 
 @pytest.mark.parametrize(
     "script",
-    ["echo $$; echo a > new; touch old", "rm -f old", "git tag -f v1; git gc -q", "git diff-index --quiet HEAD"],
+    ["echo $$; echo a > new; touch old", "rm -f old", "git tag -f v1; git gc -q", "git diff-index --quiet HEAD && >ok"],
 )
 def test_times_chatter_and_gits_internals_do_not_count(user, script):
     user.commit({"old": "text\n"})
@@ -63,6 +63,9 @@ def test_runs_are_far_enough_apart_for_a_zips_clock(user, monkeypatch):
         (["--output", "a", "--output", "typo", "--", "touch", "a"], "no file matches the output typo"),
         (["--probe", "echo no login >&2; false", "--", "true"], "no login"),
         (["--probe", "echo $$", "--", "true"], "unstable"),
+        (["--", 'echo row >> "$OUTSIDE/rows"'], "Nothing was compared"),
+        (["--probe", "true", "--", "true"], "Nothing was compared"),
+        (["--probe", "echo all is well", "--reset", "true", "--", "true"], "Nothing was compared"),
         (["--reset", "false", "--", "true"], "reset"),
         (["--url", "UNSET_URL", "--", "true"], "UNSET_URL"),
         (["--fault", "late", "--", "true"], "needs --url"),
@@ -75,6 +78,48 @@ def test_it_says_why_it_could_not_tell_and_still_writes_its_reports(user, argume
     assert report.idempotent is None
     assert reason in report.reasons["idempotent"]
     assert {path.name for path in (user.outside / "report").iterdir()} == {"report.json", "report.md", "report.html"}
+
+
+def test_a_yes_says_what_was_compared(user):
+    report = user.verify("--probe", "cat a", sh="echo one > a")
+    assert report.grounds == {"idempotent": "Compared the exit status, 1 file (a) and the probe's 1 line."}
+
+
+def test_an_unstable_probe_is_shown(user):
+    [found] = user.verify("--probe", "echo web; echo pid $$", sh="true").findings
+    assert (found.where, found.diff.count("pid"), "probe print only" in found.remedy) == ("probe", 2, True)
+
+
+def test_a_step_fails_on_a_broken_pipe_as_it_does_under_run(user):
+    user.define(run="false | cat > out")
+    assert "exited with status 1" in user.verify("step").reasons["idempotent"]
+
+
+def test_a_deploy_finds_its_state_file_and_the_one_that_it_leaves_is_kept(user):
+    user.define(run="grep -q db state || echo db >> state", outputs="state", outside_effects=True)
+    user.write({"state": "web\n"})
+
+    assert user.verify("step").idempotent is True
+
+    assert [path.read_text() for path in user.outside.glob("cache/mergebot/kept/*/*/state")] == ["web\ndb\n"]
+    assert (user.root / "state").read_text() == "web\n"
+
+
+def test_an_output_that_runs_have_built_upon_is_not_hidden_from_the_step(user):
+    user.define(run="echo new >> notes", inputs=".github", outputs="notes")
+    user.write({"notes": "old\n"})
+    user.invoke("run", "step")
+
+    assert user.verify("step").runs[0].outputs[0].size == len("old\nnew\nnew\n")
+
+
+def test_a_report_replaces_an_earlier_one_but_nobodys_own_file(user):
+    for _ in range(2):
+        assert user.verify("--report", "earlier", sh="touch a").idempotent is True
+    user.write({"report.md": "My findings"})
+
+    assert "would overwrite" in user.invoke("verify", "--report", ".", "--", "touch a").output
+    assert (user.root / "report.md").read_text() == "My findings"
 
 
 def test_a_fault_of_its_own_is_not_taken_for_a_verdict(user, monkeypatch):

@@ -34,6 +34,11 @@ def test_keyed_refused_and_reading_posts_are_not(user, cloud, script):
     assert cloud.servers == ["web"]
 
 
+def test_a_probe_does_not_excuse_a_create_that_it_may_not_list(user, cloud):
+    report = user.verify(*URL, "--probe", LIST, sh=f'{KEYED}; curl -fsS -d cpu "$API_URL/alarms"')
+    assert (report.idempotent, "POST $API_URL/alarms was repeated" in report.reasons["idempotent"]) == (None, True)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "repeated"),
     [

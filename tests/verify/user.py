@@ -44,7 +44,8 @@ class User:
     def verify(self, *arguments, sh=None, **how):
         result = self.invoke("verify", "--json", *arguments, *(["--", "sh", "-c", sh] if sh else []), **how)
         report = Report.parse(result.stdout)
-        assert result.exit_code == {True: 0, False: 1, None: 2}[report.idempotent]
+        answers = {report.answer(question) for question in report.asked}
+        assert result.exit_code == (1 if False in answers else 0 if answers == {True} else 2)
         return report
 
 

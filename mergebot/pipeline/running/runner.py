@@ -16,9 +16,10 @@ from mergebot.pipeline.shell import execute, probed
 from mergebot.pipeline.steps import Step, idempotency_key
 from mergebot.pipeline.stores.base import Access, Entry, Record, Store, StoreError, result_key
 from mergebot.pipeline.worktree.inputs import Input
+from mergebot.pipeline.worktree.memory import recall, remember
 from mergebot.pipeline.worktree.outputs import obstacle
 from mergebot.pipeline.worktree.selection import unmatched
-from mergebot.pipeline.worktree.workspace import Made, Workspace, recall, remember
+from mergebot.pipeline.worktree.workspace import Made, Workspace
 
 
 @dataclass(frozen=True)

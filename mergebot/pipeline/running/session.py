@@ -16,7 +16,8 @@ from mergebot.pipeline.steps import Step
 from mergebot.pipeline.stores import open_store
 from mergebot.pipeline.stores.base import Access
 from mergebot.pipeline.worktree.inputs import read_inputs
-from mergebot.pipeline.worktree.workspace import Workspace, recall
+from mergebot.pipeline.worktree.memory import Memory, recall
+from mergebot.pipeline.worktree.workspace import Workspace
 
 _ABOVE = "_MERGEBOT_RUNNING"
 
@@ -50,6 +51,11 @@ def present_digest(step: Step) -> str:
     leftovers = recall(cache / "trees" / _name(step), "leftovers")
     inputs = read_inputs(step.root, step.config, without=(cache, *folders), leftovers=leftovers)
     return step.ingredients(os.environ, inputs).digest
+
+
+def edited_outputs(step: Step) -> list[str]:
+    """Those that runs in this tree have been seen to build upon, such as a state file."""
+    return Memory.of(cache_folder() / "trees" / _name(step)).edited
 
 
 def _tidy(state: Path) -> None:

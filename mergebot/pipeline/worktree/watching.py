@@ -9,6 +9,7 @@ from pathlib import Path
 from mergebot.pipeline.worktree.selection import Selection, mark
 
 _HELD_OPEN = 128
+_NOATIME = 1024  # `os.ST_NOATIME`, which only Linux has
 _DAY = 86_400 * 10**9
 
 
@@ -19,27 +20,34 @@ class Watch:
         self._root = root
         self._open: dict[str, int] = {}
         self._before: dict[str, os.stat_result] = {}
+        self._shows_reads: set[str] = set()
         for path, status in sorted(files.items(), key=lambda each: each[0].count("/")):
             if stat.S_ISREG(status.st_mode):
                 with suppress(OSError):
-                    os.utime(root / path, ns=(status.st_mtime_ns - _DAY, status.st_mtime_ns))
-                    if len(self._open) < _HELD_OPEN:  # so that it can be asked after a rename has replaced it
-                        self._open[path] = os.open(root / path, os.O_RDONLY)
-                        held.callback(os.close, self._open[path])
+                    self._prepare(path, status.st_mtime_ns, held)
             self._before[path] = (root / path).lstat()
+
+    def _prepare(self, path: str, modified: int, held: ExitStack) -> None:
+        file = self._root / path
+        if len(self._open) < _HELD_OPEN:  # so that it can be asked after a rename has replaced it
+            self._open[path] = os.open(file, os.O_RDONLY)
+            held.callback(os.close, self._open[path])
+        os.utime(file, ns=(modified - _DAY, modified))
+        if not os.statvfs(file).f_flag & _NOATIME:
+            self._shows_reads.add(path)
 
     def untouched(self) -> frozenset[str]:
         return frozenset(path for path, was in self._before.items() if mark(self._root / path) == mark(was))
 
-    def read(self) -> frozenset[str]:
-        found = set()
-        for path, was in self._before.items():
+    def reads(self) -> dict[str, bool]:
+        """Whether each file was read. One of which that is not known is left out."""
+        found = {}
+        for path in self._shows_reads:
             with suppress(OSError):
                 now = os.fstat(self._open[path]) if path in self._open else (self._root / path).lstat()
-                in_place = path in self._open or now.st_ino == was.st_ino
-                if stat.S_ISREG(was.st_mode) and in_place and now.st_atime_ns != was.st_atime_ns:
-                    found.add(path)
-        return frozenset(found)
+                if now.st_ino == self._before[path].st_ino:
+                    found[path] = now.st_atime_ns != self._before[path].st_atime_ns
+        return found
 
 
 def beside(root: Path, declared: Selection, without: Sequence[Path]) -> dict[str, object]:

@@ -1,19 +1,19 @@
 """One step in one working tree, with what this machine remembers of the files that it left there."""
 
-import json
 import os
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mergebot.pipeline.errors import StepError
 from mergebot.pipeline.steps import Step, load_config
 from mergebot.pipeline.worktree import outputs
 from mergebot.pipeline.worktree.inputs import Index, Input, content, read_inputs
+from mergebot.pipeline.worktree.memory import Memory, recall, remember
 from mergebot.pipeline.worktree.outputs import Unpacked, parents
 from mergebot.pipeline.worktree.safekeeping import Safekeeping, holds, same
 from mergebot.pipeline.worktree.selection import Selection, excluding, signature
@@ -21,24 +21,6 @@ from mergebot.pipeline.worktree.untouched import Build, Sorted, sort_out
 from mergebot.pipeline.worktree.watching import Watch, beside
 
 _BY_PRODUCTS = 50
-
-
-@dataclass
-class Memory:
-    own: dict[str, str] = field(default_factory=dict)
-    """The signatures of the outputs that hold nothing but the step's work."""
-    stored: bool = False
-    """Whether the store has those."""
-    restored: list[str] = field(default_factory=list)
-    edited: list[str] = field(default_factory=list)
-    """Outputs that the step builds upon, such as a changelog or a state file. They are never its own."""
-    built: list[str] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    by_products: list[str] = field(default_factory=list)
-    """These three are of the last build."""
-    digest: str = ""
-    left: dict[str, str] = field(default_factory=dict)
-    """The signatures of all the outputs of the last success, which had that digest."""
 
 
 class Basis(NamedTuple):
@@ -70,8 +52,7 @@ class Workspace:
         self.declared = Selection([*step.config.outputs, *excluding(step.root, without)])
         self._safe, self._index = Safekeeping(step.root, state), Index(step.root)
         self._leftovers = recall(state, "leftovers")
-        known = recall(state, "memory")
-        self.memory = Memory(**{name: known[name] for name in asdict(Memory()) if name in known})
+        self.memory = Memory.of(state)
         self._safe.release(failed=True, spare=())  # after a run that was killed
         self.inputs = self._read_inputs()
         self.latest_inputs: dict[str, Input] | None = None
@@ -105,11 +86,12 @@ class Workspace:
 
     def finish(self, before: _Before) -> Made:
         """After the step has succeeded."""
-        untouched, read, memory = before.watch.untouched(), before.watch.read(), self.memory
+        untouched, reads, memory = before.watch.untouched(), before.watch.reads(), self.memory
+        read = frozenset(filter(reads.get, reads))
         found = outputs.find(self._root, self.declared)
         now = frozenset(path for path, status in found.items() if not stat.S_ISDIR(status.st_mode))
         rewritten, gone = before.present & now - untouched, before.present - now
-        edited = self._edited(rewritten, read) & before.present
+        edited = self._edited(rewritten, reads) & before.present
         build = Build(
             new=now - before.present,
             rewritten=rewritten,
@@ -156,7 +138,7 @@ class Workspace:
     def conflicts(self, unpacked: Unpacked, basis: Basis) -> list[str]:
         """The outputs that hold what the result knows nothing of, or that lack what it was built on."""
         present = outputs.files(self._root, self.declared)
-        own = self._own(present)
+        own, built_upon = self._own(present), {*basis.edited, *self.memory.edited, *self.memory.maybe_edited}
 
         def fits(path: str) -> bool:
             if path not in present:
@@ -165,7 +147,7 @@ class Workspace:
                 return True
             # Replacing a link loses nothing, while the step would write through it.
             linked = stat.S_ISLNK(present[path].st_mode) or present[path].st_nlink > 1
-            return (path in own or linked) and path not in basis.edited and path not in self.memory.edited
+            return (path in own or linked) and path not in built_upon
 
         return sorted(path for path in unpacked.files if not fits(path))
 
@@ -223,21 +205,22 @@ class Workspace:
         return sorted(changed - new - rewritten)
 
     def _abandon(self, before: _Before) -> None:
-        untouched, read = before.watch.untouched(), before.watch.read()
+        untouched, reads = before.watch.untouched(), before.watch.reads()
         written = outputs.files(self._root, self.declared).keys() - untouched
-        edited = self._edited(written & before.present, read)
+        edited = self._edited(written & before.present, reads)
         self._note_by_products(before)
         back = self._safe.release(failed=True, spare=before.own - edited | before.committed, untouched=untouched)
         self._claim(written.difference(back) | before.own & {*untouched, *back}, edited)
         self.memory.stored &= not written
         self._save()
 
-    def _edited(self, rewritten: Collection[str], read: Collection[str]) -> frozenset[str]:
+    def _edited(self, rewritten: Collection[str], reads: Mapping[str, bool]) -> frozenset[str]:
         """The outputs that this build has built upon, and those of earlier builds that it did not change."""
         aside = self._safe.aside
         changed = {path for path in rewritten if not same(self._root / path, aside / path)}
         grown = {path for path in changed if (aside / path).lstat().st_size and holds(self._root / path, aside / path)}
-        return frozenset(set(self.memory.edited) - changed | grown | changed.intersection(read))
+        self.memory.maybe_edited = sorted({*self.memory.maybe_edited, *changed} - (changed & reads.keys()))
+        return frozenset(set(self.memory.edited) - (changed & reads.keys()) | grown | set(filter(reads.get, changed)))
 
     def _others(self) -> dict[str, object]:
         return beside(self._root, self.declared, self._without) if self._step.config.outputs else {}
@@ -315,18 +298,6 @@ class Workspace:
 
     def _save(self) -> None:
         remember(self.state, "memory", asdict(self.memory))
-
-
-def remember(state: Path, name: str, facts: Mapping[str, object]) -> None:
-    with suppress(OSError):  # forgetting costs a build, or leaves a stale file
-        (state / f"{name}.json").write_text(json.dumps(facts))
-
-
-def recall(state: Path, name: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads((state / f"{name}.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def _is_folder(path: Path) -> bool:

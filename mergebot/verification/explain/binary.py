@@ -50,7 +50,10 @@ def compare(where: str, first: bytes, second: bytes, hints: Hints) -> list[Diffe
         return found or [Difference(Cause.RANDOM_ID, where, "Only the ELF build id differs.", diff, remedy)]
     # One longer string moves every offset after it, so what a known cause leaves unexplained is taken as its effect.
     known = _in_strings(where, *searched(first, second), hints) or _epochs(where, first, second, hints)
-    known = [replace(each, remedy=_COMPILED_TIME) if elf and each.cause is Cause.TIMESTAMP else each for each in known]
+    from_c = elf and not any(sign in first for sign in (b"rustc", b"Go build"))
+    known = [
+        replace(each, remedy=_COMPILED_TIME) if from_c and each.cause is Cause.TIMESTAMP else each for each in known
+    ]
     return found + (known or [unexplained(where, len(first), len(second), next(_offsets(first, second)))])
 
 

@@ -122,7 +122,8 @@ class Comparison:
         if moved := next(((a, b) for a, b in zip(order, other_order, strict=True) if a != b), None):
             summary = "The archive has the same members in a different order."
             diff = changed(*map(self.hints.masker.mask, moved))
-            found.append(Difference(Cause.FILE_ORDER, where, summary, diff, follows=bool(oci.roots(one))))
+            remedy = "Pack with `tar --sort=name`." if kind == "tar" else ""
+            found.append(Difference(Cause.FILE_ORDER, where, summary, diff, remedy, follows=bool(oci.roots(one))))
         return causes_only(found)
 
     def _flat(self, where: str, first: bytes, second: bytes) -> list[Difference]:
@@ -131,7 +132,7 @@ class Comparison:
             summary = "The database has the same rows, but its file was written to."
             remedy = "Compare the rows with a probe (`sqlite3 FILE .dump`), and leave the file out of the outputs."
             return rows or [Difference(Cause.UNKNOWN, where, summary, _sizes(len(first), len(second)), remedy)]
-        if not _is_text(first) or not _is_text(second):
+        if not is_text(first) or not is_text(second):
             return binary.compare(where, first, second, self.hints)
         one, other = (data.decode(errors="surrogateescape") for data in binary.searched(first, second))
         return text.compare(where, one, other, self.hints)
@@ -196,7 +197,7 @@ class Comparison:
                 data, other_data = one.read(), other.read()
             except (NotOpened, OSError):
                 continue
-            if _is_text(data) and has_hash(data):
+            if is_text(data) and has_hash(data):
                 known = known or digests(member for pair in both.values() for member in pair)
                 bare, other_bare = without(data, known), without(other_data, known)
                 if bare != data:
@@ -204,7 +205,7 @@ class Comparison:
                     found[name] = [each for each in found[name] if each not in own] + rest
 
 
-def _is_text(data: bytes) -> bool:
+def is_text(data: bytes) -> bool:
     start = data[:8192]
     return b"\0" not in start and start.decode(errors="replace").count("\ufffd") <= 1 + len(start) // 20
 

@@ -188,6 +188,7 @@ _RANDOM = re.compile(
     r"|\btmp\.[A-Za-z0-9]{6,10}\b|\btmp[a-z0-9_]{8}(?![a-z0-9])|/cc[A-Za-z0-9]{6}\.|\b0x[0-9a-f]{9,16}\b"
     r"|\b(?:pip-[a-z-]{3,20}|build-env|build-via-sdist|\.tmp)-[a-z0-9_]{8}\b"
 )
+TIME_OR_ID = f"{_RANDOM.pattern}|{_TIME.pattern}"
 
 
 def during(run: RunHints, epoch: float) -> bool:

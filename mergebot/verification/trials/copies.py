@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,10 @@ class Copy:
         spellings = "|".join(map(re.escape, _spellings(original)))
         self._mention = re.compile(rf"(?:(?<![\w./~-])|(?<=://)|(?<=-[a-zA-Z]))(?:{spellings})(?![\w.+@~-])")
 
-    def make(self) -> None:
+    def make(self, without: Collection[str] = (), *, as_new: bool = False, backwards: bool = False) -> None:
+        """`as_new` dates its files as a checkout does. `backwards` makes them in the opposite order."""
+        self._without = {str(self._scratch), *(str(self.original / path) for path in without)}
+        self._now, self._backwards = time.time() if as_new else None, backwards
         self.root.parent.mkdir(parents=True, exist_ok=True)
         self._folder(self.original, self.root, in_venv=False)
 
@@ -42,16 +46,20 @@ class Copy:
             entries = {entry.name: entry for entry in listing}
         target.mkdir()
         in_venv = in_venv or "pyvenv.cfg" in entries
-        for name, entry in entries.items():
-            if name == ".git" or entry.path == str(self._scratch):
+        for name, entry in sorted(entries.items(), reverse=self._backwards):
+            if name == ".git" or entry.path in self._without:
                 continue
             try:
                 self._entry(entry, target / name, in_venv)
+                if self._now and not in_venv and os.path.lexists(target / name):
+                    os.utime(target / name, (self._now, self._now), follow_symlinks=False)
             except (PermissionError, FileNotFoundError):
                 self.left_out.append(os.path.relpath(entry.path, self.original))
         if ".git" in entries:
             self._repository(source, target)
         shutil.copystat(source, target)
+        if self._now:
+            os.utime(target, (self._now, self._now))
 
     def _entry(self, entry: os.DirEntry[str], target: Path, in_venv: bool) -> None:
         if entry.is_symlink():
@@ -129,7 +137,7 @@ def git(folder: Path, *arguments: str) -> str:
 def refs(folder: Path) -> str:
     own = "--git-dir=.git"
     head = git(folder, own, "symbolic-ref", "--quiet", "HEAD") or git(folder, own, "rev-parse", "HEAD")
-    return f"HEAD {head}" + git(folder, own, "for-each-ref", "--format=%(refname) %(objectname)")
+    return f"HEAD {head}" + git(folder, own, "for-each-ref", "--format=%(refname) %(objectname) %(tree) %(parent)")
 
 
 def copy_repository(source: Path, target: Path, copy_file: Callable[[str, str], object]) -> None:

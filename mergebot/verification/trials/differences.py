@@ -2,11 +2,10 @@
 
 import stat
 import tempfile
-from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mergebot.pipeline.worktree.outputs import folders_above, parents, place
+from mergebot.pipeline.worktree.outputs import parents, place
 from mergebot.verification.explain import Hints, compare_text, compare_trees
 from mergebot.verification.model import MAX_FINDINGS, Cause, Finding, Question, finding
 from mergebot.verification.trials.copies import remove
@@ -15,17 +14,17 @@ from mergebot.verification.trials.snapshots import Entry
 from mergebot.verification.trials.trial import Bench, Outcome, how_it_ended
 
 Pairs = Mapping[str, tuple[Entry | None, Entry | None]]
-_TEXT_BYTES = 16 * 2**20
-_STRUCTURAL = {Cause.APPENDED_LINES, Cause.NEW_FILE, Cause.MISSING_FILE, Cause.MODE}
 
 
 class Comparison:
     def __init__(self, bench: Bench, question: Question, first: Outcome, second: Outcome) -> None:
         self._bench, self.question, self.first, self.second = bench, question, first, second
-        self._hints = Hints(first.hints, second.hints, bench.masker, bench.notes)
+        self.hints = Hints(first.hints, second.hints, bench.masker, bench.notes)
         paths = sorted({*first.left.entries, *second.left.entries})
         self.pairs: Pairs = {path: (first.left.get(path), second.left.get(path)) for path in paths}
         self.differing = {path for path, (one, other) in self.pairs.items() if _essence(one) != _essence(other)}
+        self.unlisted: list[str] = []
+        """Repeated POSTs that may have made something which the probe does not list. `creates` finds them."""
 
     def found(self, cause: Cause, where: str, summary: str, diff: str = "") -> Finding:
         mask = self._bench.masker.mask
@@ -49,7 +48,7 @@ class Comparison:
                 for path, pair in pairs.items():
                     if (entry := pair[side]) and not entry.is_folder:
                         place(entry.source, views / str(side) / path)
-            findings = compare_trees(views / "0", views / "1", self.question, self._hints) + self._folders(pairs)
+            findings = compare_trees(views / "0", views / "1", self.question, self.hints) + self._folders(pairs)
         finally:
             remove(views)
         # The digests decide that there is a difference, whether or not it can be explained.
@@ -84,7 +83,7 @@ class Comparison:
 
     def listing(self, where: str) -> list[Finding]:
         first, second = self.listings()[where]
-        findings = compare_text(where, first, second, self.question, self._hints, listing=True)
+        findings = compare_text(where, first, second, self.question, self.hints, listing=True)
         if where == "probe" or not findings or first.count("\n") != second.count("\n"):
             return findings
         # A commit's name looks like a random id, but is not one.
@@ -98,6 +97,8 @@ class Comparison:
         for repeat in repeats(self.first.exchanges, self.second.exchanges):
             where = f"POST {repeat.endpoint}"
             if not repeat.certain and self.second.probe is not None and self.first.probe == self.second.probe:
+                if not self._probe_lists(repeat.endpoint):
+                    self.unlisted.append(where)
                 self._bench.notes.append(f"{where} was repeated; its answer and the probe show nothing new from it.")
                 continue
             keys = [one.key for one in repeat.seen]
@@ -110,6 +111,11 @@ class Comparison:
             findings.append(self.found(Cause.REPEATED_CREATE, where, f"{summary}{len(repeat.expected)}.", diff))
         return findings
 
+    def _probe_lists(self, endpoint: str) -> bool:
+        """Known only if the probe saw the first run's work, and no other write can have done that."""
+        alone = {one.endpoint for one in self.first.exchanges} == {endpoint}
+        return alone and self.first.probe != self.first.probe_before
+
 
 def _essence(entry: Entry | None) -> tuple[int, str] | None:
     return (entry.mode, entry.digest) if entry else None
@@ -118,68 +124,3 @@ def _essence(entry: Entry | None) -> tuple[int, str] | None:
 def _line(sign: str, one: Exchange) -> str:
     fault = f" (fault: {one.fault})" if one.fault else ""
     return f"{sign}{one.method} {one.endpoint} -> {one.status}, idempotency key {one.key or 'none'}{fault}"
-
-
-def beyond_noise(disturbed: Comparison, noise: Comparison) -> list[Finding]:
-    """Both comparisons start from the same undisturbed run."""
-    if failed := disturbed.status():
-        return failed + disturbed.creates()
-    varying = {path for path in noise.differing if all(noise.pairs[path]) and all(disturbed.pairs[path])}
-    findings = disturbed.files(disturbed.pairs.keys() - varying - _renamed(disturbed, noise))
-    for path in sorted(varying & disturbed.differing):
-        findings += _in_varying_file(path, disturbed, noise)
-    for where, (first, second) in disturbed.listings().items():
-        usual = noise.listings().get(where, (first, first))[1]
-        if first == usual or len(first.splitlines()) == len(usual.splitlines()) != len(second.splitlines()):
-            findings += disturbed.listing(where)
-    return findings + ([] if noise.creates() else disturbed.creates())
-
-
-def _renamed(disturbed: Comparison, noise: Comparison) -> set[str]:
-    """Files whose names differ in every run. Only their number in each folder can be judged."""
-    usual, seen = _lone(noise), _lone(disturbed)
-    counts = [Counter(lone.values()) for lone in (usual, seen)]
-
-    def excused(folder: str) -> bool:
-        expected, again = counts[0][folder, 0], counts[0][folder, 1]
-        return expected != again or (expected > 0 and counts[1][folder, 0] == counts[1][folder, 1])
-
-    return {path for path, (folder, _) in seen.items() if excused(folder)}
-
-
-def _lone(comparison: Comparison) -> dict[str, tuple[str, int]]:
-    """For each path that only one run has: the nearest folder that both have, and which run it is."""
-    sides = {path: int(one is None) for path, (one, other) in comparison.pairs.items() if bool(one) != bool(other)}
-    return {
-        path: (next((folder for folder in folders_above(path) if folder not in sides), ""), side)
-        for path, side in sides.items()
-    }
-
-
-def _in_varying_file(path: str, disturbed: Comparison, noise: Comparison) -> list[Finding]:
-    """Its content cannot be held to, but its shape can: its members, its number of lines, roughly its size."""
-    usual = {one.cause for one in noise.files({path})}
-    if findings := [one for one in disturbed.files({path}) if one.cause in _STRUCTURAL - usual]:
-        return findings
-    first, again, seen = (*noise.pairs[path], disturbed.pairs[path][1])
-    if not (first and again and seen):
-        return []
-    expected, lines = _lines(first), _lines(seen)
-    if expected is not None and lines is not None and expected == _lines(again) != lines:
-        cause = Cause.APPENDED_LINES if lines > expected else Cause.UNKNOWN
-        return [disturbed.found(cause, path, f"It has {lines} lines, where undisturbed runs leave {expected}.")]
-    if abs(seen.size - first.size) > 10 * abs(again.size - first.size) + first.size // 10 + 16:
-        summary = f"It has {seen.size} bytes, where undisturbed runs leave about {first.size}."
-        return [disturbed.found(Cause.UNKNOWN, path, summary)]
-    return []
-
-
-def _lines(entry: Entry) -> int | None:
-    """None unless it is text."""
-    if not stat.S_ISREG(entry.mode) or entry.size > _TEXT_BYTES:
-        return None
-    try:
-        text = entry.source.read_bytes().decode()
-    except UnicodeDecodeError:
-        return None
-    return None if "\0" in text else text.count("\n")

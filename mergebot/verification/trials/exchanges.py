@@ -9,7 +9,7 @@ import re
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
@@ -24,7 +24,18 @@ _UPLOAD_SESSION = re.compile(r"/blobs/uploads/?$")
 MAX_PARSED = 2**20
 _SALT = secrets.token_bytes(16)
 _KEY = re.compile(r"idempoten|client.?(request.?)?token|(repeatability|paypal)-request-id", re.IGNORECASE)
-_READING_CALL = re.compile(r"(^|[._/])(get|list|describe|search|query|find|read)", re.IGNORECASE)
+_READING_CALL = re.compile(
+    r"(^|[._/])(batch|transact)?(get|list|describe|search|query|find|read|scan|head|lookup|select|assume|validate)",
+    re.IGNORECASE,
+)
+_CHANGING_CALL = re.compile(
+    r"(^|[._/])(batch|un|de|dis)?(update|modify|change|set|tag|delete|remove|terminate|stop|startinstances|attach|detach|associate|enable"
+    r"|disable|revoke|authorize|createtags|put(?!record|events|logevents|metricdata))",
+    re.IGNORECASE,
+)
+_ACTION = re.compile(r"[A-Za-z][A-Za-z0-9_./]{0,63}")
+_NAMES_ONE = re.compile(r"(?!.*(?i:request|trace|correlation))(?:id|uuid|\w*(?:Id|ID|_id|Arn|ARN|QueueUrl))")
+_ELEMENT = re.compile(r"<(\w+)>([^<]+)</")
 _PLAIN_SEGMENT = re.compile(r"[a-z_.:-]{0,32}|v?\d{1,10}|v\d\w{0,8}|[a-z]{1,12}([.:]?[A-Z][a-z]{2,12}){1,3}")
 
 
@@ -41,6 +52,8 @@ class Exchange:
     only_asks: bool = False
     """Its body is a GraphQL query, or a call of a remote procedure that reads."""
     fault: str | None = None
+    only_changes: bool = False
+    """It calls an action that names what it changes, as a PUT or a DELETE does."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ def reads(exchange: Exchange) -> bool:
 def may_create(exchange: Exchange) -> bool:
     accepted = exchange.status is not None and (200 <= exchange.status < 300 or exchange.status == 303)
     opens_upload = _UPLOAD_SESSION.search(exchange.endpoint)
-    return exchange.method == "POST" and accepted and not reads(exchange) and not opens_upload
+    return exchange.method == "POST" and accepted and not (reads(exchange) or opens_upload or exchange.only_changes)
 
 
 def repeats(expected: Iterable[Exchange], seen: Iterable[Exchange]) -> list[Repeat]:
@@ -138,15 +151,19 @@ def exchange(
     key = next(
         (value for name, value in (*request.headers.items(), *fields.items()) if _KEY.search(name) and value), ""
     )
+    action = _action(fields, request)
     resource = _resource(answer, content) if answer else None
+    if resource is None and action:
+        resource = _ids(content, answer.headers if answer else httpx.Headers(), fields)
     return Exchange(
         request.method,
-        where,
+        f"{where} ({action})" if action else where,
         answer.status_code if answer else None,
         fingerprint(key) if key else None,
         None if resource is None else fingerprint(resource),
-        _only_asks(fields, request.headers),
+        _is_a_query(fields) or bool(_READING_CALL.search(action)),
         fault,
+        bool(_CHANGING_CALL.search(action)),
     )
 
 
@@ -165,14 +182,38 @@ def _resource(answer: httpx.Response, content: bytes) -> object:
     fields = _fields(content, answer.headers)
     if "jsonrpc" in fields:
         return None  # its `id` is the call's
-    for holder in (fields, fields.get("data")):
+    wrapped = [holder for holder in fields.values() if isinstance(holder, dict)]  # as in {"server": {"id": 7}}
+    for holder in (fields, fields.get("data"), *(wrapped if len(fields) == 1 else ())):
         if isinstance(holder, dict) and (found := holder.get("id", holder.get("uuid"))) is not None:
             return found
     return answer.headers.get("location")
 
 
-def _only_asks(fields: Mapping[str, object], headers: httpx.Headers) -> bool:
+def _ids(content: bytes, headers: httpx.Headers, asked: Mapping[str, object]) -> list[str] | None:
+    """Those in an action's answer, in XML or JSON, that the request did not give."""
+    is_xml = content.lstrip().startswith(b"<")
+    named = _ELEMENT.findall(content.decode(errors="replace")) if is_xml else _values(_fields(content, headers))
+    given = {value for _, value in _values(dict(asked))}
+    return sorted(value for name, value in named if _NAMES_ONE.fullmatch(name) and value not in given) or None
+
+
+def _values(holder: object, name: str = "", depth: int = 4) -> Iterator[tuple[str, str]]:
+    if isinstance(holder, str):
+        yield name, str(holder)
+    elif isinstance(holder, dict | list) and depth:
+        for key, item in holder.items() if isinstance(holder, dict) else ((name, item) for item in holder):
+            yield from _values(item, key, depth - 1)
+
+
+def _action(fields: Mapping[str, object], request: httpx.Request) -> str:
+    """AWS and JSON-RPC send every call to one path, and name it elsewhere."""
+    target = request.headers.get("x-amz-target", "").rpartition(".")[2]
+    in_path = request.url.path.partition("/operation/")[2] if "smithy-protocol" in request.headers else ""
+    call = fields.get("method") if "jsonrpc" in fields else target or in_path or fields.get("Action")
+    return call if isinstance(call, str) and _ACTION.fullmatch(call) else ""
+
+
+def _is_a_query(fields: Mapping[str, object]) -> bool:
     if isinstance(query := fields.get("query"), str) and re.match(r"\s*(#.*\s+)?(query\b|fragment\b|\{)", query):
         return not re.search(r"(^|\})\s*mutation\b", query)
-    call = fields.get("method") if "jsonrpc" in fields else fields.get("Action", headers.get("x-amz-target"))
-    return isinstance(call, str) and bool(_READING_CALL.search(call))
+    return False

@@ -1,5 +1,6 @@
 """The recording proxy: one loopback port for each declared base URL, which forwards to that URL's host alone."""
 
+import json
 import re
 import socketserver
 import ssl
@@ -30,6 +31,7 @@ class Recording:
         """`fault` strikes the write that has `at` writes before it. Besides those of `--fault`, it may be "kill"."""
         self._fault, self._at, self._admitted = fault, at, 0
         self.exchanges: list[Exchange] = []
+        self.requests = 0
         self.troubles: set[str] = set()
         self.struck = False
         self.kill_is_due = False
@@ -156,6 +158,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(403, "This proxy forwards only to the declared base URL")
             return
         recording = self.server.proxy.recording
+        recording.requests += 1
         with tempfile.SpooledTemporaryFile(2**24) as body, tempfile.SpooledTemporaryFile(2**24) as content:
             try:
                 self._read_body(body)
@@ -177,7 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
         asks = reads(exchanges.exchange(where, self._request(body), opening, None, b"", None))
         fault = None if asks else recording.admit()
         if fault == "late":
-            self.send_error(504, "Gateway Timeout")
+            self._give_up(504, "Gateway Timeout")
         with nullcontext() if asks else recording.turn(fault):
             for _ in range(2 if fault == "twice" else 1):
                 request = self._request(body)
@@ -189,6 +192,18 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(answer, content)
         else:
             self.close_connection = True
+
+    def _give_up(self, status: int, reason: str) -> None:
+        """In JSON for a client that speaks it, and else with no body: an SDK parses what it gets before it retries."""
+        in_json = "json" in f"{self.headers.get('Content-Type')} {self.headers.get('Accept')}"
+        body = json.dumps({"message": reason}).encode() if in_json else b""
+        self.send_response_only(status, reason)
+        if in_json:
+            self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def _read_body(self, body: IO[bytes]) -> None:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
@@ -234,7 +249,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, answer: httpx.Response | None, content: IO[bytes]) -> None:
         if answer is None:
-            self.send_error(502, "The upstream did not answer mergebot's proxy")
+            self._give_up(502, "The upstream did not answer mergebot's proxy")
             return
         self.send_response_only(answer.status_code)
         bodiless = self.command == "HEAD" or answer.status_code in (204, 304)

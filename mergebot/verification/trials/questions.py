@@ -1,23 +1,23 @@
-"""Is the step idempotent? Is it reproducible? Does it end the same way after a kill, a fault or a rival run?"""
+"""Is the step idempotent? Is it reproducible?"""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from mergebot.pipeline.console import some
 from mergebot.pipeline.worktree.outputs import parents, place
-from mergebot.pipeline.worktree.selection import Selection, mark, unmatched
+from mergebot.pipeline.worktree.selection import Selection, unmatched
+from mergebot.planning.text import counted
+from mergebot.verification.explain import Hints, compare_text
 from mergebot.verification.model import Finding, Question
-from mergebot.verification.trials.differences import Comparison, beyond_noise
-from mergebot.verification.trials.exchanges import may_create
-from mergebot.verification.trials.proxy import Recording
+from mergebot.verification.trials.differences import Comparison
 from mergebot.verification.trials.snapshots import is_cache
-from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Trial, trial
+from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Start, trial
 
-_FRACTIONS = (0.25, 0.5, 0.75)
-_WATCHED_FILES = 100
-_SPOILED_WRITES = 3
-_FAULTS = {"lose-answer": "lost its answer", "late": "landed late", "twice": "was delivered twice"}
-_NOT_RESET = "Outside state was left from earlier runs, so its creation was not disturbed. Give --reset."
+_UNSTABLE = "The probe is unstable: asked twice with no run between, its output differed."
+NOTHING = (
+    "Nothing was compared: the runs changed no file in the tree and no git ref, and no probe or proxy saw their work. "
+    "Name what the step changes with `outputs`, `probe` or `urls` (--output, --probe, --url)."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Answer:
     findings: Sequence[Finding] = ()
     doubt: str | None = None
     """Why finding nothing proves nothing."""
+    grounds: str = ""
+    shown: Sequence[Finding] = ()
+    """What lies behind the doubt."""
 
     @property
     def verdict(self) -> bool | None:
@@ -32,40 +35,103 @@ class Answer:
 
 
 def idempotent(bench: Bench) -> Answer:
-    request = bench.request
-    # `mergebot run` sets a step's outputs aside. A bare command may be meant to edit them.
-    with trial(bench, Question.IDEMPOTENT, clean=bench.subject.configured) as runs:
-        if (request.crash or request.concurrent or request.faults) and not bench.subject.step.config.reset:
-            bench.untouched_state = runs.probe()[0]
-        first = runs.outcome("first run", runs.run("first run")).required()
-        _require_outputs(bench, first)
-        first.let_the_clock_move()
-        again, trouble = runs.probe()
-        if trouble or again != first.probe:
-            raise CouldNotTell(
-                trouble or "The probe is unstable: asked twice with no run between, its output differed."
-            )
-        second = runs.outcome("second run", runs.run("second run"))
+    # A step with outside state needs its record of it, and a bare command may be meant to edit its outputs.
+    as_it_is = bench.subject.reaches_outside or not bench.subject.configured
+    try:
+        first, second = _twice(bench, Start.AS_IT_IS if as_it_is else Start.WITHOUT_OUTPUTS)
+    except _NoOutput:
+        if as_it_is or not bench.not_in_a_clone:
+            raise
+        bench.start = Start.AS_A_CLONE  # an incremental tool's notes say that the outputs are there
+        first, second = _twice(bench, bench.start)
+    bench.written = second.written
     _note_what_was_passed_over(bench, second)
     _keep(bench, Question.IDEMPOTENT, first, second)
     both = Comparison(bench, Question.IDEMPOTENT, first, second)
     listed = [found for where in both.listings() for found in both.listing(where)]
-    return Answer(both.status() + both.files() + listed + both.creates(), second.probe_trouble)
+    findings, things = both.status() + both.files() + listed + both.creates(), compared(bench, second)
+    doubt = second.probe_trouble or unlisted(both) or (None if things else NOTHING)
+    return Answer(findings, doubt, grounds(["the exit status", *things]))
+
+
+def _twice(bench: Bench, start: Start) -> tuple[Outcome, Outcome]:
+    with trial(bench, Question.IDEMPOTENT, start) as runs:
+        bench.untouched_state = runs.look_first()
+        first = runs.outcome("first run", runs.run("first run")).required()
+        _require_outputs(bench, first)
+        first.let_the_clock_move()
+        again, trouble = runs.probe()
+        if trouble:
+            raise CouldNotTell(trouble)
+        if again != first.probe:
+            raise CouldNotTell(_UNSTABLE, _unstable(bench, first.probe or "", again or ""))
+        return first, runs.outcome("second run", runs.run("second run"))
+
+
+def _unstable(bench: Bench, first: str, again: str) -> list[Finding]:
+    summary = "The probe printed something else when it was asked again, with no run between."
+    remedy = "Have the probe print only what the step changes, sorted, and without times, ages or request ids."
+    findings = compare_text("probe", first, again, Question.IDEMPOTENT, Hints(masker=bench.masker))
+    return [one.model_copy(update={"summary": summary, "remedy": remedy}) for one in findings]
+
+
+def compared(bench: Bench, outcome: Outcome) -> list[str]:
+    """The things that could have shown a difference. A probe that is blind to the step's work could not."""
+    files, probe = sorted(outcome.left.entries.keys() - parents(outcome.left.entries)), outcome.probe or ""
+    blind = probe == (outcome.probe_before or "") and (bench.subject.step.config.reset or not probe.strip())
+    found = {
+        f"{counted(len(files), 'file')} ({some(files)})": files,
+        "git's refs": outcome.moved_refs,
+        f"the probe's {counted(len(probe.splitlines()), 'line')}": outcome.probe is not None and not blind,
+        counted(len(outcome.exchanges), "HTTP write"): outcome.requests,
+    }
+    return [words for words, is_there in found.items() if is_there]
+
+
+def grounds(things: Sequence[str]) -> str:
+    *most, last = things or ["nothing"]
+    return f"Compared {', '.join(most)}{' and ' if most else ''}{last}."
+
+
+def unlisted(both: Comparison) -> str | None:
+    if not both.unlisted:
+        return None
+    return (
+        f"{some(both.unlisted)} was repeated, and its answer does not say whether that made anything. "
+        "The probe shows no change, but may not list what it makes."
+    )
 
 
 def reproducible(bench: Bench) -> Answer:
-    with trial(bench, Question.REPRODUCIBLE) as runs:
-        first = runs.outcome("first clean run", runs.run("first clean run")).required()
-        _require_outputs(bench, first)
-    with trial(bench, Question.REPRODUCIBLE, place="somewhere/else") as runs:
-        first.let_the_clock_move()
+    try:
+        with trial(bench, Question.REPRODUCIBLE, Start.AS_A_CLONE) as runs:
+            first = runs.outcome("first clean run", runs.run("first clean run")).required()
+            _require_outputs(bench, first)
+    except CouldNotTell as error:
+        if not (lacking := sorted(bench.not_in_a_clone)):
+            raise
+        raise CouldNotTell(
+            f"{error} Like a clone, it lacked {some(lacking)}: name what it needs in `inputs`."
+        ) from None
+    first.let_the_clock_move()
+    with trial(bench, Question.REPRODUCIBLE, Start.AS_A_CLONE, elsewhere=True) as runs:
         second = runs.outcome("second clean run", runs.run("second clean run")).required()
     _keep(bench, Question.REPRODUCIBLE, first, second)
-    bench.notes.append("Another machine: both clean runs had the same tools, user, locale, caches and source times.")
+    bench.notes.append(
+        "Another machine: both clean runs had the same tools, user, locale, installed dependencies, files that git "
+        "does not ignore, and caches outside the tree."
+    )
     both = Comparison(bench, Question.REPRODUCIBLE, first, second)
     refs = [] if bench.subject.names_outputs else [where for where in both.listings() if where != "probe"]
     findings = both.files() + [found for where in refs for found in both.listing(where)]
-    return Answer(findings, None if first.left.files else "The clean runs wrote no file to compare.")
+    files = list(first.left.files)
+    built = not first.written.isdisjoint(files) or (files and bench.subject.outputs_elsewhere)
+    rests_on = grounds([f"{counted(len(files), 'file')} ({some(files)})"] if files else [])
+    return Answer(findings, None if built else "The clean runs wrote no file to compare.", rests_on)
+
+
+class _NoOutput(CouldNotTell):
+    """A declared output is missing."""
 
 
 def _require_outputs(bench: Bench, outcome: Outcome) -> None:
@@ -76,7 +142,7 @@ def _require_outputs(bench: Bench, outcome: Outcome) -> None:
         if not any(path.partition(f"){str(folder).rstrip('/')}/")[2] in selection for path in files if path[0] == "("):
             missing.append(str(folder / glob))
     if missing:
-        raise CouldNotTell(f"After the {outcome.label}, no file matches the output {some(missing)}.")
+        raise _NoOutput(f"After the {outcome.label}, no file matches the output {some(missing)}.")
 
 
 def _note_what_was_passed_over(bench: Bench, outcome: Outcome) -> None:
@@ -96,138 +162,3 @@ def _keep(bench: Bench, question: Question, first: Outcome, second: Outcome) -> 
             folder.mkdir(parents=True)
             for path, entry in outcome.left.files.items():
                 place(entry.source, folder / path)
-
-
-@dataclass
-class _Tried:
-    outcomes: list[tuple[str, Outcome]] = field(default_factory=list)
-    """Each with what was done to it."""
-    doubt: str | None = None
-
-
-def disturbed(bench: Bench, questions: Sequence[Question]) -> dict[Question, Answer]:
-    """An undisturbed run goes before the others and another after, so that even a slow clock shows up as noise."""
-    with trial(bench, questions[0]) as runs:
-        stale = _is_stale(bench, runs)
-        first = runs.outcome("undisturbed run", runs.run("undisturbed run")).required()
-    tried = {one: (_resumed if one is Question.RESUMABLE else _doubled)(bench, first) for one in questions}
-    with trial(bench, questions[0]) as runs:
-        first.let_the_clock_move()
-        last = runs.outcome("second undisturbed run", runs.run("second undisturbed run")).required()
-    if stale:
-        bench.notes.append(_NOT_RESET)
-    answers = {}
-    for question, attempts in tried.items():
-        noise = Comparison(bench, question, first, last)
-        troubles = (outcome.probe_trouble for _, outcome in attempts.outcomes)
-        doubt = _NOT_RESET if stale else attempts.doubt or next(filter(None, troubles), None)
-        answers[question] = Answer(_judged(bench, noise, attempts, stale), doubt)
-    return answers
-
-
-def _is_stale(bench: Bench, runs: Trial) -> bool:
-    """A probe that prints what it did at the very start needs no reset: its state may lie in the tree."""
-    if bench.subject.step.config.reset or not bench.subject.reaches_outside:
-        return False
-    return not bench.subject.step.config.probe or runs.probe()[0] != bench.untouched_state
-
-
-def _judged(bench: Bench, noise: Comparison, attempts: _Tried, stale: bool) -> list[Finding]:
-    varying = sorted(noise.differing) + [where for where, (one, other) in noise.listings().items() if one != other]
-    if varying:
-        bench.notes.append(f"Undisturbed runs differ too, so only the shape of these was judged: {some(varying)}.")
-    findings: dict[tuple[str, str], Finding] = {}
-    for event, outcome in attempts.outcomes:
-        for one in beyond_noise(Comparison(bench, noise.question, noise.first, outcome), noise):
-            if not (stale and one.where == "probe" and "probe" in varying):
-                summary = f"{bench.masker.mask(event)}: {one.summary}"
-                findings.setdefault((one.where, one.cause), Finding(**{**one.model_dump(), "summary": summary}))
-    return list(findings.values())
-
-
-def _resumed(bench: Bench, usual: Outcome) -> _Tried:
-    tried = _Tried()
-    if bench.request.crash:
-        tried.outcomes += _crashes(bench, usual)
-        if not tried.outcomes:
-            tried.doubt = "The step ended before any kill landed."
-        bench.notes.append(f"Kills at other moments than the {len(tried.outcomes)} that landed, and loss of power.")
-    for fault in bench.request.faults:
-        spoiled = list(_faults(bench, usual, fault))
-        tried.outcomes += spoiled
-        if not spoiled:
-            tried.doubt = "No HTTP write passed the proxy, so none could be spoiled."
-    if (bench.request.crash or bench.request.faults) and len(usual.exchanges) > _SPOILED_WRITES:
-        bench.notes.append(f"Only {_SPOILED_WRITES} of the {len(usual.exchanges)} HTTP writes were disturbed.")
-    return tried
-
-
-def _chosen_writes(usual: Outcome) -> list[int]:
-    """The first write to each endpoint, creates before others; then the last writes."""
-    firsts = {one.endpoint: at for at, one in reversed(list(enumerate(usual.exchanges)))}
-    ranked = sorted(firsts.values(), key=lambda at: (not may_create(usual.exchanges[at]), at))
-    return sorted(list(dict.fromkeys([*ranked, *reversed(range(len(usual.exchanges)))]))[:_SPOILED_WRITES])
-
-
-_Trigger = Callable[[Trial], Callable[[float], bool]]
-
-
-def _moments(usual: Outcome) -> Iterator[tuple[str, Recording | None, _Trigger]]:
-    files = sorted(usual.written & usual.left.files.keys()) or sorted(usual.written)
-    files = files[:: len(files) // _WATCHED_FILES + 1]
-    if files:
-        yield "at its first file", None, _after_files(files, 1)
-    if len(files) > 2:
-        yield "at half of its files", None, _after_files(files, (len(files) + 1) // 2)
-    for at in _chosen_writes(usual):
-        yield f"at HTTP write {at + 1}", Recording("kill", at), lambda runs: lambda _: runs.recording.kill_is_due
-    for fraction in _FRACTIONS:
-        yield f"at {fraction:.0%} of its time", None, _after_seconds(fraction * usual.ended.seconds)
-
-
-def _after_files(paths: Sequence[str], count: int) -> _Trigger:
-    def watch(runs: Trial) -> Callable[[float], bool]:
-        before = {runs.root / path: mark(runs.root / path) for path in paths}
-        return lambda _: sum(mark(path) != was for path, was in before.items()) >= count
-
-    return watch
-
-
-def _after_seconds(seconds: float) -> _Trigger:
-    return lambda _: lambda passed: passed >= seconds
-
-
-def _crashes(bench: Bench, usual: Outcome) -> Iterator[tuple[str, Outcome]]:
-    for moment, recording, trigger in _moments(usual):
-        with trial(bench, Question.RESUMABLE, recording=recording) as runs:
-            killed = runs.run(f"run killed {moment}", trigger(runs))
-            if killed.status is None and not killed.timed_out:
-                runs.record(f"run killed {moment}", killed)
-                yield f"Killed {moment}, and run again", runs.outcome("resumed run", runs.run("resumed run"))
-
-
-def _faults(bench: Bench, usual: Outcome, fault: str) -> Iterator[tuple[str, Outcome]]:
-    """A step that gives up is run again, as its job would be."""
-    for at in _chosen_writes(usual):
-        with trial(bench, Question.RESUMABLE, recording=Recording(fault, at)) as runs:
-            label = f"run in which write {at + 1} {_FAULTS[fault]}"
-            ended = runs.run(label)
-            if ended.status != 0:
-                runs.record(label, ended)
-                label, ended = "retried run", runs.run("retried run")
-            if runs.recording.struck:
-                yield f"Write {at + 1} {_FAULTS[fault]}", runs.outcome(label, ended)
-
-
-def _doubled(bench: Bench, usual: Outcome) -> _Tried:
-    """One of the two may refuse to run, as with a lock, provided that the other does the work."""
-    tried = _Tried()
-    for event, lead in (("Two runs started together", 0), ("Two runs overlapped", usual.ended.seconds / 3)):
-        with trial(bench, Question.CONCURRENT) as runs:
-            worse, better = sorted(runs.run_two("two runs at once", lead), key=lambda one: one.status == 0)
-            tried.outcomes.append((event, runs.outcome("concurrent run", better)))
-            runs.record("other concurrent run", worse)
-            if worse.status != 0 and better.status == 0:
-                bench.notes.append("One of two concurrent runs failed; only what the two left was judged.")
-    bench.notes.append("Other interleavings of two runs than the 2 that were tried.")
-    return tried

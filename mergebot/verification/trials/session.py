@@ -12,14 +12,16 @@ from pathlib import Path
 from mergebot.pipeline.errors import StepError
 from mergebot.planning.text import timestamp
 from mergebot.verification.masking import Masker
-from mergebot.verification.model import Question, Report
+from mergebot.verification.model import MAX_RUNS, Question, Report, Run
+from mergebot.verification.remedies import advised
 from mergebot.verification.trials import questions
 from mergebot.verification.trials.copies import remove
+from mergebot.verification.trials.disturbances import disturbed
 from mergebot.verification.trials.exchanges import private_parts
 from mergebot.verification.trials.proxy import proxying
-from mergebot.verification.trials.questions import Answer, disturbed
+from mergebot.verification.trials.questions import Answer
 from mergebot.verification.trials.subject import Request, Subject, command_line, resolve
-from mergebot.verification.trials.trial import Bench
+from mergebot.verification.trials.trial import Bench, CouldNotTell
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -37,6 +39,8 @@ def verify(request: Request, here: Path) -> Report:
                 _ask(bench, asked, answers)
         except Exception as error:  # a traceback's exit status would read as "not idempotent"
             stopped = _sentence(error)
+            if isinstance(error, CouldNotTell):
+                answers[Question.IDEMPOTENT] = Answer(doubt=stopped, shown=error.shown)
         except KeyboardInterrupt:
             stopped = "It was interrupted."
     answers = {question: answers.get(question, Answer(doubt=stopped)) for question in asked}
@@ -85,6 +89,8 @@ def _report(
     request: Request, subject: Subject | None, bench: Bench | None, answers: Mapping[Question, Answer], masker: Masker
 ) -> Report:
     notes = [*(bench.notes if bench else ()), *(_blind_spots(subject, request) if subject else ())]
+    runs = bench.runs if bench else []
+    context = "\n".join([subject.step.config.run if subject else "", *(run.output for run in runs[:2])])
     return Report(
         step=request.step,
         command=masker.mask(subject.step.config.run if subject else command_line(request.command)),
@@ -95,11 +101,23 @@ def _report(
         made_at=timestamp(time.time()),
         asked=list(answers),
         reasons={one: masker.mask(answer.doubt or "") for one, answer in answers.items() if answer.verdict is None},
-        findings=[found for answer in answers.values() for found in answer.findings],
-        runs=bench.runs if bench else [],
+        grounds={one: masker.mask(answer.grounds) for one, answer in answers.items() if answer.grounds},
+        kills=bench.kills if bench else None,
+        findings=[
+            *(advised(found, context) for answer in answers.values() for found in answer.findings),
+            *(found for answer in answers.values() for found in answer.shown),
+        ],
+        runs=_telling(runs),
         not_observed=[masker.mask(note) for note in dict.fromkeys(notes)],
         **{question.value: answer.verdict for question, answer in answers.items()},
     )
+
+
+def _telling(runs: list[Run]) -> list[Run]:
+    """As many as a report holds. Kills that the step got over go first, from the end."""
+    failed = {at for at, run in enumerate(runs) if run.exit_status or run.question is not Question.RESUMABLE}
+    ranked = sorted(range(len(runs)), key=lambda at: failed.isdisjoint((at, at + 1)))
+    return [runs[at] for at in sorted(ranked[:MAX_RUNS])]
 
 
 def _blind_spots(subject: Subject, request: Request) -> Iterator[str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mergebot.pipeline.running.session import edited_outputs
 from mergebot.pipeline.worktree import outputs
 from mergebot.pipeline.worktree.selection import Selection, mark
 from mergebot.verification.trials.copies import git, refs
@@ -92,14 +93,15 @@ def take(subject: Subject, root: Path, written: Iterable[str], repositories: Ite
 
 
 def clear_outputs(subject: Subject, root: Path) -> None:
-    """Those that git does not track, as in a new clone."""
+    """Those that git does not track, as in a new clone. A state file stays, or its resources would be made again."""
+    state = {subject.step.root / path for path in edited_outputs(subject.step)}
     tracked = set(git(root, "ls-files", "-z", "--recurse-submodules").split("\0")) if (root / ".git").exists() else ()
     for path, status in reversed(outputs.find(root, Selection(subject.outputs)).items()):
         with suppress(OSError):
             if stat.S_ISDIR(status.st_mode):
                 if not subject.step.root.is_relative_to(subject.top / path):
                     (root / path).rmdir()
-            elif path not in tracked:
+            elif path not in tracked and subject.top / path not in state and not path.endswith(".tfstate"):
                 (root / path).unlink()
 
 

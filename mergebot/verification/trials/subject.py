@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from mergebot.config import StepConfig
 from mergebot.footprint.globs import escape
 from mergebot.pipeline.running.session import present_digest
+from mergebot.pipeline.shell import BASH
 from mergebot.pipeline.steps import Step, StepError, find_root, idempotency_key, image_tag, load_step
 from mergebot.verification.trials.copies import git
 
@@ -27,6 +28,7 @@ class Request:
     urls: Sequence[str] = ()
     fresh: bool = False
     crash: bool = False
+    kills: int | None = None
     concurrent: bool = False
     faults: Sequence[str] = ()
     timeout: float = 1800
@@ -87,7 +89,8 @@ def resolve(request: Request, here: Path) -> Subject:
         keys["outputs"] = own if any(not glob.startswith("!") for glob in own) else []
     final = Step(request.step or "", _config(keys), root)
     outputs = inside if request.outputs else [_under(glob, "", start) for glob in final.config.outputs]
-    argv = list(request.command) if len(request.command) > 1 else ["/bin/sh", "-c", final.config.run]
+    shell = BASH if step else ("/bin/sh", "-c")
+    argv = list(request.command) if len(request.command) > 1 else [*shell, final.config.run]
     commit = git(top, "rev-parse", "--verify", "--quiet", "HEAD") if (top / ".git").exists() else ""
     edited = bool(commit.strip() and git(top, "--no-optional-locks", "status", "--porcelain", "-unormal"))
     return Subject(

@@ -1,138 +1,52 @@
 """A trial: one new copy of the working tree, and the runs that are made in it."""
 
 import os
-import selectors
-import signal
-import subprocess
-import threading
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Self
 
 from mergebot.git.clones import detached
 from mergebot.pipeline.console import say, some
 from mergebot.pipeline.errors import StepError
+from mergebot.pipeline.running.session import cache_folder
+from mergebot.pipeline.worktree.outputs import place
 from mergebot.verification.explain import RunHints
 from mergebot.verification.masking import Masker
-from mergebot.verification.model import MAX_ROWS, Output, Question, Run, Write
-from mergebot.verification.trials import snapshots
-from mergebot.verification.trials.copies import Copy, remove
+from mergebot.verification.model import MAX_ROWS, Finding, Output, Question, Run, Write
+from mergebot.verification.trials import clones, pauses, snapshots
+from mergebot.verification.trials.copies import Copy, refs, remove
 from mergebot.verification.trials.exchanges import Exchange
+from mergebot.verification.trials.process import Ended, Process
 from mergebot.verification.trials.proxy import Proxy, Recording
 from mergebot.verification.trials.snapshots import Snapshot
 from mergebot.verification.trials.subject import Request, Subject
 
-_GLANCE = 0.002
+_RESCUED_FILES, _RESCUED_BYTES = 100, 32 * 2**20
 # A zip file rounds its times to two seconds.
 APART_SECONDS = 2.05
 _OF_THE_JOB = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
-
-
-@dataclass(frozen=True)
-class Ended:
-    status: int | None
-    """As a shell gives it. None if it was killed from here."""
-    timed_out: bool
-    seconds: float
-    output: str
-    errors: str
-    """Empty unless they were asked for apart."""
-    overflowed: bool
-
-
-class Process:
-    """Leaving the block kills all that is left of its group."""
-
-    def __init__(
-        self, argv: Sequence[str], folder: Path, environment: Mapping[str, str], *, apart: bool = False, limit: int
-    ) -> None:
-        try:
-            self._process = subprocess.Popen(
-                argv,
-                cwd=folder,
-                env={**environment, "PWD": str(folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if apart else subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise StepError(f"cannot start {argv[0]}: {error.strerror}") from None
-        self._began, self._killed = time.monotonic(), False
-        self._tails = [_Tail(pipe, limit) for pipe in (self._process.stdout, self._process.stderr) if pipe]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        self._process.wait()
-        for tail in self._tails:
-            tail.finish()
-
-    def kill(self) -> None:
-        if not self._killed:
-            self._killed = True
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-
-    def wait(self, timeout: float, kill_when: Callable[[float], bool] | None = None) -> Ended:
-        """`kill_when` is asked again and again, with the seconds that have passed."""
-        timed_out = struck = False
-        while self._process.poll() is None and not (timed_out or struck):
-            passed = time.monotonic() - self._began
-            timed_out, struck = passed > timeout, bool(kill_when and kill_when(passed))
-            if not struck:
-                time.sleep(_GLANCE if kill_when else min(_GLANCE + passed / 20, 0.1))
-        seconds = time.monotonic() - self._began
-        self.__exit__()
-        code = self._process.returncode
-        status = None if (timed_out or struck) and code == -signal.SIGKILL else 128 - code if code < 0 else code
-        output, errors, *_ = [*(tail.text() for tail in self._tails), ""]
-        return Ended(status, timed_out and status is None, seconds, output, errors, self._tails[0].overflowed)
-
-
-class _Tail:
-    """Drains a pipe, and keeps its end."""
-
-    def __init__(self, pipe: IO[bytes], limit: int) -> None:
-        self._pipe, self._limit, self._kept = pipe, limit, bytearray()
-        self.overflowed, self._deadline = False, float("inf")
-        self._thread = threading.Thread(target=self._drain, daemon=True)
-        self._thread.start()
-
-    def _drain(self) -> None:
-        with self._pipe, selectors.DefaultSelector() as selector:
-            selector.register(self._pipe, selectors.EVENT_READ)
-            while time.monotonic() < self._deadline:
-                if not selector.select(0.05):
-                    continue
-                if not (chunk := os.read(self._pipe.fileno(), 2**16)):
-                    return
-                self._kept += chunk
-                if len(self._kept) > self._limit:
-                    self.overflowed = True
-                    del self._kept[: -self._limit]
-
-    def finish(self) -> None:
-        """A daemon that left the group may hold the pipe open for ever."""
-        self._deadline = min(self._deadline, time.monotonic() + 1)
-        self._thread.join()
-
-    def text(self) -> str:
-        text = self._kept.decode(errors="backslashreplace")
-        # The cut may have left half of a secret, which the masker would not know.
-        return text.partition("\n")[2] if self.overflowed else text
-
-
 _OUTPUT_BYTES, _PROBE_BYTES = 2**16, 8 * 2**20
 
 
 class CouldNotTell(StepError):
     """Its message says why a question has no answer."""
+
+    def __init__(self, message: str, shown: Sequence[Finding] = ()) -> None:
+        super().__init__(message)
+        self.shown = shown
+
+
+class Start(Enum):
+    """What a trial's copy holds."""
+
+    AS_IT_IS = auto()
+    WITHOUT_OUTPUTS = auto()
+    AS_A_CLONE = auto()
 
 
 @dataclass
@@ -147,7 +61,21 @@ class Bench:
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     untouched_state: str | None = None
-    """What the probe printed before anything ran, if it was asked."""
+    """What the probe printed before anything ran, if there is one."""
+    start: Start = Start.WITHOUT_OUTPUTS
+    """Of the trials that are disturbed."""
+    written: frozenset[str] = frozenset()
+    """By the first runs."""
+    kills: int | None = None
+
+    @cached_property
+    def not_in_a_clone(self) -> frozenset[str]:
+        return clones.not_in_a_clone(self.subject)
+
+    @cached_property
+    def rescued(self) -> Path:
+        (cache_folder() / "kept").mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=time.strftime("verify-%Y%m%d-%H%M%S-"), dir=cache_folder() / "kept"))
 
 
 @dataclass(frozen=True)
@@ -157,6 +85,9 @@ class Outcome:
     left: Snapshot
     probe: str | None
     probe_trouble: str | None
+    probe_before: str | None
+    moved_refs: bool
+    requests: int
     exchanges: Sequence[Exchange]
     """Of the whole trial so far."""
     written: frozenset[str]
@@ -184,24 +115,32 @@ def how_it_ended(ended: Ended) -> str:
 
 @contextmanager
 def trial(
-    bench: Bench, question: Question, *, clean: bool = True, place: str = "work", recording: Recording | None = None
+    bench: Bench,
+    question: Question,
+    start: Start | None = None,
+    *,
+    elsewhere: bool = False,
+    recording: Recording | None = None,
 ) -> Iterator["Trial"]:
-    copy = Copy(bench.subject.top, bench.scratch / place / bench.subject.top.name, bench.scratch)
+    start, top = start or bench.start, bench.subject.top
+    copy = Copy(top, bench.scratch / ("somewhere/else" if elsewhere else "work") / top.name, bench.scratch)
     bench.proxy.recording = recording = recording or Recording()
+    started = Trial(bench, question, copy, recording)
     try:
-        copy.make()
+        cloned = start is Start.AS_A_CLONE
+        copy.make(bench.not_in_a_clone if cloned else (), as_new=cloned, backwards=elsewhere)
         if copy.links_out:
             bench.notes.append(f"Writes through links that lead out of the tree: {some(sorted(copy.links_out))}.")
         if copy.left_out:
             bench.notes.append(f"Unreadable or special files were not copied: {some(sorted(copy.left_out))}.")
-        if clean:
+        if start is not Start.AS_IT_IS:
             snapshots.clear_outputs(bench.subject, copy.root)
-        started = Trial(bench, question, copy, recording)
         started.reset()
         yield started
     finally:
         recording.settle(last=True)
         bench.notes += sorted(recording.troubles)
+        started.rescue()
         remove(copy.root)
 
 
@@ -216,6 +155,37 @@ class Trial:
         self._written: set[str] = set()
         self._repositories: list[str] = []
         self._listed, self._began = 0, time.time()
+        self._refs_before: dict[str, str] | None = None
+        self._probe_before: str | None = None
+        self._running: Process | None = None
+
+    @property
+    def printed(self) -> int:
+        """How much the run that is going has printed."""
+        return self._running.printed if self._running else 0
+
+    def look_first(self) -> str | None:
+        """Ask the probe before any run, to learn later whether it sees the step's work."""
+        self._probe_before = self.probe()[0]
+        return self._probe_before
+
+    def rescue(self) -> None:
+        """The copy is about to go, and may hold the only record of what the runs made outside it."""
+        written = [path for path in self._written if (self.root / path).is_file() and not snapshots.is_cache(path)]
+        if not self._subject.reaches_outside:
+            written = [path for path in written if ".tfstate" in path]
+        sizes = sorted((".tfstate" not in path, (self.root / path).stat().st_size, path) for path in written)
+        if not (paths := [path for _, size, path in sizes[:_RESCUED_FILES] if size <= _RESCUED_BYTES]):
+            return
+        try:
+            # After a reset, what earlier trials made is gone.
+            folder = self._bench.rescued / ("last" if self._subject.step.config.reset else str(len(self._bench.runs)))
+            remove(folder)
+            for path in paths:
+                place(self.root / path, folder / path)
+            self._bench.notes.append(f"What the runs wrote, such as a state file, is kept in {self._bench.rescued}.")
+        except OSError as error:
+            self._bench.notes.append(f"What the runs wrote, such as a state file, could not be kept: {error}.")
 
     def reset(self) -> None:
         if command := self._subject.step.config.reset:
@@ -234,9 +204,11 @@ class Trial:
             return None, f"The probe printed more than {_PROBE_BYTES // 2**20} MiB."
         return ended.output, None
 
-    def run(self, label: str, kill_when: Callable[[float], bool] | None = None) -> Ended:
-        with self._watched(label), self._start() as process:
-            return process.wait(self._timeout, kill_when)
+    def run(self, label: str, kill_when: Callable[[float], bool] | None = None, pause_in: Sequence[str] = ()) -> Ended:
+        folders = [self.root / folder for folder in pause_in if pauses.POSSIBLE]
+        with self._watched(label), self._start(pauses.STOPPED_AT_FIRST if folders else ()) as process:
+            self._running = process
+            return process.wait(self._timeout, kill_when, folders)
 
     def run_two(self, label: str, lead: float) -> list[Ended]:
         with self._watched(label), ExitStack() as running:
@@ -254,7 +226,8 @@ class Trial:
         probe, trouble = self.probe() if ended.status == 0 else (None, None)
         self.record(label, ended, left, probe)
         exchanges, written = tuple(self.recording.exchanges), frozenset(self._written)
-        return Outcome(label, ended, left, probe, trouble, exchanges, written, hints, finished)
+        seen = (self._probe_before, left.refs != self._refs_before, self.recording.requests)
+        return Outcome(label, ended, left, probe, trouble, *seen, exchanges, written, hints, finished)
 
     def record(self, label: str, ended: Ended, left: Snapshot | None = None, probe: str | None = None) -> None:
         mask, exchanges = self._bench.masker.mask, self.recording.exchanges[self._listed :]
@@ -283,14 +256,18 @@ class Trial:
         """Around each run, so that what a probe or a reset writes is not put down to the step."""
         say(self._bench.masker.mask(label))
         before, self._began = snapshots.scan(self.root), time.time()
-        yield
-        self.recording.settle(last=False)
-        after = snapshots.scan(self.root)
-        self._written |= after.changed_since(before)
-        self._repositories = after.repositories
+        if self._refs_before is None:
+            self._refs_before = {folder: refs(self.root / folder) for folder in before.repositories}
+        try:
+            yield
+            self.recording.settle(last=False)
+        finally:
+            after = snapshots.scan(self.root)
+            self._written |= after.changed_since(before)
+            self._repositories = after.repositories
 
-    def _start(self) -> Process:
-        argv = [self._copy.relocated(word) for word in self._subject.argv]
+    def _start(self, wrapper: Sequence[str] = ()) -> Process:
+        argv = [*wrapper, *map(self._copy.relocated, self._subject.argv)]
         return Process(argv, self._folder, self._environment | self._bench.proxy.variables, limit=_OUTPUT_BYTES)
 
     def _shell(self, command: str) -> Ended:
