@@ -18,6 +18,7 @@ from mergebot.verification.artifacts import Comparison, Groups, apportion, compa
 from mergebot.verification.explain import Hints, RunHints
 from mergebot.verification.explain.differences import gather
 from mergebot.verification.model import MAX_ROWS, Finding, Output, Question, Report, Run
+from mergebot.verification.remedies import advised
 
 _ASKED = Question.IDEMPOTENT
 _LABELS = ("first build", "second build", "first build of the base", "second build of the base")
@@ -83,7 +84,7 @@ def _compare(repo: Repo, sides: Sequence[Side], ignored: Sequence[str]) -> _Pair
 
 
 def _verdict(row: VerificationRow, sides: Sequence[Side], pair: _Pair, bases: Groups, held: Iterable[str]) -> Verdict:
-    own, shared = (gather(groups, _ASKED, Hints().masker) for groups in apportion(pair.differences, bases))
+    own, shared = map(_findings, apportion(pair.differences, bases))
     idle, compared = _idle(row, sides), _compared(sides[0], pair.files)
     ran, why = listed(sorted(sides[0].sample.runs)) or "CI", ""
     if own and sides[-1].sample.unfinished:
@@ -118,6 +119,10 @@ def _verdict(row: VerificationRow, sides: Sequence[Side], pair: _Pair, bases: Gr
     )
     rest = f" Not exercised, for want of a run on builds: {listed(idle)}." if idle else ""
     return Verdict(state, reason + rest, sides[1].sample.url, report)
+
+
+def _findings(groups: Groups) -> list[Finding]:
+    return [advised(finding, "") for finding in gather(groups, _ASKED, Hints().masker)]
 
 
 def _compared(side: Side, files: Comparison) -> str:
