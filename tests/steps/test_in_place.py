@@ -175,6 +175,19 @@ def test_an_incremental_build_on_spoiled_outputs_is_not_stored(incremental, spoi
     assert restored_elsewhere(incremental) == {"a": "three", "b": "one"}
 
 
+def test_a_first_run_does_not_store_half_on_the_word_of_notes_from_a_build_by_hand(project):
+    project.define(INCREMENTAL, inputs="src", outputs="dist")
+    for path, text in {"src/b": "one", "seen/b": "one", "seen/a": "older"}.items():
+        project.write(path, text)
+
+    assert "not stored, as the step did not bring back dist/b" in project.run()
+
+
+def test_the_outputs_that_sources_should_have_are_told_from_those_that_were_written():
+    sources = frozenset(["src/x/a.ts", "src/y/b.ts", "src/env.d.ts", "test/c.ts"])
+    assert sort_out(Build(new=frozenset(["out/x/a.js"]), sources=sources, remembers=True)).missing == {"out/y/b.js"}
+
+
 @pytest.mark.parametrize(
     ("path", "seen", "fate"),
     [

@@ -61,9 +61,31 @@ def sort_out(build: Build) -> Sorted:
         else:
             (found.current if signs.up_to_date(path) else found.doubtful).add(path)
     if build.remembers:
-        absent = build.earlier - build.new - build.rewritten - build.untouched
+        written = build.new | build.rewritten
+        absent = (build.earlier or _expected_beside(written, build.sources)) - written - build.untouched
         found.missing = {path for path in absent if not signs.superseded(path)}
     return found
+
+
+def _expected_beside(written: Paths, sources: Paths) -> Paths:
+    """With no earlier build to go by: if `src/a.ts` gave `dist/a.js`, then `src/b.ts` should give `dist/b.js`."""
+    by_tail = {tail: source for source in sorted(sources) for tail in _tails(_parts(source))}
+    rules = set()
+    for path in written:
+        if tail := next((tail for tail in _tails(_parts(path)) if tail in by_tail), None):
+            rules.add((_around(by_tail[tail], tail), _around(path, tail)))
+    return frozenset(
+        folder + name + ending
+        for (source_folder, source_ending), (folder, ending) in rules
+        for source in sources
+        if source == source_folder + (name := "/".join(_parts(source)).removeprefix(source_folder)) + source_ending
+    )
+
+
+def _around(path: str, tail: tuple[str, ...]) -> tuple[str, str]:
+    """What stands before those names in the path, and what after."""
+    bare = "/".join(_parts(path))
+    return bare.removesuffix("/".join(tail)), path.removeprefix(bare)
 
 
 class _Signs:

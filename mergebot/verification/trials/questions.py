@@ -44,7 +44,7 @@ def idempotent(bench: Bench) -> Answer:
             raise
         bench.start = Start.AS_A_CLONE  # an incremental tool's notes say that the outputs are there
         first, second = _twice(bench, bench.start)
-    bench.written = second.written
+    bench.written = second.written.union(second.left.entries)
     _note_what_was_passed_over(bench, second)
     _keep(bench, Question.IDEMPOTENT, first, second)
     both = Comparison(bench, Question.IDEMPOTENT, first, second)

@@ -65,7 +65,7 @@ class Bench:
     start: Start = Start.WITHOUT_OUTPUTS
     """Of the trials that are disturbed."""
     written: frozenset[str] = frozenset()
-    """By the first runs."""
+    """The files that the first runs wrote, and those that were compared."""
     kills: int | None = None
 
     @cached_property
