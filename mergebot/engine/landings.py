@@ -250,15 +250,14 @@ class _Facts(landing.Facts):
 
 
 def note_freeze(context: Context, config: Config) -> None:
-    """Keep the queue's record of its freeze up to date, and ask for a pass when that will next change."""
+    """Keep the queue's record of its freeze up to date, and note when that will next change."""
     windows, now = windows_of(config), context.clock()
     freeze = freeze_at(windows, now, config.hotfix_label)
+    context.queue.freeze_changes_at = freeze.until if freeze else next_start(windows, now)
     if (record := asdict(freeze) if freeze else {}) != context.queue.freeze:
         context.queue.freeze = record
         text = f"until {freeze.local_until}. {freeze.reason}".strip() if freeze else "the freeze is over"
         context.journal.save(context.queue, context.journal.line("frozen" if freeze else "thawed", text))
-    if changes_at := freeze.until if freeze else next_start(windows, now):
-        context.wake(changes_at)
 
 
 def _may_push_batches(context: Context, base: Base) -> bool:

@@ -115,8 +115,11 @@ class Orders:
     def _obey(self, order: OrderRow, base: Base | None) -> tuple[str, list[Write]]:
         if order.source == Source.COMMENT and self._is_overtaken(order):
             raise Refusal("It arrived late, and a newer order stands.")
+        if orders.meets_another_pause(order, self._queue):
+            raise Refusal("The queue was paused anew after that page was loaded, and that pause stands.")
         if order.kind == Kind.PAUSE:
             self._queue.paused_by, self._queue.paused_for = order.actor, order.reason
+            self._queue.pause_order = order.id
             return f"The queue for {code(self._queue.base)} is paused.", [self._queue]
         if order.kind == Kind.RESUME:
             return self._resume(order)
@@ -153,6 +156,8 @@ class Orders:
             raise Refusal("It is not in the queue. Add the label first.")
         if order.head not in ("", latest[0].head):
             raise Refusal(f"That was meant for commit {order.head}, but the label is for {latest[0].head}.")
+        if order.shown not in ("", latest[0].mark(order.kind)):
+            raise Refusal("It was labelled, retried or given a priority after that page was loaded.")
         if order.source == Source.COMMENT and latest[0].labelled_at > order.at:
             raise Refusal("It has been labelled anew since that comment.")
         return next((entry for entry in self._entries.rows if entry.id == latest[0].id), latest[0])

@@ -25,6 +25,7 @@ from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
+from mergebot.planning.text import storable
 from mergebot.store import entries, queues
 from mergebot.store.effects import watched
 from mergebot.store.tables import HintRow, Topic
@@ -134,9 +135,12 @@ class QueuePass:
     def _labels(self, branch: Branch) -> tuple[str, ...]:
         """Those in force. A repository in which nothing is ever queued needs no mirror for this."""
         queue = self._queue
-        if queue.tip != branch.tip and queue.idle:
+        freeze_is_due = queue.freeze_changes_at is not None and queue.freeze_changes_at <= self._context.clock()
+        if (queue.tip != branch.tip or freeze_is_due) and queue.idle:
             try:
-                self._note_labels(read_config(self._context.repo.file(branch.tip, CONFIG_PATH) or b""))
+                config = read_config(self._context.repo.file(branch.tip, CONFIG_PATH) or b"")
+                self._note_labels(config)
+                note_freeze(self._context, config)
                 queue.tip = branch.tip
             except ConfigError:
                 queue.idle = False  # there are people to tell
@@ -317,5 +321,8 @@ class QueuePass:
             or self._outcomes.unfinished()
             or watched(self._journal)
         )
+        if queue.tip and queue.freeze_changes_at:
+            context.wake(queue.freeze_changes_at)
+        queue.config_error = storable(self._config_error)
         queue.wake_at, queue.failures = context.next_wake, 0
         self._journal.save(queue, queues.without(self._hints.rows))

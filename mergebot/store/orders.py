@@ -29,9 +29,20 @@ class KeyConflict(Exception):
 
 
 def give(
-    database: Engine, repository: int, order: Order, *, by: str, source: Source, now: float, key: str | None = None
+    database: Engine,
+    repository: int,
+    order: Order,
+    *,
+    by: str,
+    source: Source,
+    now: float,
+    key: str | None = None,
+    shown: str = "",
 ) -> OrderRow:
-    """Store an order and hint its queue. With a `key` that `by` has used before, returns that order instead."""
+    """Store an order and hint its queue. With a `key` that `by` has used before, returns that order instead.
+
+    With `shown`, the mark of a pause or an entry, it is refused if that has changed by the time it is carried out.
+    """
     if key is not None and not re.fullmatch("[ -~]{1,255}", key):
         raise BadOrder("an idempotency key is 1 to 255 printable ASCII characters")
     scoped = key and f"{source}/{by.casefold()}/{key}"
@@ -40,7 +51,7 @@ def give(
         if earlier := _earlier(session, scoped, request):
             return earlier
         row = row_for(order, _queue_for(session, repository, order), by=by, source=source, at=now, key=scoped)
-        row.request = request
+        row.request, row.shown = request, shown
         session.add_all([row, HintRow(queue=row.queue, topic=Topic.ORDER)])
         try:
             session.commit()
@@ -94,6 +105,7 @@ def _queue_for(session: Session, repository: int, order: Order) -> QueueRow:
 class Pause:
     reason: str
     by: str  # empty if the bot paused itself
+    mark: str  # it differs from that of any other pause
 
     def __str__(self) -> str:
         return f"{self.reason} (by {self.by})" if self.by else self.reason
@@ -107,13 +119,23 @@ def pause_of(session: Session, queue: QueueRow) -> Pause | None:
 
 
 def _pause_after(queue: QueueRow, orders: Sequence[OrderRow]) -> Pause | None:
-    alarm, held = queue.alarm, Pause(queue.paused_for, queue.paused_by) if queue.paused_by else None
+    after = QueueRow(**queue.model_dump(include={"alarm", "alarm_at", "paused_by", "paused_for", "pause_order"}))
     for order in orders:
+        if meets_another_pause(order, after):
+            continue
         if order.kind == Kind.PAUSE:
-            held = Pause(order.reason, order.actor)
+            after.paused_by, after.paused_for, after.pause_order = order.actor, order.reason, order.id
         elif order.kind == Kind.RESUME:
-            alarm, held = "" if queue.alarm_at == order.alarm_at else alarm, None
-    return Pause(alarm, "") if alarm else held
+            after.paused_by, after.alarm = "", "" if after.alarm_at == order.alarm_at else after.alarm
+    if after.alarm:
+        return Pause(after.alarm, "", after.pause_mark)
+    return Pause(after.paused_for, after.paused_by, after.pause_mark) if after.paused_by else None
+
+
+def meets_another_pause(order: OrderRow, queue: QueueRow) -> bool:
+    """Whether it would lift or replace a pause that its giver was not shown."""
+    undoes = queue.paused_by or (queue.alarm and order.kind == Kind.RESUME)
+    return order.kind in (Kind.PAUSE, Kind.RESUME) and bool(undoes) and order.shown not in ("", queue.pause_mark)
 
 
 def unfinished(journal: Journal) -> list[OrderRow]:

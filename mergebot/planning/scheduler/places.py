@@ -1,7 +1,7 @@
 """Where each queued change stands, when it should land, and the words for why it has not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from mergebot.planning.freezes import Freeze
@@ -54,6 +54,7 @@ class Place:
     base_fails: tuple[str, ...] = ()  # which jobs
     spent: float = 0.0  # the runners' seconds that builds of it on top of others have asked for
     counted: int = -1  # the serial of the newest of those builds
+    shares: tuple[int, ...] = field(default=(), compare=False)  # for each of its jobs, the first change that has it too
 
     @property
     def reason(self) -> str:
@@ -87,11 +88,26 @@ def hold_on(base: str, paused_by: str, paused_for: str, freeze: Freeze | None) -
     )
 
 
+def with_shared_jobs(places: Iterable[Place], jobs: Mapping[int, Iterable[str]]) -> list[Place]:
+    """Changes that share a job are in one lane, even while neither is built on the other."""
+    first: dict[str, int] = {}
+    found = []
+    for place in places:
+        shares = {first.setdefault(job, place.number) for job in jobs.get(place.number, ())} - {place.number}
+        found.append(replace(place, shares=tuple(sorted(shares))) if shares else place)
+    return found
+
+
 def lanes(places: Sequence[Place]) -> list[list[Place]]:
-    """The parts of the queue that share no job, and so do not wait for one another. Each is in the queue's order."""
+    """The parts of the queue that share no job, and so do not wait for one another. Each is in the queue's order.
+
+    Changes too far back to be planned are in none, since nothing is known of their jobs.
+    """
+    places = [place for place in places if place.standing is not Standing.FAR_BACK]
     lane_of: dict[int, set[int]] = {}
     for place in places:
-        lane = set[int]().union(*(lane_of.get(one, {one}) for one in (place.number, *place.behind, *place.batch)))
+        tied = (place.number, *place.behind, *place.batch, *place.shares)
+        lane = set[int]().union(*(lane_of.get(one, {one}) for one in tied))
         lane_of |= dict.fromkeys(lane, lane)
     found: dict[int, list[Place]] = {}
     for place in places:

@@ -8,7 +8,7 @@ from mergebot.planning.scheduler import ordering, runners
 from mergebot.planning.scheduler.early import EarlyBuilds
 from mergebot.planning.scheduler.line import Line, Surveys
 from mergebot.planning.scheduler.ordering import Batcher, dependencies_first
-from mergebot.planning.scheduler.places import Place, Standing
+from mergebot.planning.scheduler.places import Place, Standing, with_shared_jobs
 from mergebot.planning.scheduler.runners import LEAST_CHANCE, Costs, Fleet, Forecast, Running
 from mergebot.planning.scheduler.steps import Candidate, Eject, Land, RetireBuild, Schedule, Snapshot, StartBuild
 from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
@@ -49,7 +49,10 @@ class _Scheduler:
         line.suspects = [suspect for suspect in line.suspects if not self._is_ejected(suspect)]
         self._build(line)
         self._wake(self._trials.wake_at)
-        self._schedule.places = _places(line, order, far_back, self._overdue, self._waste, self._now)
+        jobs = {change.number: self._surveys.own(change) for change in order}
+        self._schedule.places = with_shared_jobs(
+            _places(line, order, far_back, self._overdue, self._waste, self._now), jobs
+        )
         if far_back and (self._schedule.eject or _stuck(self._schedule.places) - _stuck(self._queue.places)):
             self._wake(self._now)  # there is room for more of the queue
         return self._schedule

@@ -33,7 +33,10 @@ class TranscriptRow(SQLModel, table=True):
     """Rows are only ever added."""
 
     __tablename__ = "transcript"
-    __table_args__ = (Index("transcript_of_a_queue", "queue", "number"),)
+    __table_args__ = (
+        Index("transcript_of_a_queue", "queue", "number"),
+        Index("transcript_by_kind", "queue", "kind", "at"),
+    )
 
     id: int = serial()
     queue: int = big()

@@ -8,6 +8,7 @@ from sqlmodel import Field, SQLModel
 from mergebot.planning import admission, lifecycles
 from mergebot.planning.certificate import Clearance
 from mergebot.planning.lifecycles import EntryState, LandingState
+from mergebot.planning.orders import Kind
 from mergebot.planning.reasons import CAUSES, Cause, Reason, Wait
 from mergebot.planning.scheduler.places import Place, hold_on
 from mergebot.planning.stacks import UNLINKED, Links
@@ -87,6 +88,10 @@ class EntryRow(SQLModel, table=True):
     @property
     def key(self) -> str:
         return f"{self.repository}/{self.number}/{self.label_event}"
+
+    def mark(self, kind: str) -> str:
+        """Of all that an order of this kind would undo. It changes with a new label, a retry or another priority."""
+        return f"{self.id}/{self.retried}/{self.ordered_priority if kind == Kind.PRIORITY else ''}"
 
     def move_to(self, head: str) -> None:
         """What people granted for the old head ends with it: the gate's approval and waiver, and a forced run."""

@@ -30,6 +30,7 @@ class OrderRow(SQLModel, table=True):
     reason: str = ""
     priority: int = 0
     alarm_at: float = 0.0  # the queue's, when it was given. A resume lifts no later alarm
+    shown: str = ""  # the mark of the pause or the entry that its giver was shown, if that is known
     actor: str
     source: str
     key: str | None = Field(None, unique=True)

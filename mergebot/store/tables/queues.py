@@ -54,7 +54,10 @@ class QueueRow(SQLModel, table=True):
     alarm_at: float = 0.0
     paused_by: str = ""  # who ordered a pause. Unlike an alarm, that stops only landings
     paused_for: str = ""
+    pause_order: int = big(default=0)  # which order that was
+    config_error: str = ""
     freeze: dict[str, Any] = json_of(dict)  # the one in force at the last pass
+    freeze_changes_at: float | None = None  # when that ends, or the next begins
     blocking_branch: str = ""  # one that keeps builds' refs from being created
     wake_at: float | None = None
     not_before: float = 0.0  # after a rate limit or a failed pass
@@ -72,6 +75,10 @@ class QueueRow(SQLModel, table=True):
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, (self.label, self.ready_label))))
+
+    @property
+    def pause_mark(self) -> str:
+        return f"{self.pause_order if self.paused_by else ''}/{self.alarm_at if self.alarm else ''}"
 
     @property
     def line(self) -> list[Place]:

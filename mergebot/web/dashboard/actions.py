@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from starlette.responses import RedirectResponse, Response
 
 from mergebot.planning.orders import BadOrder, Kind, Order, Source
+from mergebot.planning.text import one_line
 from mergebot.store import orders
 from mergebot.store.orders import KeyConflict
 from mergebot.store.repositories import NotFound
@@ -14,12 +15,14 @@ from mergebot.web.dashboard.visit import RepositoryVisit
 
 
 def give(visit: RepositoryVisit) -> Response:
-    """A form carries a key of its own, so that sending it twice gives one order."""
+    """A form carries a key of its own, so that sending it twice gives one order, and the mark of what it showed."""
     database, key = visit.site.bot.database, visit.form.get("key")
     try:
         order = _order(visit.form)
-        by = visit.person.login
-        orders.give(database, visit.repository.id, order, by=by, source=Source.DASHBOARD, now=visit.now, key=key)
+        by, shown = visit.person.login, one_line(visit.form.get("shown", ""))[:100]
+        orders.give(
+            database, visit.repository.id, order, by=by, source=Source.DASHBOARD, now=visit.now, key=key, shown=shown
+        )
     except (BadOrder, NotFound) as error:
         raise Problem(422, "That cannot be done", f"Nothing was done: {error}.") from None
     except KeyConflict:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from mergebot.planning.scheduler import Place, Standing
+from mergebot.planning.scheduler import Place
 from mergebot.planning.scheduler.places import lanes
 from mergebot.web.dashboard.boards import Change
 
@@ -40,9 +40,8 @@ class Picture:
 
 
 def draw(changes: Sequence[Change]) -> Picture:
-    """Changes too far back to be planned are left out, since nothing is known of their overlaps."""
     by_number = {change.number: change for change in changes}
-    found = lanes([one.place for one in changes if one.place and one.place.standing is not Standing.FAR_BACK])
+    found = lanes([one.place for one in changes if one.place])
     drawn = [_lane(places, by_number, _TOP + row * _DOWN) for row, places in enumerate(found[:MOST_LANES])]
     widths = (lane.cards[-1].x + WIDTH + (110 if lane.hidden else 12) for lane in drawn)
     hidden = sum(change.queued for change in changes) - sum(len(lane.cards) for lane in drawn)
