@@ -13,6 +13,7 @@ from mergebot.engine.entries import Entries
 from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.labelling import authorise_bot
 from mergebot.engine.pull_facts import HeadFacts
+from mergebot.engine.reruns import unverified
 from mergebot.engine.tries import Tries
 from mergebot.planning import limits
 from mergebot.planning.admission import of_its_base
@@ -20,7 +21,7 @@ from mergebot.planning.authorisation import is_app, last_label
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Change, Conflict, Method
 from mergebot.planning.orders import TRY, UNREAD, Kind, Refusal, Source
-from mergebot.planning.reasons import Wait, Withdrawal
+from mergebot.planning.reasons import Ejection, Wait, Withdrawal
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler.steps import Budget
 from mergebot.planning.text import code, listed, time_of_day
@@ -191,9 +192,11 @@ def put_back(context: Context, entries: Entries, entry: EntryRow, order: OrderRo
     budget = Budget(recent_retries(context.journal), policy_of(base.config, batch=1), context.clock())
     if not budget.allows(entry.author):
         raise Refusal(f"This hour's retries are spent. The next may be free at {time_of_day(budget.refills_at)}.")
-    forced = order.source == Source.OPERATOR or context.repo.can_maintain(order.actor)
-    if not forced and (jobs := _failed_for_good(context, entry, base)):
-        raise Refusal(f"{listed(jobs)} has failed for good on these inputs. Only a maintainer can have it run again.")
+    failed = _failed_for_good(context, entry, base)
+    maintainer = order.source == Source.OPERATOR or context.repo.can_maintain(order.actor)
+    if not maintainer and (unsafe := unverified(context, base, failed)):
+        raise Refusal(f"Only a maintainer can have {listed(unsafe)} run again, as that may repeat an outside effect.")
+    forced = maintainer or bool(failed)
 
     # The scheduler charges the first build of a head that it has known before.
     entry.known_since = None if forced else entry.known_since or entry.first_build
@@ -226,11 +229,14 @@ def _is_still_authorised(context: Context, entry: EntryRow, order: OrderRow) -> 
 
 
 def _failed_for_good(context: Context, entry: EntryRow, base: Base) -> list[str]:
+    """The jobs that only a forced run would build again. Raises `Refusal` if it cannot be built at all."""
     if of_its_base(Method(entry.method) if entry.method else None, HeadFacts.of(context, base, entry)):
         return []  # the scheduler will not build a final failure either
     tree = base.preview((Change(entry.number, entry.head),))
     if isinstance(tree, Conflict):
-        return []
+        if entry.follows or entry.by_bot or entry.ties.after:  # it can wait for a rebase, or for those ahead
+            return []
+        raise Refusal(f"{Ejection.CONFLICTS(paths=tree.paths)} Resolve that, and add the label again.")
     evidence, now = StoredEvidence(context, base.quarantine), context.clock()
     found = {job: evidence.get(digest) for job, digest in footprint(base.survey(), tree).items()}
     failed = {job: one for job, one in found.items() if one and one.final and not one.passed}

@@ -19,7 +19,6 @@ from mergebot.planning.certificate import Certificate
 from mergebot.planning.gate import with_waiver
 from mergebot.planning.landing import cleared_until
 from mergebot.planning.lifecycles import EntryState, LandingState
-from mergebot.planning.orders import Kind
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.store import entries, queues
@@ -197,13 +196,8 @@ def _close(context: Context, entry: EntryRow) -> bool:
 
 def _with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
     """Its buttons, and what it says of a pause or a freeze."""
-    if not entry.active:
-        return replace(status, buttons=(Kind.RETRY,) if entry.state != EntryState.LANDED and entry.read_at else ())
-    if entry.state == EntryState.WAITING:
-        return replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE))
-    paused = bool(context.queue.paused_by)
-    status = replace(status, buttons=(Kind.PRIORITY, Kind.DEQUEUE, Kind.RESUME if paused else Kind.PAUSE))
-    if hold := entry.hold(context.queue, context.clock()):
+    status, paused = replace(status, buttons=entry.offers(context.queue)), bool(context.queue.paused_by)
+    if entry.state == EntryState.QUEUED and (hold := entry.hold(context.queue, context.clock())):
         summary = f"{hold}\n\nIt keeps its place, and is still tested. {status.summary}"
         return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
     return status

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from markdown_it import MarkdownIt
 
+from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.reasons import Cause, Ejection, Withdrawal
 from mergebot.planning.text import code, one_line
 
 LONGEST_REASON = 300
@@ -71,6 +73,30 @@ class Order:
             raise BadOrder("a head is a whole commit id, in lower case")
         if self.base is not None and not (self.base.isprintable() and 0 < len(self.base) <= 255):
             raise BadOrder("that is not a branch's name")
+
+
+# The same commit, under the same label, may get further another time. After any other end, something has to change.
+RETRYABLE = frozenset(
+    {
+        *(Ejection.JOB_FAILED, Ejection.UNPROVEN, Ejection.NOT_RETRIED, Ejection.HOLDS_REMOVED_COMMITS),
+        *(Ejection.MERGE_REFUSED, Ejection.MERGE_UNANSWERED, Ejection.RETARGET_REFUSED, Withdrawal.DEQUEUED),
+    }
+)
+
+
+def offered(
+    state: EntryState, cause: Cause | None, *, covered: bool, paused: bool, maintainer: bool
+) -> tuple[Kind, ...]:
+    """The orders that can work for an entry, if someone with write access gives them. Only these get a button.
+
+    `covered` says that its label authorised the pull request as it is now.
+    """
+    if state is EntryState.QUEUED:
+        return Kind.PRIORITY, Kind.DEQUEUE, Kind.RESUME if paused else Kind.PAUSE
+    if state is EntryState.WAITING:
+        return Kind.PRIORITY, Kind.DEQUEUE
+    allowed = maintainer or cause is not Ejection.NOT_RETRIED  # a second run might repeat an outside effect
+    return (Kind.RETRY,) if cause in RETRYABLE and covered and allowed else ()
 
 
 _COMMAND = re.compile(r"/mergebot[ \t]+([a-z-]+)(?:\s(.*))?", re.IGNORECASE | re.ASCII | re.DOTALL)

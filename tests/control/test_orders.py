@@ -84,20 +84,17 @@ def test_priority_puts_a_change_first_until_it_is_taken_back(world, desk):
         assert desk.get(f"/repos/acme/shop/pulls/{first.number}").json()["entry"]["priority"] == level
 
 
-def test_only_a_maintainer_retries_a_final_failure_and_it_is_charged(world, desk):
+def test_a_writer_retries_a_final_failure_and_it_is_charged(world, desk):
     world.configure("budget: {author: 3}\njobs: [unit]")
     [change] = world.queue("Broken")
     world.ci.fail([change])
 
-    assert "Only a maintainer" in desk.order("retry", change)["outcome"]
-    assert world.ci.running() == []
-
-    assert desk.order("retry", change, by="max")["state"] == "done"
+    desk.press(change, "Retry")
     assert (change.status, change.labelled, world.ci.running()) == ("Queued", True, [[change]])
 
     world.ci.fail([change])
     assert (change.status, change.labelled, len(change.comments)) == ("Removed from the queue", False, 2)
-    assert "retries are spent" in desk.order("retry", change, by="max")["outcome"]
+    assert "retries are spent" in desk.order("retry", change)["outcome"]
 
     world.wait(hours=1)
     desk.order("retry", change, by="max")

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from mergebot.planning import admission, lifecycles
+from mergebot.planning import admission, lifecycles, orders
 from mergebot.planning.certificate import Clearance
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.orders import Kind
@@ -71,6 +71,8 @@ class EntryRow(SQLModel, table=True):
     follows: bool = False  # its label is the one that stays through writers' pushes
     pushed_by: list[str] = json_of(list)  # the writers whose pushes it has followed
     hotfix_by: str = ""  # the writer whose label lets it land in a freeze
+    hotfix_label: str = ""  # if it has that label, whoever added it
+    lapsed: bool = False  # since it ended, the pull request has been pushed to, closed or given another base
     retried: int = 0  # how often an order has put it back
     queued_at: float = 0.0  # when it last became ready
     read_at: float = 0.0
@@ -121,6 +123,11 @@ class EntryRow(SQLModel, table=True):
     def as_value(self) -> admission.Entry:
         its_label = (self.head, self.label, self.label_event, self.by_bot)
         return admission.Entry(*its_label, self.why, self.queued_at, self.ties, self.clearance, self.follows)
+
+    def offers(self, queue: QueueRow, *, maintainer: bool = False) -> tuple[orders.Kind, ...]:
+        """The orders to offer someone with write access."""
+        covered, paused = bool(self.read_at) and not self.lapsed, bool(queue.paused_by)
+        return orders.offered(EntryState(self.state), self.why, covered=covered, paused=paused, maintainer=maintainer)
 
     def hold(self, queue: QueueRow, now: float) -> str:
         return hold_on(queue.base, queue.paused_by, queue.paused_for, None if self.hotfix_by else queue.freeze_at(now))

@@ -71,6 +71,7 @@ class QueueRow(SQLModel, table=True):
     last_proven: str = ""  # where the base was, while a batch is part of the way through the merge API
     batch: list[int] = json_of(list)  # the entries of that batch that have yet to be merged
     base_watch: dict[str, Any] = json_of(dict)
+    announced: list[str] = json_of(list)  # the troubles that still last, and that a notification has told of
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -130,6 +131,7 @@ class Topic(StrEnum):
     LABEL = "label"
     COMMIT = "commit"  # a check on it has ended
     ORDER = "order"
+    MOVED = "moved"  # a pull request was pushed to, closed or edited, so a retry may no longer cover it
     OTHER_BASES = "other_bases"  # no webhooks arrive that would tell of them
     UNARCHIVED = "unarchived"
     NEW_RUN = "new_run"  # of interest only if it has to be cancelled

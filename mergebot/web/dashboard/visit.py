@@ -84,5 +84,5 @@ class RepositoryVisit(Visit):
         return f"/r/{self.repository.full_name}"
 
     def render(self, template: str, **values: object) -> Response:
-        may_act = self.access >= Access.WRITE
+        may_act, values["maintainer"] = self.access >= Access.WRITE, self.access >= Access.MAINTAIN
         return super().render(template, repository=self.repository, home=self.home, may_act=may_act, **values)
