@@ -136,25 +136,28 @@ def sandbox(
     "--test", "command", metavar="CMD", help="Its CI: a shell command, run here in a checkout of each commit."
 )
 @click.option("--keep-open", is_flag=True, help="Keep the dashboard open afterwards, until Ctrl-C.")
-def demo(project: Path | None, last: int | None, command: str | None, keep_open: bool) -> None:
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="The dashboard's; any free one by default.")
+def demo(project: Path | None, last: int | None, command: str | None, keep_open: bool, port: int) -> None:
     """Run the bot against a local GitHub, and check that it does as told."""
     if project is None and (last is not None or command is not None):
         raise click.UsageError("--last and --test need --repo.")
     if project is not None and not (command and command.strip()):
         raise click.UsageError("--repo needs --test, the command that tests the project.")
 
-    from mergebot.testing.demo import DemoFailed, UnusableProject, replay_history, tour_the_shop
+    from mergebot.testing.demo import DemoFailed, UnusablePort, UnusableProject, replay_history, tour_the_shop
 
     # Being terminated must unwind like Ctrl-C does, or the bot would outlive the demo.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
         if project and command:
-            replay_history(project, last or _DEFAULT_LAST, command, keep_open=keep_open)
+            replay_history(project, last or _DEFAULT_LAST, command, keep_open=keep_open, port=port)
         else:
-            tour_the_shop(keep_open=keep_open)
+            tour_the_shop(keep_open=keep_open, port=port)
     except UnusableProject as error:
         raise click.BadParameter(str(error), param_hint="--repo") from error
+    except UnusablePort as error:
+        raise click.BadParameter(str(error), param_hint="--port") from error
     except DemoFailed as error:
         raise click.ClickException(str(error)) from error
 

@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from tests.acceptance.shell import commit, git, mergebot
@@ -47,11 +49,18 @@ def test_a_whole_history_lands_on_the_projects_own_tree(project):
     assert contents(project) == before
 
 
-def test_a_test_command_that_fails_is_shown_and_fails_the_demo(project):
-    status, output = mergebot("demo", "--repo", project / ".git", "--last", 1, "--test", "echo $((6 * 7)) bugs; false")
+def test_the_demo_takes_the_port_it_is_given_and_fails_with_its_test_command(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        status, output = mergebot("demo", "--port", port)
+    assert (status, f"cannot listen on port {port}" in output) == (2, True)
+
+    test = "echo $((6 * 7)) bugs; false"
+    status, output = mergebot("demo", "--repo", project / ".git", "--last", 1, "--test", test, "--port", port)
 
     assert status == 1
     assert "42 bugs" in output
+    assert f"The dashboard is at http://127.0.0.1:{port}/" in output
 
 
 @pytest.mark.parametrize(

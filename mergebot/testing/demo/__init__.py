@@ -5,8 +5,8 @@ looks inside the bot, so the demo doubles as a black-box test. To add one, write
 append it to `scenes.SCENES`.
 """
 
-from mergebot.testing.demo.errors import DemoFailed, UnusableProject
+from mergebot.testing.demo.errors import DemoFailed, UnusablePort, UnusableProject
 from mergebot.testing.demo.history import replay_history
 from mergebot.testing.demo.scenes import tour_the_shop
 
-__all__ = ["DemoFailed", "UnusableProject", "replay_history", "tour_the_shop"]
+__all__ = ["DemoFailed", "UnusablePort", "UnusableProject", "replay_history", "tour_the_shop"]

@@ -7,6 +7,10 @@ class DemoFailed(Exception):
     """Something did not happen as the story tells it."""
 
 
+class UnusablePort(Exception):
+    """The dashboard cannot have the port that was asked for."""
+
+
 class UnusableProject(Exception):
     """The repository given cannot be replayed."""
 

@@ -19,11 +19,11 @@ class Commit:
     subject: str
 
 
-def replay_history(project: Path, last: int, command: str, *, keep_open: bool = False) -> None:
+def replay_history(project: Path, last: int, command: str, *, keep_open: bool = False, port: int = 0) -> None:
     """Open a pull request for each of the last first-parent commits, land them, and compare the trees."""
     project = project.resolve()
     base_tree, commits = _read_history(project, last)
-    with set_stage(keep_open=keep_open) as stage:
+    with set_stage(keep_open=keep_open, port=port) as stage:
         checkout = stage.maintainer.checkout
         git(checkout, "fetch", "--quiet", "--no-tags", f"--depth={last + 1}", str(project), "HEAD")
         stage.bot.start()

@@ -257,9 +257,9 @@ SCENES: list[tuple[str, Callable[[Stage], None]]] = [
 ]
 
 
-def tour_the_shop(*, keep_open: bool = False) -> None:
+def tour_the_shop(*, keep_open: bool = False, port: int = 0) -> None:
     """Play every scene on a small monorepo."""
-    with set_stage(keep_open=keep_open) as stage:
+    with set_stage(keep_open=keep_open, port=port) as stage:
         stage.bot.start()
         stage.show_the_way()
         stage.say(f"mergebot (pid {stage.bot.pid}) is serving a local GitHub at {stage.sandbox.api_url}")

@@ -20,7 +20,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from mergebot.planning.text import printable
-from mergebot.testing.demo.errors import DemoFailed, require, tail
+from mergebot.testing.demo.errors import DemoFailed, UnusablePort, require, tail
 from mergebot.testing.demo.maintainer import Maintainer, PullRequest, git, tree_of
 from mergebot.testing.sandbox import Sandbox
 
@@ -39,9 +39,13 @@ _PATIENCE_SECONDS = 45  # with nothing written to the sandbox and no CI running
 
 
 class Bot:
-    def __init__(self, settings: dict[str, str], log: Path) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port: int = free.getsockname()[1]
+    def __init__(self, settings: dict[str, str], log: Path, port: int) -> None:
+        """With port 0, it takes any free one."""
+        try:
+            with socket.create_server(("127.0.0.1", port)) as free:
+                self._port: int = free.getsockname()[1]
+        except OSError as error:
+            raise UnusablePort(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
         self.url = f"http://127.0.0.1:{self._port}"
         self.log = log
         # Inherited settings could point the demo at a real deployment's database.
@@ -273,13 +277,13 @@ while [ -e {shlex.quote(str(self._gates / job.name))} ]; do sleep 0.1; done
 
 
 @contextmanager
-def set_stage(*, keep_open: bool = False) -> Iterator[Stage]:
+def set_stage(*, keep_open: bool, port: int) -> Iterator[Stage]:
     """An empty repository and a bot yet to be started, in a directory that goes when they do."""
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(TemporaryDirectory(prefix="mergebot-demo-", ignore_cleanup_errors=True)))
         display = Display()
         sandbox = cleanup.enter_context(Sandbox(directory / "sandbox"))
-        bot = Bot(sandbox.env, directory / "bot.log")
+        bot = Bot(sandbox.env, directory / "bot.log", port)
         cleanup.callback(bot.kill)
         sandbox.webhooks.url = f"{bot.url}/webhook"
         api = httpx.Client(
