@@ -1,7 +1,6 @@
 """Gathers the facts for `mergebot doctor`. It writes nothing on GitHub, and leaves the bot's own data alone."""
 
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from mergebot.config import Config
 from mergebot.diagnosis import rules, setup
 from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.diagnosis.concurrency import KEY
+from mergebot.diagnosis.enforcement import on_enforcement
 from mergebot.diagnosis.findings import Cause, Finding, distinct
 from mergebot.footprint import Surveyor, has_jobs, pull_request_jobs
 from mergebot.git import Git, Mirror, Remote
@@ -26,7 +26,6 @@ from mergebot.onboarding.coverage import readable, shortfalls
 from mergebot.planning.admission import choose_method
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.text import code, printable
-from mergebot.settings import Settings
 
 
 class NothingToExamine(Exception):
@@ -41,12 +40,12 @@ class Diagnosis:
 
 
 def examine(
-    settings: Settings, name: str, base: str | None, permissions: Mapping[str, tuple[str, str]], events: Sequence[str]
+    app: App, name: str, base: str | None, permissions: Mapping[str, tuple[str, str]], events: Sequence[str]
 ) -> Diagnosis:
-    app = App(settings, time.time)
     installation = app.installation_on(name)
     if installation is None:
-        raise NothingToExamine(f"the App is not installed on {name}, or there is no such repository")
+        absent = f"the App is not installed on {name}, or there is no such repository"
+        raise NothingToExamine(f"{absent}. Install it at {app.install_url}")
     app.accounts.learn()
     found = [
         *setup.on_installation(installation, allowed=app.accounts.serves(installation.account)),
@@ -84,6 +83,7 @@ def _of_base(repo: Repo, mirror: Mirror, base: str) -> Iterator[Finding]:
     yield from rules.unjudged(ruled, on_the_base)
     yield from rules.on_method(wanted, repo.facts, branch_rules)
     yield from rules.on_builds(repo.branch_rules(f"mergebot/{base}/{KEY}", classic=False))
+    yield from on_enforcement(ruled, branch_rules, is_default=base == repo.facts.default_branch)
     if not configs.error:  # or the jobs are not known
         yield from of_tree(mirror, tip, configs.config, ruled.required_checks, base, repo.facts.default_branch)
 

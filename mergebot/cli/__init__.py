@@ -10,7 +10,7 @@ _MODULES = {
     "config": ["config"],
     "control": ["dequeue", "explain", "pause", "prioritise", "resume", "retry", "status"],
     "database": ["backup", "evidence", "flaky", "reports", "resolve", "restore", "transcript", "uncertain"],
-    "doctor": ["doctor"],
+    "doctor": ["doctor", "ruleset"],
     "footprint": ["digest", "footprint"],
     "init": ["init"],
     "pins": ["pins"],

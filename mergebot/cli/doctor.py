@@ -1,7 +1,8 @@
-"""`mergebot doctor`"""
+"""`mergebot doctor` and `mergebot ruleset`"""
 
 import json
 import re
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -25,18 +26,17 @@ def doctor(repository: str, base: str | None, as_json: bool) -> None:
     """
     if not re.fullmatch(r"\w[\w.-]{0,99}/(?!\.\.?$)[\w.-]{1,100}", repository, re.ASCII):
         raise BadInput(f"{repository!r} is not OWNER/REPO")
-    if base is not None and re.search(r"^$|^[./]|\.\.|[\0- ~^:?*\[\\\x7f\ud800-\udfff]", base):
-        raise BadInput(f"{base!r} is not the name of a branch")
+    _check_branch(base)
 
     from mergebot.doctor import NothingToExamine, examine
     from mergebot.git import GitError
-    from mergebot.github import GitHubError
+    from mergebot.github import App, GitHubError
     from mergebot.settings import Settings, SettingsError
     from mergebot.web.setup.manifest import needs
 
-    permissions = {name: (one.access, one.why) for name, one in needs().permissions.items()}
     with reported(SettingsError, NothingToExamine, GitHubError, GitError):
-        diagnosis = examine(Settings.from_environment(), repository, base, permissions, needs().events)
+        app = App(Settings.from_environment(), time.time)
+        diagnosis = examine(app, repository, base, needs().reasons, needs().events)
     ok = not any(one.stalls for one in diagnosis.findings)
     if as_json:
         head = {"repository": repository, "base": diagnosis.base, "ok": ok, "complete": diagnosis.complete}
@@ -44,6 +44,27 @@ def doctor(repository: str, base: str | None, as_json: bool) -> None:
     else:
         _print(repository, diagnosis)
     raise SystemExit(0 if ok else 1)
+
+
+@click.command()
+@click.option("--base", metavar="BRANCH", help="The queue's branch.  [default: the repository's default branch]")
+def ruleset(base: str | None) -> None:
+    """Print a ruleset that keeps people from merging past the queue. Import it under Settings, Rules, Rulesets.
+
+    It takes the App's id from the bot's own MERGEBOT_* settings.
+    """
+    _check_branch(base)
+
+    from mergebot.diagnosis import enforcement
+    from mergebot.settings import Settings, SettingsError
+
+    with reported(SettingsError):
+        click.echo(enforcement.ruleset(Settings.from_environment().app_id, base), nl=False)
+
+
+def _check_branch(name: str | None) -> None:
+    if name is not None and re.search(r"^$|^[./]|\.\.|[\0- ~^:?*\[\\\x7f\ud800-\udfff]", name):
+        raise BadInput(f"{name!r} is not the name of a branch")
 
 
 def _as_json(finding: "Finding") -> dict[str, object]:

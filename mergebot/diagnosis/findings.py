@@ -33,6 +33,7 @@ class Cause(StrEnum):
     BASE_RULE = auto()
     BUILD_RULE = auto()
     BRANCH_CLASH = auto()
+    UNENFORCED = auto()
 
 
 @dataclass(frozen=True)

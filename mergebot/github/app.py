@@ -82,6 +82,7 @@ class _Repositories(BaseModel):
 
 class _Self(BaseModel):
     slug: str
+    html_url: str
 
 
 class DeliveryAttempt(wire.Identified):
@@ -104,8 +105,16 @@ class App:
         self._renewing: dict[tuple[int, int | None], threading.Lock] = {}
 
     @cached_property
+    def _self(self) -> _Self:
+        return wire.parse(_Self, self._as_app.get("/app"))
+
+    @property
     def login(self) -> str:
-        return wire.parse(_Self, self._as_app.get("/app")).slug + "[bot]"
+        return f"{self._self.slug}[bot]"
+
+    @property
+    def install_url(self) -> str:
+        return f"{self._self.html_url}/installations/new"
 
     def installations(self) -> list[int]:
         listed = self._as_app.pages("/app/installations", most=limits.REPOSITORIES)

@@ -30,7 +30,7 @@ def restrict_builds(world, *rules):
 
 def test_a_sound_repository_passes_and_nothing_is_written(world):
     world.push({CI: SOUND})
-    world.add_ruleset({"type": "required_status_checks", "parameters": STRICT}, bot_may_bypass=True)
+    world.add_ruleset({"type": "required_status_checks", "parameters": STRICT}, {"type": "update"}, bot_may_bypass=True)
     before = world.sandbox.ledger
     done = run(world.sandbox, "acme/shop")
     assert (done.exit_code, done.output) == (0, "Nothing would stall the queue of acme/shop (main).\n")
@@ -38,6 +38,7 @@ def test_a_sound_repository_passes_and_nothing_is_written(world):
 
     for bad in (["acme/other"], ["shop"], ["acme/.."], ["acme/shop", "--base", "gone"], ["acme/shop", "--base", ".."]):
         assert run(world.sandbox, *bad).exit_code == 2
+    assert "/apps/mergebot/installations/new" in run(world.sandbox, "acme/other").stderr
 
 
 def test_every_obstacle_is_named_at_once(world):
@@ -61,7 +62,7 @@ def test_what_builds_would_not_test_is_named(world):
     done = run(world.sandbox, "acme/shop", "--json")
 
     found = [(one["cause"], one["line"]) for one in json.loads(done.stdout)["findings"]]
-    assert (done.exit_code, found) == (1, [("untested", 5), ("untested", 6), ("uncovered", 7)])
+    assert (done.exit_code, found) == (1, [("untested", 5), ("untested", 6), ("unenforced", None), ("uncovered", 7)])
 
 
 def test_rules_are_judged_by_the_method_that_lands(world):

@@ -25,6 +25,11 @@ class Needs(BaseModel):
     permissions: dict[str, Permission]
     events: list[str]
 
+    @property
+    def reasons(self) -> dict[str, tuple[str, str]]:
+        """The access that each permission needs, and what for."""
+        return {name: (one.access, one.why) for name, one in self.permissions.items()}
+
 
 @cache
 def needs() -> Needs:
