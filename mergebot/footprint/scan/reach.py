@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mergebot.footprint.ecosystems import go, typescript
 from mergebot.footprint.ecosystems.documents import Unreadable, load
-from mergebot.footprint.ecosystems.folders import basename, parent
+from mergebot.footprint.ecosystems.folders import parent
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.model import Package
 from mergebot.footprint.objects import Kind
@@ -73,7 +73,6 @@ class Scan:
     ) -> None:
         self._files, self._layout, self._slices, self._summaries = files, layout, slices, summaries
         self._claimed, self._active = claimed, active
-        self._listings: dict[str, Mapping[str, Kind]] = {}
         self._node_homes: dict[str, _NodeHome] = {}
         self._scopes: dict[Key, Sequence[_Scope]] = {}
         self.warnings: set[str] = set()
@@ -118,14 +117,13 @@ class Scan:
         return min(files, default=(False, None))[1]
 
     def _tool_scopes(self, folder: str) -> Iterator[_Scope]:
-        inner = (join(folder, name) for name in _SCRIPT_FOLDERS if name in self._listing(folder))
-        for place in (folder, *inner):
-            for name, kind in self._listing(place).items():
+        for place in (folder, *(join(folder, name) for name in _SCRIPT_FOLDERS)):
+            for name in self._files.derived([place], partial(_tools_in, place)):
                 path = join(place, name)
-                if kind is Kind.FILE and not self._claimed.holds(path) and not self._layout.ignored.holds(path):
+                if not self._claimed.holds(path) and not self._layout.ignored.holds(path):
                     if is_script(name):
                         yield _Scope(single_file(path), folder, counted=_RUNS)
-                    elif place == folder and _TEST_SETTINGS.fullmatch(name):
+                    elif place == folder:
                         yield _Scope(single_file(path), folder, counted=_LOADS)
 
     def _reach_of(self, key: Key, scopes: Sequence[_Scope]) -> Reach:
@@ -190,7 +188,7 @@ class Scan:
     def _from_a_job(self, path: str, scope: _Scope, *, must_exist: bool) -> Iterator[_Target]:
         if path.startswith(".."):
             yield from self._at(join(scope.home, path), scope)
-        elif path.partition("/")[0] in self._listing("") and not is_within(scope.home, path.rstrip("/")):
+        elif self._files.exists(path.partition("/")[0]) and not is_within(scope.home, path.rstrip("/")):
             yield from self._at(path, scope, must_exist=must_exist)
 
     def _at(self, path: str, scope: _Scope, *, is_module: bool = False, must_exist: bool = False) -> Iterator[_Target]:
@@ -219,7 +217,7 @@ class Scan:
             yield from self._read(found, scope)
 
     def _read(self, path: str, scope: _Scope) -> Iterator[Key]:
-        if is_data(path) and self._listing(parent(path)).get(basename(path)) is Kind.FILE:
+        if is_data(path) and self._files.kind(path) is Kind.FILE:
             yield Key(Role.FILE, (path,))
             return
         yield Key(Role.PATH, (path,))
@@ -242,16 +240,11 @@ class Scan:
         """Whether something is there, or the path runs into a link or a submodule."""
         folder = ""
         for name in path.split("/"):
-            kind = self._listing(folder).get(name)
             folder = join(folder, name)
+            kind = self._files.kind(folder)
             if kind is not Kind.FOLDER:
                 return kind is not None and (kind is not Kind.FILE or folder == path)
         return True
-
-    def _listing(self, folder: str) -> Mapping[str, Kind]:
-        if folder not in self._listings:
-            self._listings[folder] = self._files.derived([folder], partial(_kinds_in, folder))
-        return self._listings[folder]
 
     @cached_property
     def _members(self) -> Mapping[str, list[str]]:
@@ -362,5 +355,6 @@ def _package(name: str, inside: str) -> Key:
     return Key(Role.PACKAGE if is_test(inside) else Role.LIBRARY, (name,))
 
 
-def _kinds_in(folder: str, tree: Tree) -> dict[str, Kind]:
-    return {name: entry.kind for name, entry in tree.listing(folder).items()}
+def _tools_in(folder: str, tree: Tree) -> list[str]:
+    files = (name for name, entry in tree.listing(folder).items() if entry.kind is Kind.FILE)
+    return [name for name in files if is_script(name) or _TEST_SETTINGS.fullmatch(name)]
