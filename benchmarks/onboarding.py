@@ -44,8 +44,8 @@ def measure(clone: Path, copy: Path, actionlint: str) -> tuple[str, list[str], b
     saving = report["saving"] or {}
     cells = [
         f"{clone.name} at `{run(copy, 'git', 'rev-parse', '--short=9', 'HEAD').strip()}`",
+        percent(report["share_of_ci"]),
         percent(report["share"]),
-        percent(report["share_of_config"]),
         percent(saving.get("wait")),
         f"{added.total()} new" if added else "passes",
         f"{len(report['tests']) - len(lacking)} of {len(report['tests'])}",

@@ -29,7 +29,7 @@ _MOST_LISTED = 5
 class Costly:
     workflow: str
     job: str
-    share: float  # its part of the whole share
+    share: float  # its part of `share_of_ci`
     why: str
     remedy: str
 
@@ -45,8 +45,8 @@ class Saving:
 @dataclass(frozen=True)
 class Gain:
     commits: int = 0
-    share: float | None = None
-    share_of_config: float | None = None
+    share: float | None = None  # of the config's jobs, of which a narrowed command has one for each package
+    share_of_ci: float | None = None  # of the workflows' jobs, each counted once
     gains: bool | None = None
     saving: Saving | None = None
     costliest: Sequence[Costly] = ()
@@ -79,8 +79,8 @@ def measure(git: Git, proposal: Proposal) -> Gain:
     share = sum(job.weight * need for job, need in needs) / total
     return Gain(
         commits=count,
-        share=round(share, 4),
-        share_of_config=round(fmean(len(plan & today.keys()) for plan in plans) / max(len(today), 1), 4),
+        share=round(fmean(len(plan & today.keys()) for plan in plans) / max(len(today), 1), 4),
+        share_of_ci=round(share, 4),
         gains=share < _NEARLY_ALL,
         saving=_saving(changes, proposal.ci_jobs, members, config) if count >= _FEWEST_TO_REPLAY else None,
         costliest=_costliest(needs, total),
@@ -122,7 +122,8 @@ def as_text(gain: Gain) -> Iterator[str]:
     if gain.share is None:
         yield f"\nThe gain was not measured: {gain.unmeasured}."
         return
-    yield f"\nOver the last {counted(gain.commits, 'commit')}, a build would need {gain.share:.0%} of the CI jobs."
+    yield f"\nOver the last {counted(gain.commits, 'commit')}, a change needs {gain.share:.0%} of the config's jobs."
+    yield f"Its build would run {gain.share_of_ci:.0%} of the CI jobs."
     if not gain.gains:
         yield "This repository gains nothing from footprints as it stands: nearly every change needs every job."
     if saving := gain.saving:

@@ -36,8 +36,9 @@ def test_the_share_counts_what_ci_runs(clone, workflows, share, costliest):
 
     report = json.loads(clone.mergebot("init", "--json").stdout)
 
-    assert (report["share"], report["gains"], report["saving"]) == (share, True, None)
+    assert (report["share_of_ci"], report["gains"], report["saving"]) == (share, True, None)
     assert [(one["job"], one["share"]) for one in report["costliest"]] == costliest
+    assert 0 < report["share"] <= 1 / 2  # the edited package's job, and perhaps one for the whole tree
 
 
 def test_a_repository_that_gains_nothing_is_told_so(clone):
@@ -48,6 +49,6 @@ def test_a_repository_that_gains_nothing_is_told_so(clone):
 
     said = clone.init()
 
-    assert "Over the last 20 commits, a build would need 100% of the CI jobs.\nThis repository gains nothing" in said
+    assert "Its build would run 100% of the CI jobs.\nThis repository gains nothing" in said
     assert "Replayed with modelled timings" in said
     assert "100%  `lint` of ci.yml: it runs no test command that `init` can narrow. Give it a path filter" in said
