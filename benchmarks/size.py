@@ -43,7 +43,7 @@ class Steps:
     def __call__(self, name: str, *, by_the_bot: bool = True) -> Iterator[None]:
         """For a step that is not `by_the_bot`, all of this process's time counts."""
         cost = self.figures[name] = dict.fromkeys((CPU, GIT_CPU, MEMORY), 0.0)
-        profile = cProfile.Profile() if name == self._profiled else None
+        profile = cProfile.Profile(time.thread_time) if name == self._profiled else None
 
         def timed(work: Callable[..., object], *args: object) -> object:
             own, children = time.thread_time(), _children()

@@ -150,9 +150,15 @@ class Workflow:
         return Note(self.path, line, text)
 
 
+@lru_cache(maxsize=128)
+def _parsed(_path: str, text: str) -> Node:
+    """Each build's workflows are read, and seldom differ. Two files with one text must not share their nodes."""
+    return parse(text)
+
+
 def read_workflow(path: str, text: str, scripts: Scripts) -> Workflow:
     try:
-        node = parse(text)
+        node = _parsed(path, text)
     except (yaml.YAMLError, UnicodeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "not text that YAML allows"

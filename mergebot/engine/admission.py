@@ -132,7 +132,7 @@ class Reviewer:
         """Asked before each plan."""
         self._set_aside_what_git_fails_on(base)
         self._set_aside_the_blocked(base)
-        self._hold_moving_heads(base)
+        self._hold_bots_to_their_limits(base)
         rewrites.eject_holders(self._context, self._entries)
         self.follow_dependencies(base)
 
@@ -166,10 +166,10 @@ class Reviewer:
                 else:
                     self._entries.move(entry, reason)
 
-    def _hold_moving_heads(self, base: Base) -> None:
+    def _hold_bots_to_their_limits(self, base: Base) -> None:
         """The base, its config and the flake rates all change with no news of the pull request."""
         context = self._context
-        theirs = [entry for entry in near_the_front(context, self._entries.rows) if entry.by_bot or entry.follows]
+        theirs = [entry for entry in near_the_front(context, self._entries.rows) if entry.by_bot]
         watched = [one for one in theirs if one.state == EntryState.QUEUED or one.why is Wait.BOT_TOO_FLAKY]
         lost, freed = context.mirror.fetch_commits(entry.head for entry in watched), []
         for entry in [entry for entry in watched if entry.head not in lost]:
@@ -178,7 +178,7 @@ class Reviewer:
                 self._entries.move(entry, reason)
             elif entry.state == EntryState.WAITING and not reason:
                 freed.append(entry)
-        changed = [entry for entry in theirs if entry.by_bot and not context.lists(entry.actor)] or freed
+        changed = [entry for entry in theirs if not context.lists(entry.actor)] or freed
         for entry in changed[: pacing.READS_A_PUSH]:
             self.review(entry.number, base)
         if len(changed) > pacing.READS_A_PUSH:

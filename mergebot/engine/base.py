@@ -29,6 +29,7 @@ from mergebot.planning.ci.verdicts import Timeouts
 from mergebot.planning.facts import RequiredCheck, Rules
 from mergebot.planning.model import Change, Conflict, Method, Survey
 from mergebot.planning.rule import widened
+from mergebot.planning.scheduler.outlook import Outlook
 from mergebot.store import evidence
 
 # What a change does to the control plane. Only git is asked.
@@ -87,6 +88,7 @@ class Memo:
         self.troubled: set[tuple[str, ...]] = set()  # heads that cannot be worked with together
         self.plane: Plane | None = None
         self.workflows: Ci | None = None
+        self.outlook = Outlook()
         self._tip = ""
 
     def move_to(self, tip: str) -> None:
@@ -107,7 +109,7 @@ class Base:
         memo.move_to(tip)
         self._configs = BaseConfig(self._git, tip)
         self.tip, self.rules, self.config = tip, rules, self._configs.config
-        self.config_error = self._configs.error
+        self.config_error, self.outlook = self._configs.error, memo.outlook
         self.timeouts = Timeouts(self.config.timeouts.start, self.config.timeouts.finish)
         self.quarantine, self._widened = quarantine_of(self.config), context.queue.watch.widened
         self._allowed = context.repo.facts.methods & rules.methods

@@ -11,6 +11,7 @@ from mergebot.planning.facts import IssueEvent
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
 from mergebot.planning.rule import standing, with_exemption
+from mergebot.planning.scheduler.outlook import MADE_UP
 from mergebot.store import Write
 from mergebot.store.evidence import first_flakes, histories, known_to_flake
 from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow
@@ -22,29 +23,32 @@ class StoredEvidence(Mapping[str, Evidence]):
     def __init__(self, context: Context, quarantine: Sequence[Quarantine] = ()) -> None:
         self._context, self._quarantine = context, quarantine
         self._known: dict[str, Evidence | None] = {}
-        self._expected: dict[str, Survey] = {}
+        self._expected: Survey | None = None
 
     def expect(self, tree: Survey | Conflict) -> Survey | Conflict:
         """This tree's digests are read along with the next one that is asked for. Returns the tree."""
         if isinstance(tree, Survey):
-            self._expected[tree.tree] = tree
+            self._expected = tree
         return tree
 
     def load(self, digests: Iterable[str]) -> None:
         """Read many at once, to spare a query for each."""
-        wanted = iter({digest for digest in digests if digest not in self._known})
+        wanted = iter({digest for digest in digests if digest not in self._known and not digest.startswith(MADE_UP)})
         while chunk := list(islice(wanted, 500)):
             self._known.update(dict.fromkeys(chunk))
             for digest, rows in histories(self._context.journal, chunk).items():
                 found = standing([row.as_value() for row in rows])
                 self._known[digest] = with_exemption(found, self._quarantine, self._context.clock())
 
+    def get(self, digest: str) -> Evidence | None:  # type: ignore[override]
+        """A plan asks for thousands that have none, so this does not go by way of an exception."""
+        if digest not in self._known and not digest.startswith(MADE_UP):
+            expected, self._expected = self._expected, None
+            self.load([digest, *(expected.digests.values() if expected else ())])
+        return self._known.get(digest)
+
     def __getitem__(self, digest: str) -> Evidence:
-        if digest not in self._known:
-            expected, self._expected = self._expected.values(), {}
-            self.load([digest, *(one for tree in expected for one in tree.digests.values())])
-        found = self._known[digest]
-        if found is None:
+        if (found := self.get(digest)) is None:
             raise KeyError(digest)
         return found
 

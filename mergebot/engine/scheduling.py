@@ -37,7 +37,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
     snapshot = Snapshot(
         changes,
         base.survey(),
-        lambda changes: stored.expect(base.preview(changes)),
+        base.preview,
         [as_exempted(build, stored) for build in known] if base.quarantine else known,
         stored,
         replace(policy_of(config, batch=batch), unverified=unverified(context, base, built, entries.rows)),
@@ -47,7 +47,12 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         recent_retries(context.journal),
         early,
     )
-    steps = make_schedule(snapshot, now=context.clock())
+
+    def make(told: Snapshot) -> Schedule:
+        reading_ahead = replace(told, preview=lambda changes: stored.expect(told.preview(changes)))
+        return make_schedule(reading_ahead, now=context.clock())
+
+    steps = base.outlook.plan(snapshot, base.changed_files, make)
     queue.set_line(steps.places)
     if steps.wake_at is not None:
         context.wake(steps.wake_at)
@@ -85,7 +90,9 @@ def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
     """A job's failure is then final, and the change's author is told how to go on."""
     entry, failure = entries.active[step.change.number], step.failure
     if failure is None or failure.result.vetoed:
-        entries.move(entry, step.reason)
+        mendable = step.reason.cause is Ejection.CONFLICTS and entry.follows
+        waits = admission.of_a_moving_head(entry.as_value(), HeadFacts.of(context, base, entry)) if mendable else None
+        entries.move(entry, waits or step.reason)
         return
     tree = base.preview((step.change,))
     job = Job(failure.job) if isinstance(tree, Conflict) else tree.jobs.get(failure.job, Job(failure.job))

@@ -128,7 +128,8 @@ class Mirror(Git):
         if head is None:
             raise GitError("the mirror vanished during a fetch")
         if head != before:  # git would look for garbage after every fetch, though most bring nothing
-            self.attempt("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            # No ref reaches the trial merges. Unless they are packed too, they would call for another gc at once.
+            self.attempt("-c", "gc.autoDetach=false", "-c", "gc.cruftPacks=true", "gc", "--auto", "--quiet")
         return Tips(head[0], notes[0] if notes else None)
 
     def fetch_notes(self, base: str) -> str | None:

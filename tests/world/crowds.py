@@ -13,13 +13,13 @@ from tests.world.git import git
 from tests.world.pull_request import PullRequest
 
 
-def open_many(world, count, *, draft=False):
+def open_many(world, count, *, draft=False, folders=None):
     """One fast-import and one push. The bot hears of none of them until it is labelled."""
     tip, branches = world.tip(), [f"work-{len(world.pulls) + index}" for index in range(count)]
     script = "".join(
         f"commit refs/heads/{branch}\ncommitter Dev <dev@example.com> {int(world.now)} +0000\ndata 4\nWork\n"
-        f"from {tip}\nM 100644 inline work/{branch}.txt\ndata {len(branch)}\n{branch}\n"
-        for branch in branches
+        f"from {tip}\n" + "".join(f"M 100644 inline {one}/{branch}.rs\ndata {len(branch)}\n{branch}\n" for one in its)
+        for branch, its in zip(branches, folders or [["work"]] * count, strict=True)
     )
     git(world.clone, "fast-import", "--quiet", stdin=script.encode())
     git(world.clone, "push", "--quiet", world.sandbox.git_url, *branches)
