@@ -55,7 +55,7 @@ class Outlook:
             steps = make(replace(queue, preview=estimate))
             if steps.eject or steps.pardon:
                 break
-            trees = [step.changes for step in [*steps.land, *steps.start] if step.changes]
+            trees = [step.changes for step in steps.land] + [step.changes for step in steps.start if step.changes]
             if not (wrong := [one for one in trees if not _agree(self._known(one), merge(one))]):
                 return steps
             self._correct(wrong, merge)
