@@ -24,6 +24,7 @@ HOW_TO_IGNORE = (
     "If that artifact is meant to differ, name it in `gate.ignore_artifacts` in `.github/mergebot.yml`, in a pull "
     "request of its own. Once that has landed, this one is run again by itself."
 )
+HOW_TO_RETRY = "If it only flaked, remove the label and add it anew, and both runs are made again."
 MET = (
     VerificationState.VERIFIED,
     VerificationState.PASSED_TWICE,

@@ -93,7 +93,7 @@ class VerificationState(StrEnum):
 
     OPEN = "open"
     VERIFIED = "verified"
-    PASSED_TWICE = "passed_twice"  # workflows that uploaded nothing to compare
+    PASSED_TWICE = "passed_twice"  # a step or workflows that left nothing to compare
     INHERITED = "inherited"  # two runs differ, but only as two runs of the base do
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"  # no report, or one that could not tell

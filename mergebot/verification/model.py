@@ -127,6 +127,7 @@ class Report(_Part):
     reproducible: StrictBool | None = None
     resumable: StrictBool | None = None
     concurrent: StrictBool | None = None
+    only_checks: StrictBool = False  # it passed twice, and neither declares nor left anything that could be compared
     reasons: dict[Question, Line] = {}  # why a question could not be answered
     grounds: dict[Question, Line] = {}  # what an answer rests on: what was compared, and how often it was killed
     kills: Number | None = None  # how many landed, if any were asked for

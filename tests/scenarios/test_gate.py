@@ -144,6 +144,18 @@ def test_a_verified_definition_is_verified_again_only_if_its_script_changes(worl
         assert runner.steps() == expected
 
 
+def test_a_step_that_only_checks_outlasts_a_flake_and_passes_without_being_called_idempotent(world, runner):
+    pull = propose(world, {CONFIG: JOBS + "steps: {lint: {run: ruff check}}"})
+    runner.verify(idempotent=False, findings=[DUPLICATE | {"cause": "exit_status"}])
+    assert "If it only flaked, remove the label" in pull.comments[0]
+
+    pull.unlabel()
+    pull.label()
+    runner.verify(idempotent=None, only_checks=True)
+
+    assert (pull.status, pull.reports[-1]["output"]["title"]) == ("Queued", "Passed twice, with no output compared")
+
+
 def test_a_fork_is_not_built_in_any_way_until_it_is_approved(world, runner):
     fork = world.open_pull_request("Add a step", {CONFIG: STAGING}, fork_of="stranger")
     fork.label()

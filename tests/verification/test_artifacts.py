@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+import uuid
 
 import pytest
 
@@ -55,11 +56,23 @@ def both(key, name, result, good, bad):
         {"summary_line": "", **both("examples", "full_description", "status", "passed", "failed")},
         {"results": {"tool": {}, **both("tests", "name", "status", "passed", "failed")}},
         '{"type": "test", "name": "a", "event": "ok"}\n{"type": "test", "name": "b", "event": "failed"}\n',
+        '<testng-results><test-method signature="a[pri:0, instance:T@1f]" status="PASS"/>'
+        '<test-method signature="b[pri:0, instance:T@1f]" status="FAIL"/></testng-results>',
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_test_report_gives_each_outcome(report):
     assert outcomes((report if isinstance(report, str) else json.dumps(report)).encode()) == {"a": True, "b": False}
+
+
+def test_playwrights_tests_are_named_by_file_group_and_browser():
+    ends = {"chromium": "expected", "firefox": "flaky", "webkit": "unexpected", "edge": "skipped"}
+    spec = {"title": "pays", "tests": [{"projectName": name, "status": end} for name, end in ends.items()]}
+    file = {"title": "cart.ts", "specs": [], "suites": [{"title": "guest", "specs": [spec]}]}
+
+    found = outcomes(json.dumps({"config": {}, "stats": {}, "suites": [file]}).encode())
+
+    assert found == {f"cart.ts > guest > pays [{name}]": name != "webkit" for name in list(ends)[:3]}
 
 
 @pytest.mark.parametrize(
@@ -136,6 +149,30 @@ def test_what_differs_and_does_not_count_is_noted():
 )
 def test_a_change_answers_only_for_what_the_base_does_not_do(run, own):
     base = compared(*({"dist/at.txt": f"11:00:0{n}", "dist/app-1.0.tar": tar({"a": ""}, n)} for n in (3, 4)))
-    changes = compared(run(1), run(2)).differences
-    assert changes
-    assert places(apportion(changes, base.differences)[0]) == own
+    change = compared(run(1), run(2))
+    assert change.differences
+    assert set(places(apportion(change, base)[0])) == set(own)
+
+
+@pytest.mark.parametrize(
+    ("on_the_base", "changed", "is_own"),
+    [
+        ("build {id}", "build {id}\nserver {id}", True),
+        ("build {id}", "build {id}\nbuild {id}\nnew words", False),
+        ("build {id}", "made as {id}", False),
+        ("{more}", "{more}{servers}", True),
+        ("a took {n}\nb took 1", "a took {n}\nb took {n}", False),
+    ],
+)
+def test_a_text_that_differs_on_the_base_excuses_only_its_own_kinds_of_line(on_the_base, changed, is_own):
+    def twice(text, *runs):
+        values = ({"n": n, "id": uuid.uuid4(), "more": "cache\n" * n, "servers": "server\n" * n} for n in runs)
+        return compared(*({"out/made.txt": text.format(**each)} for each in values))
+
+    assert bool(apportion(twice(changed, 1, 2), twice(on_the_base, 3, 4))[0]) == is_own
+
+
+def test_a_test_that_fails_second_is_not_excused_by_one_that_failed_first():
+    runs = [{"r/j.xml": junit(a=end)} for end in ("passed", "failed")]
+    assert apportion(compared(*runs), compared(*reversed(runs)))[0]
+    assert not apportion(compared(*runs), compared(*runs))[0]

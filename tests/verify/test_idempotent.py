@@ -167,3 +167,18 @@ def test_a_flood_of_output_is_cut_and_secrets_are_masked(user):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_file_name_need_not_be_text(user):
     assert user.verify(sh=r"""echo a >> "$(printf 'caf\351\nx')" """).idempotent is False
+
+
+@pytest.mark.parametrize(
+    ("keys", "answers"),
+    [
+        ({"run": "mkdir -p out; echo \"<testsuite><testcase name='a' time='$$'/></testsuite>\" > out/j"}, (None, True)),
+        ({"run": "echo $$ > test.log", "outputs": "test.log"}, (False, False)),
+        ({"run": "echo ran >> test.log"}, (False, False)),
+        ({"run": "true", "outside_effects": True}, (None, False)),
+    ],
+)
+def test_a_step_only_checks_if_it_declares_nothing_and_leaves_only_records(user, keys, answers):
+    user.define(**keys)
+    report = user.verify("step")
+    assert (report.idempotent, report.only_checks) == answers

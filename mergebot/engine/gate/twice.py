@@ -5,7 +5,7 @@ show too is not the change's fault.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from mergebot.engine.gate.artifacts import Side, uploads
@@ -29,8 +29,7 @@ _UNFINISHED = "was cancelled, or ran out of time"
 class _Pair:
     """Two builds of one tree, compared."""
 
-    differences: Groups
-    files: Comparison
+    found: Comparison
     outputs: Sequence[list[Output]]  # each build's products
     left_out: Sequence[str]
 
@@ -59,10 +58,10 @@ def judge(
     if len(sides) % 2 and last.conclusions and not last.unfinished:
         return None
     pair = _compare(repo, sides[:2], ignored)
-    if len(sides) == 2 and pair.differences and row.on_the_base:
+    if len(sides) == 2 and pair.found.differences and row.on_the_base:
         return None
-    bases = _compare(repo, sides[2:], ignored).differences if len(sides) == 4 and _has_ended(sides[3]) else []
-    return _verdict(row, sides, pair, bases, held)
+    base = _compare(repo, sides[2:], ignored).found if len(sides) == 4 and _has_ended(sides[3]) else Comparison()
+    return _verdict(row, sides, pair, base, held)
 
 
 def _has_ended(side: Side) -> bool:
@@ -80,12 +79,16 @@ def _compare(repo: Repo, sides: Sequence[Side], ignored: Sequence[str]) -> _Pair
     files = compare_files(runs[0], runs[1], hints)
     outputs = [[_output(path, run[path]) for path in files.products[:MAX_ROWS] if path in run] for run in runs]
     conclusions = compare_conclusions(sides[0].sample.conclusions, sides[1].sample.conclusions)
-    return _Pair([*conclusions, *files.differences], files, outputs, [*left_out, *hints.not_opened])
+    return _Pair(
+        replace(files, differences=[*conclusions, *files.differences]), outputs, [*left_out, *hints.not_opened]
+    )
 
 
-def _verdict(row: VerificationRow, sides: Sequence[Side], pair: _Pair, bases: Groups, held: Iterable[str]) -> Verdict:
-    own, shared = map(_findings, apportion(pair.differences, bases))
-    idle, compared = _idle(row, sides), _compared(sides[0], pair.files)
+def _verdict(
+    row: VerificationRow, sides: Sequence[Side], pair: _Pair, base: Comparison, held: Iterable[str]
+) -> Verdict:
+    own, shared = map(_findings, apportion(pair.found, base))
+    idle, compared = _idle(row, sides), _compared(sides[0], pair.found)
     ran, why = listed(sorted(sides[0].sample.runs)) or "CI", ""
     if own and sides[-1].sample.unfinished:
         state = VerificationState.INCONCLUSIVE
@@ -96,7 +99,7 @@ def _verdict(row: VerificationRow, sides: Sequence[Side], pair: _Pair, bases: Gr
     elif shared:
         state = VerificationState.INHERITED
         reason = f"Two runs of {ran} differ only as two runs of the base do, which blocks nothing: {_place(shared[0])}"
-    elif pair.files.tests or pair.files.products:
+    elif pair.found.tests or pair.found.products:
         state, reason = VerificationState.VERIFIED, f"Two runs of {ran} agree in all that was compared: {compared}."
     else:
         why = "No test report or product could be compared, so a second run may still change something."
@@ -109,12 +112,12 @@ def _verdict(row: VerificationRow, sides: Sequence[Side], pair: _Pair, bases: Gr
         row,
         sides,
         pair.outputs,
-        idempotent=None if why else not pair.differences,
+        idempotent=None if why else not pair.found.differences,
         reasons={_ASKED: why} if why else {},
         grounds={_ASKED: f"Compared: {compared}."},
         findings=own,
         on_the_base=shared,
-        noted=pair.files.noted,
+        noted=pair.found.noted,
         not_observed=[*_idle_notes(idle), *pair.left_out, *unasked, outside],
     )
     rest = f" Not exercised, for want of a run on builds: {listed(idle)}." if idle else ""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mergebot.engine.gate.artifacts import Unopened, download
 from mergebot.github import Repo
 from mergebot.planning.facts import WorkflowRun
-from mergebot.planning.gate import HOW_TO_IGNORE, Sample
+from mergebot.planning.gate import HOW_TO_IGNORE, HOW_TO_RETRY, Sample
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.status import Status
 from mergebot.planning.text import clipped, code, link
@@ -68,7 +68,14 @@ def remedies(rows: Sequence[VerificationRow]) -> list[str]:
         for report in reports
         for finding in report.findings[:1]
     )
-    return [*map(lead, reports), *([HOW_TO_IGNORE] if in_artifacts else [])]
+    ways_out = {HOW_TO_IGNORE: in_artifacts, HOW_TO_RETRY: any(map(may_have_flaked, rows))}
+    return [*map(lead, reports), *filter(ways_out.get, ways_out)]
+
+
+def may_have_flaked(row: VerificationRow) -> bool:
+    """Nothing differed but how a run, a job or a test ended."""
+    findings = Report.parse(row.report).findings if row.report else []
+    return {finding.cause for finding in findings} == {Cause.EXIT_STATUS}
 
 
 def of_step(repo: Repo, row: VerificationRow, commit: str, sample: Sample) -> Verdict:
@@ -111,6 +118,9 @@ def _judge(report: Report, name: str | None, definition: str, commit: str, run: 
         found = [one for one in report.findings if one.question is Question.IDEMPOTENT]
         first = f": in {code(found[0].where, limit=100)}, {code(found[0].summary)}" if found else "."
         return Verdict(VerificationState.FAILED, f"{step} is not idempotent{first}", run.url, report)
+    if report.idempotent is None and report.only_checks:  # its run has failed, as `verify` could not tell
+        why = "It names no outputs or outside effects and left nothing to compare, so it is not known to be idempotent."
+        return Verdict(VerificationState.PASSED_TWICE, f"{step} passed twice. {why}", run.url, report)
     if report.idempotent is None:
         why = code(report.reasons.get(Question.IDEMPOTENT, "no reason is given"))
         return could_not_tell(f"{step} could not be verified: {why}", run.url, report)

@@ -45,11 +45,11 @@ class Verifications:
         return [row for row in self.rows if row.state == VerificationState.OPEN]
 
     def find(self, task: Task, number: int, head: str, request: int) -> VerificationRow | None:
-        """A pass answers for anyone, and a failure for that head. Anything else is tried anew with a new label."""
+        """A pass answers for anyone, and a sure failure for that head. Anything else is tried anew with a label."""
         live = {row.id: row for row in self.rows}
         for row in of_subject(self._journal, task.subject):
             ours = (row.number, row.head) == (number, head) and row.state != VerificationState.DROPPED
-            lasting = row.state in (VerificationState.FAILED, *MET)
+            lasting = row.state in MET or (row.state == VerificationState.FAILED and not verdicts.may_have_flaked(row))
             if row.state == VerificationState.VERIFIED or (ours and (lasting or row.request == request)):
                 return live.get(row.id, row)
         return None

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from mergebot.planning.text import counted
 from mergebot.verification.artifacts.outcomes import outcomes
@@ -22,25 +23,32 @@ Files = Mapping[str, bytes]
 Groups = Sequence[list[Difference]]  # one for each file, job or workflow's tests
 
 _MOST_UNPACKED = 64 * 2**20  # of one run's archives of reports
-_A_JOB = (
-    "Read the second run's log. If it tripped over what the first one left, make that step check first. "
-    "If it only flaked, an empty commit has both runs made anew."
-)
+_A_JOB = "Read the second run's log. If it tripped over what the first one left, make that step check first."
 _A_TEST = "Have the test make and remove what it needs, so that no earlier run bears on it. If it is flaky, mend it."
 _GROWN = (
     "Each run starts in a new checkout, so a step adds to something that outlasts it. Have that step use a fixed name, "
     "and create or append only what is not there yet."
 )
 _GUESSES = {Cause.RANDOM_ID, Cause.EMBEDDED_PATH, Cause.FILE_ORDER}  # each pair of runs may suggest another of these
+_WORD = re.compile(r"(?<![^\W_])[A-Za-z][a-z]+(?![^\W_])")
+_MOST_LINED = 2**20  # bytes of a text whose lines are told apart
 _VERSION_OR_HASH = re.compile(r"(?<![^\W_])(?:v?\d+|(?=[^\W_]{0,80}\d)[^\W_]{8,80})(?![^\W_])")
+
+
+class _Lines(NamedTuple):
+    """The kinds of line in a text that differs. A line's kind is its plain words that both runs have."""
+
+    varying: set[frozenset[str]]
+    every: set[frozenset[str]]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    differences: Groups
-    tests: int  # how many outcomes were compared
-    products: Sequence[str]
-    noted: Sequence[str]  # sentences on what differs and does not count
+    differences: Groups = ()
+    tests: int = 0  # how many outcomes were compared
+    products: Sequence[str] = ()
+    noted: Sequence[str] = ()  # sentences on what differs and does not count
+    lines: Mapping[str, _Lines] = field(default_factory=dict)  # by `_place`
 
 
 @dataclass
@@ -59,8 +67,8 @@ def compare_files(first: Files, second: Files, hints: Hints) -> Comparison:
     noted = list(_notes({path: kind for path, kind in records.items() if runs[0].get(path) != runs[1].get(path)}))
     differences = []
     for workflow in sorted({*one.tests, *other.tests}):
-        if found := list(_of_tests(workflow, one, other)):
-            differences.append(found)
+        if of_tests := list(_of_tests(workflow, one, other)):
+            differences.append(of_tests)
         elif one.tests[workflow] != other.tests[workflow]:
             noted.append(f"Some tests of {workflow} have other names in the second run. As many passed and failed.")
     for group in compare_members(_members(runs[0], products), _members(runs[1], products), hints):
@@ -68,7 +76,18 @@ def compare_files(first: Files, second: Files, hints: Hints) -> Comparison:
             [replace(each, remedy=_GROWN) if each.cause is Cause.APPENDED_LINES else each for each in group]
         )
     tests = max(sum(each.total() for each in run.tests.values()) for run in (one, other))
-    return Comparison(differences, tests, sorted(products), noted)
+    pairs = {path: (runs[0][path], runs[1][path]) for path in sorted(products & runs[0].keys() & runs[1].keys())}
+    lines = {_place(path): found for path, pair in pairs.items() if (found := _lines(*pair))}
+    return Comparison(differences, tests, sorted(products), noted, lines)
+
+
+def _lines(first: bytes, second: bytes) -> _Lines | None:
+    if first == second or any(len(each) > _MOST_LINED or b"\0" in each for each in (first, second)):
+        return None
+    one, other = (Counter(each.decode(errors="replace").splitlines()) for each in (first, second))
+    steady = set(_WORD.findall(" ".join(one))) & set(_WORD.findall(" ".join(other)))
+    kinds = {line: frozenset(steady.intersection(_WORD.findall(line))) for line in one | other}
+    return _Lines({kinds[line] for line in kinds if one[line] != other[line]}, set(kinds.values()))
 
 
 def compare_conclusions(first: Mapping[str, str], second: Mapping[str, str]) -> Groups:
@@ -83,21 +102,34 @@ def compare_conclusions(first: Mapping[str, str], second: Mapping[str, str]) -> 
     return [found] if found else []
 
 
-def apportion(changes: Groups, bases: Groups) -> tuple[Groups, Groups]:
-    """Split a change's differences into its own, and those that two runs of the base show at the same place."""
-    known = {_trait(each) for group in bases for each in group}
-    known |= {(place, Cause.TIMESTAMP) for place, cause in known if cause is Cause.UNKNOWN}
-    own = [[each for each in group if _trait(each) not in known] for group in changes]
-    shared = [[each for each in group if _trait(each) in known] for group in changes]
+def apportion(change: Comparison, base: Comparison) -> tuple[Groups, Groups]:
+    """Split a change's differences into its own, and those that two runs of the base show at the same place.
+
+    A text in which more kinds of line vary than on the base, one of them new, is the change's own.
+    """
+    known = {_trait(each) for group in base.differences for each in group}
+    known |= {(place, Cause.TIMESTAMP.value) for place, kind in known if kind == Cause.UNKNOWN}
+    worse = {
+        place
+        for place, now in change.lines.items()
+        if (before := base.lines.get(place)) and len(now.varying) > len(before.varying) and now.varying - before.every
+    }
+    known = {(place, kind) for place, kind in known if place not in worse}
+    own = [[each for each in group if _trait(each) not in known] for group in change.differences]
+    shared = [[each for each in group if _trait(each) in known] for group in change.differences]
     return list(filter(None, own)), list(filter(None, shared))
 
 
-def _trait(difference: Difference) -> tuple[str, Cause]:
+def _trait(difference: Difference) -> tuple[str, str]:
+    """A test that fails only on its second run is not excused by one that failed only on its first."""
+    where = difference.where.rpartition("!")[0] or difference.where if difference.metadata else difference.where
+    cause = Cause.UNKNOWN if difference.cause in _GUESSES else difference.cause
+    return _place(where), difference.diff if cause is Cause.EXIT_STATUS else cause.value
+
+
+def _place(where: str) -> str:
     """A fault stays the base's if a change renames its artifact, raises a version or adds to an archive."""
-    place = difference.where.split("/", 2)[-1]
-    if difference.metadata:
-        place = place.rpartition("!")[0] or place
-    return _VERSION_OR_HASH.sub("#", place), Cause.UNKNOWN if difference.cause in _GUESSES else difference.cause
+    return _VERSION_OR_HASH.sub("#", where.split("/", 2)[-1])
 
 
 def _unpacked(files: Files) -> Iterator[tuple[str, bytes]]:

@@ -1,16 +1,20 @@
 """Is the step idempotent? Is it reproducible?"""
 
+import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mergebot.pipeline.console import some
 from mergebot.pipeline.worktree.outputs import parents, place
 from mergebot.pipeline.worktree.selection import Selection, unmatched
 from mergebot.planning.text import counted
+from mergebot.verification.artifacts.outcomes import outcomes
+from mergebot.verification.artifacts.records import record
 from mergebot.verification.explain import Hints, compare_text
+from mergebot.verification.explain.members import MAX_SEARCHED
 from mergebot.verification.model import Finding, Question
 from mergebot.verification.trials.differences import Comparison
-from mergebot.verification.trials.snapshots import is_cache
+from mergebot.verification.trials.snapshots import Entry, is_cache
 from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Start, trial
 
 _UNSTABLE = "The probe is unstable: asked twice with no run between, its output differed."
@@ -28,6 +32,7 @@ class Answer:
     grounds: str = ""
     shown: Sequence[Finding] = ()
     """What lies behind the doubt."""
+    only_checks: bool = False
 
     @property
     def verdict(self) -> bool | None:
@@ -47,11 +52,40 @@ def idempotent(bench: Bench) -> Answer:
     bench.written = second.written.union(second.left.entries)
     _note_what_was_passed_over(bench, second)
     _keep(bench, Question.IDEMPOTENT, first, second)
+    declares_nothing = not (bench.subject.names_outputs or bench.subject.reaches_outside)
+    if declares_nothing and bench.subject.configured:
+        first, second = _without_records(bench, first, second)
     both = Comparison(bench, Question.IDEMPOTENT, first, second)
     listed = [found for where in both.listings() for found in both.listing(where)]
     findings, things = both.status() + both.files() + listed + both.creates(), compared(bench, second)
     doubt = second.probe_trouble or unlisted(both) or (None if things else NOTHING)
-    return Answer(findings, doubt, grounds(["the exit status", *things]))
+    only_checks = declares_nothing and not (findings or things)
+    return Answer(findings, doubt, grounds(["the exit status", *things]), only_checks=only_checks)
+
+
+def _without_records(bench: Bench, first: Outcome, second: Outcome) -> tuple[Outcome, Outcome]:
+    """A test leaves reports and coverage, with times in them. A file that only one run left, or that grew, counts."""
+    files = first.left.files, second.left.files
+    records = {path for path in files[0].keys() & files[1].keys() if _is_record(path, files[0][path], files[1][path])}
+    if records:
+        bench.notes.append(f"Test reports, coverage and logs were written, but not compared: {some(sorted(records))}.")
+
+    def without(outcome: Outcome) -> Outcome:
+        entries = {path: one for path, one in outcome.left.entries.items() if path not in records}
+        for folder in parents(records) - parents(entries.keys() - parents(records)):
+            entries.pop(folder, None)
+        return replace(outcome, left=replace(outcome.left, entries=entries))
+
+    return without(first), without(second)
+
+
+def _is_record(path: str, *entries: Entry) -> bool:
+    if not all(stat.S_ISREG(one.mode) and one.size <= MAX_SEARCHED for one in entries):
+        return False
+    one, other = (entry.source.read_bytes() for entry in entries)
+    if (passed := outcomes(one)) is not None:
+        return passed == outcomes(other)
+    return record(path, one) is not None and (one == other or not other.startswith(one))
 
 
 def _twice(bench: Bench, start: Start) -> tuple[Outcome, Outcome]:

@@ -100,6 +100,7 @@ def _report(
         uncommitted=bool(subject and subject.uncommitted),
         made_at=timestamp(time.time()),
         asked=list(answers),
+        only_checks=answers[Question.IDEMPOTENT].only_checks,
         reasons={one: masker.mask(answer.doubt or "") for one, answer in answers.items() if answer.verdict is None},
         grounds={one: masker.mask(answer.grounds) for one, answer in answers.items() if answer.grounds},
         kills=bench.kills if bench else None,
