@@ -12,7 +12,7 @@ from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.orders import Kind
 from mergebot.planning.scheduler import Place
 from mergebot.planning.scheduler.places import lanes
-from mergebot.store import orders
+from mergebot.store.holdups import Holdups, holdups
 from mergebot.store.repositories import NotFound, bearer_of, latest_entry, never_labelled
 from mergebot.store.tables import Absence, EntryRow, OrderRow, OrderState, QueueRow, RepositoryRow, TranscriptRow
 
@@ -118,11 +118,12 @@ def queues(database: Engine, now: float, repository: int | None = None) -> list[
 def _queue(session: Session, repository: RepositoryRow, queue: QueueRow, now: float) -> QueueJson:
     active = select(EntryRow).filter_by(queue=queue.id, settled=False)
     rows = [row for row in session.exec(active.order_by(col(EntryRow.state), col(EntryRow.place))) if row.active]
-    pause, freeze = orders.pause_of(session, queue), queue.freeze_at(now)
+    held = holdups(session, queue, now)
+    pause, freeze = held.pause, held.freeze
     line = in_line(queue, rows)
     found = lanes([place for _, place in line if place])
     lane_of = {place.number: lane for lane, places in enumerate(found, 1) for place in places}
-    entries = [_entry(row, queue, now, place, lane_of.get(row.number)) for row, place in line]
+    entries = [_entry(row, queue, held, place, lane_of.get(row.number)) for row, place in line]
     unserved = None if repository.installed else _ABSENCES.get(repository.absence, "The App cannot reach it.")
     standing_still = {"lane": None, "lands_at": None, "explanation": "It keeps its place until the App is back."}
     return QueueJson(
@@ -144,8 +145,9 @@ def in_line(queue: QueueRow, entries: Sequence[_Entry]) -> list[tuple[_Entry, Pl
     return [(entry, places.get(entry.number)) for entry in ordered]
 
 
-def _entry(row: EntryRow, queue: QueueRow, now: float, place: Place | None, lane: int | None) -> EntryJson:
-    lands_at = place.lands_at if place and not row.hold(queue, now) else None
+def _entry(row: EntryRow, queue: QueueRow, held: Holdups, place: Place | None, lane: int | None) -> EntryJson:
+    place, delay = place and held.revised(place, hotfix=bool(row.hotfix_by)), held.delay_of(row.number)
+    lands_at = place.lands_at if place else None
     return EntryJson(
         pull_request=row.number,
         head=row.head,
@@ -155,7 +157,7 @@ def _entry(row: EntryRow, queue: QueueRow, now: float, place: Place | None, lane
         hotfix=bool(row.hotfix_by),
         lane=lane,
         lands_at=None if lands_at is None else _time(lands_at),
-        explanation=row.explanation(queue, place, now),
+        explanation=row.explanation(queue, place, held.now) + (f" {delay.reason}" if place and delay else ""),
     )
 
 
@@ -171,7 +173,8 @@ def pull(database: Engine, repository: RepositoryRow, number: int, now: float) -
     return PullJson(
         repository=repository.full_name,
         base=queue.base,
-        entry=next((one for one in active if one.pull_request == number), None) or _entry(row, queue, now, None, None),
+        entry=next((one for one in active if one.pull_request == number), None)
+        or _entry(row, queue, Holdups(now), None, None),
         url=row.url or None,
         transcript=[EventJson(at=_time(line.at), kind=line.kind, text=line.text) for line in reversed(lines)],
     )

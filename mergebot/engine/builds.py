@@ -146,16 +146,9 @@ class Builds:
         [build] = [build for build in self.rows if build.id == serial]
         # The scheduler is told of troubled builds, and must hold no try against a queued change.
         build.troubled = (build.troubled or remember) and build.state != BuildState.TRYING
-        self._count_cut_short(build)
+        build.count_seconds(build.cut_short(self._context.queue.learned, self._context.clock()))
         build.state, build.deadline = BuildState.RETIRED, self._context.clock()
         self._journal.save(build, self._journal.line("retire", why, build.number, build.key), *along)
-
-    def _count_cut_short(self, build: BuildRow) -> None:
-        """A retired build is not read again, so its unfinished jobs are taken to have run until now."""
-        if build.started_at is not None:
-            known, elapsed = self._context.queue.learned.jobs, self._context.clock() - build.last_start
-            cut = {job: known[job] for job in build.pending if job in known}
-            build.count_seconds({f"cut {job}": min(elapsed, one.seconds) * one.runners for job, one in cut.items()})
 
     def clear_away(self, changed_commits: Collection[str], *, everything: bool) -> None:
         _clear_away(self._context, self.rows, changed_commits, everything=everything)

@@ -9,11 +9,12 @@ from mergebot.engine.context import Context
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.facts import IssueEvent
 from mergebot.planning.lifecycles import EntryState
-from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Survey
+from mergebot.planning.model import DAY, Conflict, Evidence, Quarantine, Result, Survey
 from mergebot.planning.rule import standing, with_exemption
 from mergebot.planning.scheduler.outlook import MADE_UP
 from mergebot.store import Write
-from mergebot.store.evidence import first_flakes, histories, known_to_flake
+from mergebot.store.builds import of_the_base
+from mergebot.store.evidence import first_flakes, histories, known_to_flake, last_flaked_at
 from mergebot.store.tables import EntryRow, EvidenceRow, FlakeRow
 
 
@@ -69,8 +70,9 @@ def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expi
     flakes = [_flake(context, new, test, 0.0) for test in retried]
     for failure in failures:
         failure.flaked = True
-        flakes.append(_flake(context, failure, None, failure.seconds))
-        flakes += [_flake(context, failure, test, failure.seconds / len(failure.tests)) for test in failure.tests]
+        seconds = failure.seconds + (_spent_on_the_base(context, failure) if failure is failures[0] else 0.0)
+        flakes.append(_flake(context, failure, None, seconds))
+        flakes += [_flake(context, failure, test, seconds / len(failure.tests)) for test in failure.tests]
     if not flakes:
         return []
     seen = known_to_flake(context.journal, new.job)
@@ -79,6 +81,19 @@ def shown_by(context: Context, new: EvidenceRow, retried: Sequence[str], *, expi
         seen.add(flake.test)
     text = ", ".join(dict.fromkeys([new.job, *(flake.test for flake in flakes[:10] if flake.test)]))
     return [*failures, *flakes, context.journal.line("flake", text, new.number)]
+
+
+def _spent_on_the_base(context: Context, failure: EvidenceRow) -> float:
+    """The job's share of the builds that tried it on the base since, unless another flake bears them.
+
+    One that failed there is a flake of its own, or no flake at all.
+    """
+    seconds, since = 0.0, max(failure.at, last_flaked_at(context.journal, failure.job))
+    for build in of_the_base(context.journal, since):
+        if failure.job in build.plan and not build.job_results.get(failure.job, Result()).broke:
+            times = build.cut_short(context.queue.learned, context.clock()) | build.timed
+            seconds += sum(times.values()) / len(build.plan)
+    return seconds
 
 
 def _flake(context: Context, evidence: EvidenceRow, test: str | None, seconds: float) -> FlakeRow:

@@ -23,6 +23,10 @@ def on_parent(journal: Journal, parent: str) -> list[BuildRow]:
     return journal.all(_oldest_first(journal).where(BuildRow.parent == parent))
 
 
+def of_the_base(journal: Journal, since: float) -> list[BuildRow]:
+    return journal.all(_oldest_first(journal).where(col(BuildRow.base_only), BuildRow.created_at >= since))
+
+
 def with_keys(journal: Journal, keys: Collection[str]) -> list[BuildRow]:
     return journal.all(_oldest_first(journal).where(col(BuildRow.key).in_(keys)))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import Engine
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, func, select, update
 
 from mergebot.planning.admission import Flakiness
 from mergebot.store.journal import Journal, Write
@@ -51,6 +51,10 @@ def known_to_flake(journal: Journal, job: str) -> set[str | None]:
     """The job's tests that have flaked, and None if the job has."""
     tests = select(col(FlakeRow.test)).filter_by(repository=journal.queue.repository, job=job)
     return set(journal.all(tests.distinct()))
+
+
+def last_flaked_at(journal: Journal, job: str) -> float:
+    return journal.one(select(func.max(FlakeRow.at)).filter_by(repository=journal.queue.repository, job=job)) or 0.0
 
 
 def first_flakes(journal: Journal, since: float) -> list[FlakeRow]:

@@ -17,7 +17,7 @@ def test_a_writer_pauses_and_resumes_and_a_form_sent_twice_is_one_order(world):
 
     ada.send(ada.open(SHOP).form("resume"))
 
-    assert "Paused" not in ada.open(SHOP).text
+    assert "Paused by" not in ada.open(SHOP).text
     world.ci.succeed([pull])
     assert world.landed_on() == [pull]
 

@@ -93,7 +93,7 @@ def test_minutes_saved_are_those_of_the_jobs_that_did_not_run(world):
 
     text = Visitor(world).sign_in().open(f"{SHOP}/charts").text
 
-    assert "Landed 2 Median wait 10 min 95th percentile 20 min CI minutes spent 30 CI minutes saved 20" in text
+    assert "Landed 2 Median wait 15 min 95th percentile 20 min CI minutes spent 30 CI minutes saved 20" in text
 
 
 def test_the_picture_draws_direct_overlaps_and_batches():

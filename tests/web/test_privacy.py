@@ -63,7 +63,7 @@ def test_without_access_no_route_tells_a_private_repository_from_none(shop, who)
     }
     assert private == missing
     assert [route for route, seen in private.items() if TELLING.search(seen)] == []
-    assert "Paused" not in Visitor(shop).sign_in().open(SHOP).text
+    assert "Paused by" not in Visitor(shop).sign_in().open(SHOP).text
 
 
 def test_the_same_requests_do_reach_the_repository_for_a_reader(shop):
@@ -84,8 +84,8 @@ def test_hostile_text_stays_text_on_every_page(shop):
             assert tag != "style"
             assert tag not in ("script", "img") or attributes["src"].startswith("/static/"), path
             assert re.match("[/?#]|https?://", attributes.get("href", "/")), path
-        assert all(form["csrf"] for form in page.forms), path
-    for path in ("?base=main", "/pull/1", "/pull/3/reports/1", "/flaky", "/uncertain"):
+        assert all(form.get("csrf") or form["action"].endswith("/history") for form in page.forms), path
+    for path in ("?base=main", "/history", "/pull/1", "/pull/3/reports/1", "/flaky", "/uncertain"):
         assert HOSTILE in pages[SHOP + path].text, path
     assert BRANCH in pages["/"].text
     assert "[See" not in pages[f"{SHOP}/pull/3"].text

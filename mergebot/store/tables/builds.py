@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
+from mergebot.planning.ci.experience import Experience
 from mergebot.planning.ci.failures import Rerun
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.model import Build, Evidence, Job, Outcome, OwnRun, Result
@@ -124,6 +125,11 @@ class BuildRow(SQLModel, table=True):
     def pending(self) -> list[str]:
         results = self.job_results
         return [job for job in self.plan if results.get(job, Result()).outcome is Outcome.PENDING]
+
+    def cut_short(self, experience: Experience, now: float) -> dict[str, float]:
+        """The seconds of its unfinished jobs, were it retired now. It is not read again after that."""
+        known = {job: experience.jobs[job] for job in self.pending if job in experience.jobs and self.started_at}
+        return {f"cut {job}": min(now - self.last_start, one.seconds) * one.runners for job, one in known.items()}
 
     def count_seconds(self, times: Mapping[str, float]) -> None:
         """Each key counts once. The total is for the dashboard's charts, and decides nothing."""

@@ -1,7 +1,7 @@
 """A repository's waits and runner time, day by day, and as bar charts in minutes."""
 
 import math
-from collections import defaultdict
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,8 +11,6 @@ from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import DAY
 from mergebot.store.tables import BuildRow, EntryRow, QueueRow
 
-_LONGEST_WAIT = 7 * DAY  # how long before the first day a landed change's builds are looked for
-
 
 @dataclass
 class Day:
@@ -21,10 +19,15 @@ class Day:
     start: float
     waits: list[float] = field(default_factory=list)  # of each change that landed
     spent: float = 0.0
-    saved: float = 0.0  # below zero if its changes' builds took more than one run of every job
+    full: float = 0.0  # what one run of every job would have taken, for each change that landed
+
+    @property
+    def saved(self) -> float:
+        return self.full - self.spent
 
 
-def history(session: Session, repository: int, *, days: int, now: float) -> list[Day]:
+def by_day(session: Session, repository: int, *, days: int, now: float) -> list[Day]:
+    """A day's figures come from that day's builds and landings alone, so every period shows the same."""
     first = (now // DAY - days + 1) * DAY
     found = [Day(first + index * DAY) for index in range(days)]
 
@@ -32,20 +35,16 @@ def history(session: Session, repository: int, *, days: int, now: float) -> list
         return found[min(int((at - first) // DAY), days - 1)]
 
     queues = select(QueueRow.id).where(QueueRow.repository == repository)
-    builds = select(BuildRow.created_at, BuildRow.changes, BuildRow.seconds).where(col(BuildRow.queue).in_(queues))
-    own: dict[int, float] = defaultdict(float)
-    for at, changes, seconds in session.exec(builds.where(BuildRow.created_at >= first - _LONGEST_WAIT)):
-        own[changes[-1] if changes else 0] += seconds
-        if at >= first:
-            day(at).spent += seconds
-    landed = select(EntryRow.number, EntryRow.queued_at, EntryRow.ended_at, EntryRow.full_seconds).where(
+    builds = select(BuildRow.created_at, BuildRow.seconds).where(col(BuildRow.queue).in_(queues))
+    for at, seconds in session.exec(builds.where(BuildRow.created_at >= first)):
+        day(at).spent += seconds
+    landed = select(EntryRow.queued_at, EntryRow.ended_at, EntryRow.full_seconds).where(
         col(EntryRow.queue).in_(queues), EntryRow.state == EntryState.LANDED, col(EntryRow.ended_at) >= first
     )
-    for number, queued_at, ended_at, full_seconds in session.exec(landed):
+    for queued_at, ended_at, full_seconds in session.exec(landed):
         ended = ended_at or now
         day(ended).waits.append(max(0.0, ended - (queued_at or ended)))
-        if full_seconds is not None:
-            day(ended).saved += full_seconds - own[number]
+        day(ended).full += full_seconds or 0.0
     return found
 
 
@@ -55,6 +54,11 @@ class Bar:
     lower: float
     upper: float  # measured from zero, like `lower`
     figures: tuple[float, float]
+
+    @property
+    def loss(self) -> float:
+        """It is drawn below zero."""
+        return max(0.0, -self.figures[1])
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,12 @@ class Chart:
         highest = max(0.1, *(bar.upper for bar in self.bars))
         unit = 10.0 ** math.floor(math.log10(highest))
         return next(unit * step for step in (1, 2, 3, 4, 6, 8, 10, 20) if unit * step >= highest)
+
+    @property
+    def marks(self) -> list[float]:
+        """The heights of the grid's lines, from the lowest. They go below zero as far as a loss does."""
+        half = self.top / 2
+        return [half * step for step in range(-math.ceil(max(bar.loss for bar in self.bars) / half), 3)]
 
 
 @dataclass(frozen=True)
@@ -83,11 +93,11 @@ class Totals:
 def totals(days: Sequence[Day]) -> Totals:
     waits = [wait for day in days for wait in day.waits]
     spent, saved = sum(day.spent for day in days), sum(day.saved for day in days)
-    return Totals(len(waits), _percentile(waits, 50), _percentile(waits, 95), spent, saved)
+    return Totals(len(waits), _median(waits), _slow(waits), spent, saved)
 
 
 def of_waits(days: Sequence[Day]) -> Chart:
-    figures = [(day.start, _percentile(day.waits, 50) / 60, _percentile(day.waits, 95) / 60) for day in days]
+    figures = [(day.start, _median(day.waits) / 60, _slow(day.waits) / 60) for day in days]
     return Chart([Bar(start, median, slow, (median, slow)) for start, median, slow in figures])
 
 
@@ -96,5 +106,10 @@ def of_ci(days: Sequence[Day]) -> Chart:
     return Chart([Bar(start, spent, spent + max(0.0, saved), (spent, saved)) for start, spent, saved in figures])
 
 
-def _percentile(values: Sequence[float], percent: int) -> float:
-    return sorted(values)[math.ceil(len(values) * percent / 100) - 1] if values else 0.0
+def _median(waits: Sequence[float]) -> float:
+    return statistics.median(waits) if waits else 0.0
+
+
+def _slow(waits: Sequence[float]) -> float:
+    """The 95th percentile: the shortest wait that 95% do not exceed."""
+    return sorted(waits)[math.ceil(len(waits) * 95 / 100) - 1] if waits else 0.0

@@ -6,14 +6,16 @@ from enum import StrEnum
 
 from sqlmodel import Session, col, or_, select
 
-from mergebot.planning.certificate import Certificate
+from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.orders import TRY
 from mergebot.planning.scheduler import Place
+from mergebot.store.holdups import Holdups, holdups
 from mergebot.store.repositories import latest_entry
 from mergebot.store.tables import (
     BuildRow,
     BuildState,
+    EffectState,
     EntryRow,
     EvidenceRow,
     LandingRow,
@@ -23,6 +25,7 @@ from mergebot.store.tables import (
 )
 
 MOST_BUILDS = 20
+_ROUTINE = (EffectState.INTENDED, EffectState.SENT, EffectState.DONE)
 
 
 class How(StrEnum):
@@ -46,44 +49,78 @@ class Dossier:
     entry: EntryRow
     queue: QueueRow
     place: Place | None
+    holdups: Holdups
     builds: list[BuildRow]  # the newest first
     tries: Set[str]  # the keys of the builds that `/mergebot try` asked for
     jobs: list[JobUse]
     certificate: Certificate | None
 
+    @property
+    def landing(self) -> Certificate | Member | None:
+        """Where its own commit and people are. A batch's certificate has those of its last member."""
+        members = self.certificate.members if self.certificate else ()
+        return next((one for one in reversed(members) if one.pull_request == self.entry.number), self.certificate)
 
-def dossier(session: Session, repository: int, number: int) -> Dossier | None:
+    @property
+    def proving(self) -> set[str]:
+        """The commits on which its certificate's jobs ran."""
+        return {proof.commit for proof in self.certificate.jobs} if self.certificate else set()
+
+    @property
+    def widened(self) -> list[str]:
+        """Its jobs that run for every change, after a missed input."""
+        widened = self.certificate.widened if self.certificate else self.queue.watch.widened
+        return [use.job for use in self.jobs if use.job in widened]
+
+
+def dossier(session: Session, repository: int, number: int, now: float) -> Dossier | None:
     entry = latest_entry(session, repository, number)
     if entry is None:
         return None
     queue = session.get_one(QueueRow, entry.queue)
     places = queue.line if entry.state == EntryState.QUEUED else []
-    place = next((place for place in places if place.number == number), None)
-    builds, certificate = _builds(session, entry, place), _certificate(session, entry)
+    held, hotfix = holdups(session, queue, now) if entry.active else Holdups(now), bool(entry.hotfix_by)
+    place = next((held.revised(place, hotfix=hotfix) for place in places if place.number == number), None)
+    certificate = _certificate(session, entry)
+    builds = _builds(session, entry, place, certificate)
     tries = set(session.exec(select(OrderRow.build).filter_by(queue=entry.queue, number=number, kind=TRY)))
     if certificate and certificate.jobs:
         jobs = list(_proven(session, entry, certificate))
     else:
         for_landing = [build for build in builds if build.id >= entry.first_build and build.key not in tries]
-        jobs = _so_far(session, entry, for_landing)
-    return Dossier(entry, queue, place, builds, tries, jobs, certificate)
+        built = {use.job: use for use in _so_far(session, entry, for_landing)}
+        own = {use.job: use for use in _of_its_own_run(session, entry)}
+        kept = {job: use for job, use in built.items() if use.how is not How.ELSEWHERE}
+        jobs = [use for _, use in sorted((built | own | kept).items())]
+    return Dossier(entry, queue, place, held.of_change(number, hotfix=hotfix), builds, tries, jobs, certificate)
 
 
-def transcript(session: Session, repository: int, number: int, *, skip: int, most: int) -> list[TranscriptRow]:
-    """The newest first, from every queue that it has been in."""
+def transcript(
+    session: Session, repository: int, number: int, *, whole: bool, skip: int, most: int
+) -> list[TranscriptRow]:
+    """The newest first, from every queue that it has been in.
+
+    Unless it is to be `whole`, a write that went as it should is left out.
+    """
     queues = select(QueueRow.id).where(QueueRow.repository == repository)
     lines = select(TranscriptRow).where(col(TranscriptRow.queue).in_(queues), TranscriptRow.number == number)
+    if not whole:
+        kind = col(TranscriptRow.kind)
+        doubted = lines.with_only_columns(col(TranscriptRow.key)).where(kind == EffectState.UNKNOWN).correlate(None)
+        lines = lines.where(kind.not_in(_ROUTINE) | col(TranscriptRow.key).in_(doubted))
     return list(session.exec(lines.order_by(col(TranscriptRow.id).desc()).offset(skip).limit(most)))
 
 
-def _builds(session: Session, entry: EntryRow, place: Place | None) -> list[BuildRow]:
-    """Its own, and the open ones of a change that it rides with."""
+def _builds(session: Session, entry: EntryRow, place: Place | None, certificate: Certificate | None) -> list[BuildRow]:
+    """Its own, the open ones of a change that it rides with, and those that proved it."""
     lines = select(TranscriptRow.key).where(TranscriptRow.queue == entry.queue, TranscriptRow.kind == "build")
     own = col(BuildRow.key).in_(lines.where(TranscriptRow.number == entry.number))
     shared = col(BuildRow.key).in_(lines.where(col(TranscriptRow.number).in_(place.batch if place else ())))
-    found = select(BuildRow).where(or_(own, shared & (col(BuildRow.state) == BuildState.OPEN)))
+    proofs = col(BuildRow.commit).in_([proof.commit for proof in certificate.jobs] if certificate else ())
+    proving = proofs & (col(BuildRow.queue) == entry.queue) & (col(BuildRow.id) >= entry.first_build)
+    found = select(BuildRow).where(or_(own, proving, shared & (col(BuildRow.state) == BuildState.OPEN)))
     builds = session.exec(found.order_by(col(BuildRow.id).desc()).limit(MOST_BUILDS))
-    return [build for build in builds if entry.number in build.changes]
+    return [build for build in builds if entry.number in build.changes or not build.changes]
 
 
 def _certificate(session: Session, entry: EntryRow) -> Certificate | None:
@@ -128,3 +165,12 @@ def _so_far(session: Session, entry: EntryRow, builds: Sequence[BuildRow]) -> li
         else:
             uses.append(JobUse(job, digest, How.ELSEWHERE))
     return uses
+
+
+def _of_its_own_run(session: Session, entry: EntryRow) -> Iterator[JobUse]:
+    """What its own CI has proven or is about to, for which there may never be a build."""
+    passed = select(EvidenceRow).filter_by(repository=entry.repository, commit=entry.head, passed=True, dropped=False)
+    runs = {row.digest: row.run for row in session.exec(passed)}
+    for job, digest in entry.own_run.get("proves", {}).items():
+        if digest in runs or entry.active:
+            yield JobUse(job, digest, How.OWN_RUN, "passed" if digest in runs else "pending", runs.get(digest, ""))

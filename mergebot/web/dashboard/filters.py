@@ -8,8 +8,10 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from mergebot.config import CONFIG_PATH
 from mergebot.planning import text
-from mergebot.planning.scheduler import Standing
+from mergebot.planning.scheduler import Place, Standing
+from mergebot.store.holdups import Holdups
 from mergebot.verification.plain import plain
 from mergebot.web.dashboard import picture
 
@@ -44,8 +46,8 @@ _VERDICTS = {
 }
 _TONES = {
     **dict.fromkeys(("landed", "passed", "done"), "good"),
-    **dict.fromkeys(("queued", "pending"), "busy"),
-    **dict.fromkeys(("waiting", "waived", "interrupted"), "warn"),
+    **dict.fromkeys(("queued", "pending", "resumed", "thawed"), "busy"),
+    **dict.fromkeys(("waiting", "waived", "interrupted", "paused", "frozen"), "warn"),
     **dict.fromkeys(("ejected", "failed", "unproven", "refused"), "bad"),
 }
 
@@ -64,6 +66,7 @@ def templates() -> Environment:
     environment.filters |= {"prose": prose, "span": span, "minutes": minutes, "stamp": stamp, "standing": standing}
     environment.filters |= {"roughly": text.roughly, "counted": text.counted, "tone": lambda word: _TONES.get(word, "")}
     environment.filters["verdict"] = _VERDICTS.__getitem__
+    environment.globals["CONFIG_PATH"] = CONFIG_PATH
     environment.tests["web_address"] = lambda url: url.startswith(("https://", "http://"))
     environment.globals |= {"nonce": lambda: secrets.token_hex(16), "CARD": (picture.WIDTH, picture.HEIGHT)}
     return environment
@@ -96,6 +99,11 @@ def stamp(at: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
     return datetime.fromtimestamp(at, UTC).strftime(pattern)
 
 
-def standing(word: Standing) -> tuple[str, str]:
+def standing(place: Place, held: Holdups) -> tuple[str, str]:
     """Its name and its tone."""
-    return _STANDINGS.get(word, (word.replace("_", " ").capitalize(), ""))
+    if delay := held.delay_of(place.number):
+        if delay.number in (place.number, *place.batch):
+            return "Overdue", "bad"
+        if delay.number:
+            return f"Behind #{delay.number}", "warn"
+    return _STANDINGS.get(place.standing, (place.standing.replace("_", " ").capitalize(), ""))

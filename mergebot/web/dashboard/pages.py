@@ -1,23 +1,24 @@
 """Each page reads the database and fills a template."""
 
 from markupsafe import Markup
+from sqlmodel import Session
 from starlette.responses import Response
 
-from mergebot.engine.effects import Effect
 from mergebot.planning.model import DAY
-from mergebot.store import verifications
+from mergebot.store import history, verifications
 from mergebot.store.evidence import ranking_by_id
-from mergebot.store.orders import pause_of
 from mergebot.store.repositories import NotFound
+from mergebot.store.tables import QueueRow
 from mergebot.verification.model import BadReport, Report
 from mergebot.verification.render import as_html
-from mergebot.web.dashboard import boards, charts, dossier
-from mergebot.web.dashboard.charts import history
+from mergebot.web.dashboard import boards, charts, dossier, searching
+from mergebot.web.dashboard.doubts import doubt
 from mergebot.web.dashboard.picture import draw
 from mergebot.web.dashboard.site import not_found
 from mergebot.web.dashboard.visit import RepositoryVisit, Visit
 
 ROWS = 50
+_LATELY = 5
 _MOST_REPORTS = 200
 _ORDERS_SHOWN_FOR = 5 * 60.0
 _PERIODS = {"7": 7, "30": 30, "90": 90}
@@ -26,54 +27,74 @@ _PERIODS = {"7": 7, "30": 30, "90": 90}
 def overview(visit: Visit) -> Response:
     repositories = {repository.id: repository for repository in visit.readable()}
     with visit.database() as session:
-        tallies = boards.tallies(session, repositories.keys(), visit.now - DAY)
+        tallies = boards.tallies(session, repositories.keys(), visit.now)
     active = [(repositories[tally.repository], tally) for tally in tallies if tally.is_active]
-    active.sort(key=lambda pair: pair[0].full_name.lower())
+    active.sort(key=lambda pair: (not pair[1].holdups, pair[0].full_name.lower()))
     busy = {repository.id for repository, _ in active}
     quiet = [repository for repository in repositories.values() if repository.id not in busy]
     return visit.render("overview", active=active, quiet=quiet)
 
 
 def queues(visit: RepositoryVisit) -> Response:
-    asked = visit.request.query_params.get("base")
     with visit.database() as session:
-        known = {queue.base: queue for queue in boards.queues(session, visit.repository.id)}
-        queue = known.get(asked or visit.repository.default_branch)
-        if queue is None and asked:
-            raise not_found()
+        queue, bases = _queue_asked_for(visit, session)
         if queue is None:
-            return visit.render("queue", board=None, bases=list(known))
-        board = boards.board(session, queue)
-        ended = boards.lately_ended(session, queue.id, 10)
+            return visit.render("queue", board=None, bases=bases)
+        board = boards.board(session, queue, visit.now)
+        landed = boards.landed_since(session, queue.id, visit.now - searching.SPANS["hour"])
+        lately = history.events(session, queue.id, history.Search(), skip=0, most=_LATELY)
         orders = boards.orders(session, queue.id, None, visit.now - _ORDERS_SHOWN_FOR)
-    changes, skip = board.changes_at(visit.now), (visit.page - 1) * ROWS
+    skip = (visit.page - 1) * ROWS
     return visit.render(
         "queue",
         board=board,
-        bases=list(known),
-        picture=draw(changes),
-        rows=changes[skip : skip + ROWS],
+        bases=bases,
+        picture=draw(board.changes),
+        rows=board.changes[skip : skip + ROWS],
         page=visit.page,
-        more=len(changes) > skip + ROWS,
-        ended=ended,
+        more=len(board.changes) > skip + ROWS,
+        landed=landed,
+        lately=lately,
         orders=orders,
     )
+
+
+def history_page(visit: RepositoryVisit) -> Response:
+    given = visit.request.query_params
+    asked = {name: value for name in searching.FILTERS if (value := given.get(name, "").strip())}
+    search, skip = searching.search_for(asked, visit.now), (visit.page - 1) * ROWS
+    with visit.database() as session:
+        queue, bases = _queue_asked_for(visit, session)
+        events = history.events(session, queue.id, search, skip=skip, most=ROWS + 1) if queue else []
+    choices = {"bases": bases, "spans": searching.SPANS, "outcomes": searching.OUTCOMES}
+    return visit.render(
+        "history", events=events[:ROWS], page=visit.page, more=len(events) > ROWS, asked=asked, **choices
+    )
+
+
+def _queue_asked_for(visit: RepositoryVisit, session: Session) -> tuple[QueueRow | None, list[str]]:
+    """And the bases of all. The default branch may have no queue yet."""
+    asked = visit.request.query_params.get("base")
+    known = {queue.base: queue for queue in boards.queues(session, visit.repository.id)}
+    if asked and asked not in (*known, visit.repository.default_branch):
+        raise not_found()
+    return known.get(asked or visit.repository.default_branch), list(known)
 
 
 def pull_request(visit: RepositoryVisit) -> Response:
     repository, number = visit.repository.id, visit.number("number")
     kept = verifications.reports(visit.site.bot.database, repository, number, most=ROWS)
+    whole, skip = "whole" in visit.request.query_params, (visit.page - 1) * ROWS
     with visit.database() as session:
-        found = dossier.dossier(session, repository, number)
+        found = dossier.dossier(session, repository, number, visit.now)
         if found is None and kept:  # it was run twice, and never queued
             return visit.render("reports", reports=kept, most=ROWS, only=kept[0])
         if found is None:
             raise not_found()
-        lines = dossier.transcript(session, repository, number, skip=(visit.page - 1) * ROWS, most=ROWS + 1)
-        pause = pause_of(session, found.queue)
+        lines = dossier.transcript(session, repository, number, whole=whole, skip=skip, most=ROWS + 1)
         orders = boards.orders(session, found.queue.id, number, visit.now - _ORDERS_SHOWN_FOR)
-    paging = {"lines": lines[:ROWS], "page": visit.page, "more": len(lines) > ROWS}
-    return visit.render("pull", it=found, pause=pause, orders=orders, reports=kept, **paging)
+    paging = {"lines": lines[:ROWS], "page": visit.page, "more": len(lines) > ROWS, "whole": whole}
+    return visit.render("pull", it=found, base=found.queue.base, orders=orders, reports=kept, **paging)
 
 
 def reports(visit: RepositoryVisit) -> Response:
@@ -106,14 +127,13 @@ def flaky(visit: RepositoryVisit) -> Response:
 def uncertain(visit: RepositoryVisit) -> Response:
     with visit.database() as session:
         records = boards.uncertain(session, visit.repository.id, ROWS + 1)
-    effects = [(record, Effect.of(record).describe()) for record in records[:ROWS]]
-    return visit.render("uncertain", effects=effects, more=len(records) > ROWS)
+    return visit.render("uncertain", doubts=[doubt(*one) for one in records[:ROWS]], more=len(records) > ROWS)
 
 
 def charts_page(visit: RepositoryVisit) -> Response:
     days = _days(visit)
     with visit.database() as session:
-        found = history(session, visit.repository.id, days=days, now=visit.now)
+        found = charts.by_day(session, visit.repository.id, days=days, now=visit.now)
     return visit.render(
         "charts", days=days, totals=charts.totals(found), waits=charts.of_waits(found), ci=charts.of_ci(found)
     )

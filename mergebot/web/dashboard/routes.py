@@ -27,6 +27,7 @@ _THREADS = 8  # the dashboard's own, so that a slow GitHub cannot take those tha
 _REPOSITORY = "/r/{owner}/{name}"
 _PAGES = {
     "": pages.queues,
+    "/history": pages.history_page,
     "/pull/{number}": pages.pull_request,
     "/pull/{number}/reports/{report}": pages.report,
     "/reports": pages.reports,

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from sqlmodel import Session
 from starlette.requests import Request
@@ -85,4 +86,6 @@ class RepositoryVisit(Visit):
 
     def render(self, template: str, **values: object) -> Response:
         may_act, values["maintainer"] = self.access >= Access.WRITE, self.access >= Access.MAINTAIN
+        base = values.setdefault("base", self.request.query_params.get("base") or self.repository.default_branch)
+        values["at_base"] = "" if base == self.repository.default_branch else f"?{urlencode({'base': base})}"
         return super().render(template, repository=self.repository, home=self.home, may_act=may_act, **values)
