@@ -175,6 +175,34 @@ def test_an_incremental_build_on_spoiled_outputs_is_not_stored(incremental, spoi
     assert restored_elsewhere(incremental) == {"a": "three", "b": "one"}
 
 
+MAKEFILE = """
+dist/app: $(patsubst src/%,build/%,$(wildcard src/*))
+\tmkdir -p dist; cat $^ > $@
+build/%: src/%
+\tmkdir -p build; echo $$(cat $< version) -O1 > $@
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "built"),
+    [
+        (lambda project: (project.root / "src/b").unlink(), "one 1.0 -O1\n"),
+        (lambda project: project.write("version", " 1.1"), "one 1.1 -O1\ntwo 1.1 -O1\n"),
+        (lambda project: project.write("Makefile", MAKEFILE.replace("O1", "O2")), "one 1.0 -O2\ntwo 1.0 -O2\n"),
+    ],
+)
+def test_make_builds_again_for_a_change_that_file_times_do_not_show(project, edit, built):
+    project.define("make", inputs=["src", "Makefile"], outputs="dist", input_commands="cat version")
+    for path, text in {"Makefile": MAKEFILE, "src/b": "two", "version": " 1.0"}.items():
+        project.write(path, text)
+    project.run()
+    edit(project)
+
+    project.run()
+
+    assert restored_elsewhere(project) == {"app": built}
+
+
 def test_a_first_run_does_not_store_half_on_the_word_of_notes_from_a_build_by_hand(project):
     project.define(INCREMENTAL, inputs="src", outputs="dist")
     for path, text in {"src/b": "one", "seen/b": "one", "seen/a": "older"}.items():
@@ -193,7 +221,13 @@ def test_the_outputs_that_sources_should_have_are_told_from_those_that_were_writ
     [
         ("dist/shop-1.9.whl", {"new": "dist/shop-1.10.whl", "remembers": True}, "stale"),
         ("dist/app-B3xT9aQe.js", {"new": "dist/app-Zk0pLm2c.js", "rewritten": "dist/index.html"}, "stale"),
-        ("dist/app-settings.js", {"new": "dist/app-products.js", "remembers": True}, "current"),
+        ("dist/app-settings.js", {"new": "dist/app-cart.js", "sources": "settings.ts", "remembers": True}, "current"),
+        ("dist/alpha", {"new": "dist/omega", "sources": "main.c", "remembers": True}, "doubtful"),
+        ("dist/app", {"remembers": True}, "current"),
+        ("dist/app", {"remembers": True, "new_setting": True}, "doubtful"),
+        ("dist/app", {"remembers": True, "doubted": "dist/app"}, "doubtful"),
+        ("dist/a.js.map", {"rewritten": "dist/a.js", "sources": "a.ts", "new_recipe": True}, "doubtful"),
+        ("db/0001-auto.py", {"new": "db/0002-auto.py", "read": "db/0001-auto.py"}, "doubtful"),
         ("dist/page1.js", {"new": "dist/page2.js", "sources": "page1.ts page2.ts", "remembers": True}, "current"),
         ("dist/a/x.js", {"sources": "src/b/x.ts", "earlier_sources": "src/a/x.ts src/b/x.ts"}, "stale"),
         ("dist/b/x.js", {"sources": "src/b/x.ts", "earlier_sources": "src/a/x.ts", "remembers": True}, "current"),

@@ -232,7 +232,7 @@ class Runner:
 
     def _build(self, succeeded: Callable[[], None] = lambda: None) -> None:
         say(f"{self._name}: running")
-        with self._workspace.building() as before:
+        with self._workspace.building(self._ingredients.having({}).digest) as before:
             status = execute(self._step.config.run, self._step.root, self._environment, self._locks)
             changed = self._workspace.changed_inputs() or ([] if status else self._changed_commands())
             if self.image and not self._options.read_only and (changed or (status and self.image.exists())):
@@ -242,6 +242,8 @@ class Runner:
             if not changed:
                 succeeded()
             made = self._workspace.finish(before)
+        if made.untouched.stale:
+            say(f"removed, as left from an earlier build: {some(sorted(made.untouched.stale))}")
         self._require_outputs(made)
         if changed:
             self._report_changed(changed)

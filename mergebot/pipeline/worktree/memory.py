@@ -22,7 +22,10 @@ class Memory:
     built: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     by_products: list[str] = field(default_factory=list)
-    """These three are of the last build."""
+    doubtful: list[str] = field(default_factory=list)
+    recipe: str = ""
+    setting: str = ""
+    """These six are of the last build."""
     digest: str = ""
     left: dict[str, str] = field(default_factory=dict)
     """The signatures of all the outputs of the last success, which had that digest."""

@@ -34,6 +34,12 @@ class Build:
     earlier_sources: Paths = frozenset()
     remembers: bool = False
     """It began with files of its own outside its outputs, such as a `.tsbuildinfo`."""
+    doubted: Paths = frozenset()
+    """The build before it could not vouch for them."""
+    new_recipe: bool = False
+    """The step's keys or a file such as its Makefile changed, so it may no longer make what it used to."""
+    new_setting: bool = False
+    """A variable or an input command's output changed, which a tool need not notice."""
 
 
 @dataclass
@@ -56,8 +62,8 @@ def sort_out(build: Build) -> Sorted:
         elif path not in build.own:
             if not signs.superseded(path) and signs.may_be_built_by_hand(path):
                 found.doubtful.add(path)
-        elif signs.superseded(path):
-            found.stale.add(path)
+        elif signs.superseded(path):  # a step that read it may need it, as a migration needs those before it
+            (found.doubtful if path in build.read else found.stale).add(path)
         else:
             (found.current if signs.up_to_date(path) else found.doubtful).add(path)
     if build.remembers:
@@ -92,6 +98,7 @@ class _Signs:
     def __init__(self, build: Build) -> None:
         self._build, self._wrote = build, bool(build.new or build.rewritten)
         self._present, self._removed = _Names(build.sources), _Names(build.earlier_sources - build.sources)
+        self._words = {name for source in build.sources for name in _parts(source)}
         added = build.sources - build.earlier_sources
         fresh = _Names(added)
         self._new_shapes = {_shape(path) for path in build.new if not fresh.likeness(path)}
@@ -106,9 +113,13 @@ class _Signs:
         return self._all_renamed and path in self._build.own and not likeness
 
     def up_to_date(self, path: str) -> bool:
-        if self._build.remembers:
-            return path not in self._build.restored
-        return self._wrote and (path in self._build.read or bool(self._present.likeness(path)))
+        build = self._build
+        if path in build.doubted or build.new_recipe or (build.remembers and path in build.restored):
+            return False
+        if path in build.read or self._present.likeness(path):
+            return self._wrote or build.remembers
+        nothing_to_do = not (self._wrote or build.new_setting)
+        return build.remembers and (nothing_to_do or not self._words.isdisjoint(_words_of_name(path)))
 
     def may_be_built_by_hand(self, path: str) -> bool:
         build = self._build
@@ -134,6 +145,12 @@ class _Names:
 def _parts(path: str) -> tuple[str, ...]:
     *folders, name = path.split("/")
     return (*folders, name.partition(".")[0] or name)
+
+
+def _words_of_name(path: str) -> list[str]:
+    """`out-a` may come from `src/a`, and `shop` from `crates/shop/src/main.rs`."""
+    name = _parts(path)[-1]
+    return [name, *re.split(r"[-_]", name)]
 
 
 def _tails(parts: tuple[str, ...]) -> Collection[tuple[str, ...]]:

@@ -2,15 +2,44 @@
 
 import os
 import stat
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from mergebot.pipeline.worktree.selection import Selection, mark
+from mergebot.pipeline.worktree.selection import Selection, mark, signature
 
 _HELD_OPEN = 128
 _NOATIME = 1024  # `os.ST_NOATIME`, which only Linux has
-_DAY = 86_400 * 10**9
+_SECOND = 10**9
+_DAY = 86_400 * _SECOND
+
+
+class Backdating:
+    """Has a tool that goes by times, such as make, build these files again. It cannot know all that a digest covers."""
+
+    def __init__(self, root: Path, paths: Iterable[str], inputs: Iterable[str]) -> None:
+        self._root = root
+        self._was: dict[str, tuple[str, int]] = {}
+        sources = {status.st_ino: status.st_mtime_ns for path in inputs if (status := self._status(path))}
+        earlier = max(0, min(sources.values(), default=0) - 2 * _SECOND)
+        found = {path: status for path in paths if (status := self._status(path))}
+        for path, status in found.items():
+            if stat.S_ISREG(status.st_mode) and status.st_ino not in sources:  # an output may be a hard link to one
+                with suppress(OSError):
+                    os.utime(root / path, ns=(status.st_atime_ns, earlier))
+                    self._was[path] = signature((root / path).lstat()), status.st_mtime_ns
+
+    def undo(self) -> None:
+        """For those that nobody has written since."""
+        for path, (dated, modified) in self._was.items():
+            if (status := self._status(path)) and signature(status) == dated:
+                with suppress(OSError):
+                    os.utime(self._root / path, ns=(status.st_atime_ns, modified))
+
+    def _status(self, path: str) -> os.stat_result | None:
+        with suppress(OSError):
+            return (self._root / path).lstat()
+        return None
 
 
 class Watch:

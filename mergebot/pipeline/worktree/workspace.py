@@ -1,6 +1,8 @@
 """One step in one working tree, with what this machine remembers of the files that it left there."""
 
+import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,9 +20,11 @@ from mergebot.pipeline.worktree.outputs import Unpacked, parents
 from mergebot.pipeline.worktree.safekeeping import Safekeeping, holds, same
 from mergebot.pipeline.worktree.selection import Selection, excluding, signature
 from mergebot.pipeline.worktree.untouched import Build, Sorted, sort_out
-from mergebot.pipeline.worktree.watching import Watch, beside
+from mergebot.pipeline.worktree.watching import Backdating, Watch, beside
 
-_BY_PRODUCTS = 50
+_RECIPE = re.compile(
+    r"(?i)(?:^|/)(?:(?:gnu)?makefile|cmakelists\.txt|cargo\.toml|tsconfig[^/]*\.json)$|\.(?:mk|ninja)$"
+)
 
 
 class Basis(NamedTuple):
@@ -43,6 +47,9 @@ class _Before(NamedTuple):
     committed: frozenset[str]
     others: dict[str, object]
     watch: Watch
+    backdating: Backdating
+    recipe: str
+    setting: str
 
 
 class Workspace:
@@ -69,15 +76,27 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
-    def building(self) -> Iterator[_Before]:
-        """The step finds its outputs as they are. Unless `finish` is called, the build counts as failed."""
+    def building(self, setting: str) -> Iterator[_Before]:
+        """The step finds its outputs as they are. Unless `finish` is called, the build counts as failed.
+
+        `setting` stands for all that the digest covers besides files.
+        """
         self._rewind()
         present = outputs.files(self._root, self.declared)
         own, committed = self._own(present), self._index.committed(present)
         self._open_up(present)
         self._safe.copy(present)
+        recipes = sorted((path, found.content) for path, found in self.inputs.items() if _RECIPE.search(path))
+        recipe = hashlib.sha256(ascii((self._step.definition_digest, recipes)).encode()).hexdigest()
+        outdated = set(own)
+        if (self.memory.recipe, self.memory.setting) != (recipe, setting):
+            outdated |= self._of_no_step(self.memory.by_products) - self._index.tracked
+            self.memory.setting = ""  # if this build fails, what it leaves suits neither setting
+        backdating = Backdating(self._root, () if self._step.config.has_outside_effects else outdated, self.inputs)
+        self._claim(own, self.memory.edited)
         with ExitStack() as held:
-            before = _Before(frozenset(present), own, committed, self._others(), Watch(self._root, present, held))
+            watch = Watch(self._root, outputs.files(self._root, self.declared), held)
+            before = _Before(frozenset(present), own, committed, self._others(), watch, backdating, recipe, setting)
             try:
                 yield before
             finally:
@@ -87,6 +106,8 @@ class Workspace:
     def finish(self, before: _Before) -> Made:
         """After the step has succeeded."""
         untouched, reads, memory = before.watch.untouched(), before.watch.reads(), self.memory
+        remembers = self._note_by_products(before)
+        before.backdating.undo()
         read = frozenset(filter(reads.get, reads))
         found = outputs.find(self._root, self.declared)
         now = frozenset(path for path, status in found.items() if not stat.S_ISDIR(status.st_mode))
@@ -103,7 +124,10 @@ class Workspace:
             earlier=frozenset(memory.built) - gone,
             sources=frozenset(self.inputs),
             earlier_sources=frozenset(memory.sources),
-            remembers=self._note_by_products(before),
+            remembers=remembers,
+            doubted=frozenset(memory.doubtful),
+            new_recipe=memory.recipe not in ("", before.recipe),
+            new_setting=memory.setting != before.setting,
         )
         left = sort_out(build)
         if self._step.config.has_outside_effects:  # it will not run again, so a result must be stored
@@ -118,6 +142,7 @@ class Workspace:
         self._claim(result - untouched | before.own & untouched - left.stale, edited & now)
         memory.restored = sorted(untouched.intersection(memory.restored))
         memory.built, memory.sources = sorted(result | left.doubtful | left.missing), sorted(self.inputs)
+        memory.doubtful, memory.recipe, memory.setting = sorted(left.doubtful), before.recipe, before.setting
         memory.stored, memory.digest = False, ""
         self._save()
         others = parents(now - result) - parents(result)
@@ -194,9 +219,7 @@ class Workspace:
             self.latest_inputs = after
             return []
         ignored = Index(self._root).ignored_among(changed & after.keys())
-        others = [Selection(step.outputs) for step in load_config(self._root).steps.values()]
-        new = {path for path in ignored - before.keys() if not any(path in theirs for theirs in others)}
-        new -= set(self._step.config.inputs)
+        new = self._of_no_step(ignored - before.keys()) - set(self._step.config.inputs)
         self._leftovers = {path: mark for path, mark in self._leftovers.items() if (self._root / path).exists()}
         self._leftovers |= {path: signature((self._root / path).lstat()) for path in new}
         remember(self.state, "leftovers", self._leftovers)
@@ -204,11 +227,16 @@ class Workspace:
         rewritten = {path for path in ignored & before.keys() if before[path].content == after[path].content}
         return sorted(changed - new - rewritten)
 
+    def _of_no_step(self, paths: Iterable[str]) -> set[str]:
+        declared = [Selection(step.outputs) for step in load_config(self._root).steps.values()]
+        return {path for path in paths if not any(path in theirs for theirs in declared)}
+
     def _abandon(self, before: _Before) -> None:
         untouched, reads = before.watch.untouched(), before.watch.reads()
         written = outputs.files(self._root, self.declared).keys() - untouched
         edited = self._edited(written & before.present, reads)
         self._note_by_products(before)
+        before.backdating.undo()
         back = self._safe.release(failed=True, spare=before.own - edited | before.committed, untouched=untouched)
         self._claim(written.difference(back) | before.own & {*untouched, *back}, edited)
         self.memory.stored &= not written
@@ -230,7 +258,7 @@ class Workspace:
         after = self._others()
         written = sorted(path for path, marks in after.items() if marks != before.others.get(path))
         known = [path for path in dict.fromkeys([*self.memory.by_products, *written]) if path in after]
-        self.memory.by_products = known[:_BY_PRODUCTS]
+        self.memory.by_products = known
         return any(path in before.others for path in known)
 
     def _rewind(self) -> None:
