@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from mergebot.config import Config
-from mergebot.engine import effects, own_runs, rewrites, stacks
+from mergebot.engine import effects, own_runs, rewrites, rivals, stacks
 from mergebot.engine.backlog import near_the_front
 from mergebot.engine.base import Base
 from mergebot.engine.context import RETRY_SECONDS, Context
@@ -65,7 +65,7 @@ class Reviewer:
         at_the_gate = GateFacts(context, base, entry, pull, self._gate.verifications)
         thorough |= entry.state != EntryState.QUEUED
         facts = PullFacts(context, base, entry, pull, label, ties, at_the_gate, thorough=thorough)
-        reason = self._decide(entry, facts, ties, at_the_gate)
+        reason = self._explained(entry, self._decide(entry, facts, ties, at_the_gate), base)
         self._entries.move(entry, own_runs.gather(context, entry, pull, events, base, reason) if thorough else reason)
         return pull if entry.state == EntryState.QUEUED else None
 
@@ -74,6 +74,7 @@ class Reviewer:
         config, repository = base.config, self._context.repo.facts
         entry.title = title_of(pull)
         entry.priority = max(admission.priority(pull.labels, config.priority_labels), entry.ordered_priority)
+        entry.hotfix_label = config.hotfix_label if config.hotfix_label.casefold() in pull.labels else ""
         entry.hotfix_by = _hotfix_by(self._context, pull, events, config)
         asked = admission.method_labels(pull.labels - {entry.label.casefold()}, config.method_labels.by_method)
         entry.method = next(iter(asked)).value if len(asked) == 1 else ""
@@ -104,6 +105,11 @@ class Reviewer:
                     case gate.Explain():
                         if not at_the_gate.explain(intent):
                             self._entries.look_again(entry.number, entry.label, self._context.clock() + RETRY_SECONDS)
+
+    def _explained(self, entry: EntryRow, reason: Reason | None, base: Base) -> Reason | None:
+        if reason is None or reason.cause is not Wait.NEEDS_A_REBASE:
+            return reason
+        return rivals.of_a_conflict(self._context, base, self._entries.change_of(entry), reason)
 
     def _turn_away(self, number: int, reason: Reason) -> None:
         if entry := self._entries.find(number):
@@ -175,7 +181,7 @@ class Reviewer:
         for entry in [entry for entry in watched if entry.head not in lost]:
             reason = admission.of_a_moving_head(entry.as_value(), HeadFacts.of(context, base, entry))
             if entry.state == EntryState.QUEUED and reason:
-                self._entries.move(entry, reason)
+                self._entries.move(entry, self._explained(entry, reason, base))
             elif entry.state == EntryState.WAITING and not reason:
                 freed.append(entry)
         changed = [entry for entry in theirs if not context.lists(entry.actor)] or freed

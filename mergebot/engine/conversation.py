@@ -6,13 +6,13 @@ listed bots are answered, and only so often, so nobody can make the bot spend it
 
 from collections.abc import Sequence
 
-from mergebot.engine import effects
+from mergebot.engine import effects, reports
 from mergebot.engine.context import Context
 from mergebot.engine.stacks import trunk_of
 from mergebot.planning.facts import PullRequest
 from mergebot.planning.orders import HELP, TRY, UNREAD, BadOrder, Refusal, command_in, order_for
-from mergebot.planning.text import code
-from mergebot.store import entries, orders, queues
+from mergebot.planning.text import abbreviated, code
+from mergebot.store import builds, entries, orders, queues
 from mergebot.store.tables import EffectRow, HintRow, OrderRow, OrderState, Topic
 
 _APPEARS_WITHIN = 30.0
@@ -82,8 +82,10 @@ def _text(context: Context, order: OrderRow, tries: Sequence[OrderRow]) -> str:
     if order.kind == "help":
         return HELP
     if order.kind == "status":
-        trying = [f"A try of commit {one.head} is under way." for one in tries if one.number == order.number]
-        return " ".join([_standing(context, order.number or 0), *trying])
+        trying = [
+            f"A try of commit {abbreviated(one.head)} is under way." for one in tries if one.number == order.number
+        ]
+        return "\n\n".join([_standing(context, order.number or 0), *trying])
     if order.kind == TRY and order.head:  # it was begun, and this is its report
         return order.outcome
     return f"**{'Done' if order.state == OrderState.DONE else 'Refused'}**, for {code(order.actor)}. {order.outcome}"
@@ -95,4 +97,5 @@ def _standing(context: Context, number: int) -> str:
     if not ours:
         return f"It is not in the queue. Add the label {code(queue.label)}."
     place = next((one for one in queue.line if one.number == number), None)
-    return f"**{ours[-1].state.capitalize()}.** {ours[-1].explanation(queue, place, context.clock())}"
+    shown = reports.status_of(context, ours[-1], place, builds.under_test(context.journal))
+    return f"**{shown.title}.** {shown.text}"

@@ -15,6 +15,7 @@ from mergebot.planning.authorisation import Label, Labelling, Sighting, is_app, 
 from mergebot.planning.facts import IssueEvent, PullRequest, Push
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.reasons import Ejection, Reason, Wait, Withdrawal
+from mergebot.planning.text import abbreviated
 from mergebot.store import entries as stored
 from mergebot.store import queues
 from mergebot.store.landings import attempts
@@ -152,7 +153,9 @@ class Labellings:
             entry.pushed_by = all_writers
             return
         set_aside = entry.state == EntryState.WAITING and entry.id not in context.queue.batch
-        if set_aside and reports.show(context, entry, status.withdrawn(f"Commit {head} has taken its place.")):
+        if set_aside and reports.show(
+            context, entry, status.withdrawn(f"Commit {abbreviated(head)} has taken its place.")
+        ):
             stacks.Ties(context, base, entry, pull, self._entries.find).follow_a_push()
             entry.move_to(head)
             entry.first_build, entry.known_since, entry.pushed_by = self._entries.next_build(), None, all_writers

@@ -104,7 +104,9 @@ def _answer(context: Context, number: int, name: str, pace: Pace) -> None:
         queues.hand_label_to(journal, trunk, number, name)
         return
     key = f"{queue.repository}/{number}/wrong-label/{label.event.id}"
-    text = f"**It was not queued.** The label for {code(queue.base)} is {code(queue.label)}, not {code(name)}."
+    text = (
+        f"**It was not queued.** The label for {code(queue.base)} is {code(queue.label)}, not {code(name)}. Add that."
+    )
     comment = effects.Comment(key=f"{key}/comment", number=number, text=text)
     removal = effects.RemoveLabel(key=f"{key}/unlabel", number=number, label=name, label_event=label.event.id)
     if journal.find(EffectRow, comment.key) is None:

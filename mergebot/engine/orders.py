@@ -18,13 +18,14 @@ from mergebot.engine.tries import Tries
 from mergebot.planning import limits
 from mergebot.planning.admission import of_its_base
 from mergebot.planning.authorisation import is_app, last_label
+from mergebot.planning.facts import PullRequest
 from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.model import Change, Conflict, Method
 from mergebot.planning.orders import TRY, UNREAD, Kind, Refusal, Source
 from mergebot.planning.reasons import Ejection, Wait, Withdrawal
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler.steps import Budget
-from mergebot.planning.text import code, listed, time_of_day
+from mergebot.planning.text import abbreviated, code, listed, time_of_day
 from mergebot.store import Write, orders
 from mergebot.store.builds import charge_retry, recent_retries
 from mergebot.store.entries import of_pull_request
@@ -130,14 +131,17 @@ class Orders:
         again = HintRow(queue=entry.queue, topic=Topic.PULL_REQUEST, number=entry.number)  # its labels have a say
         if order.kind == Kind.RETRY:
             changes = put_back(self._context, self._entries, entry, order, base)
-            return f"Commit {entry.head} is back in the queue.", [*changes, again]
+            return f"Commit {abbreviated(entry.head)} is back in the queue.", [*changes, again]
         if not entry.active:
             raise Refusal("It is not in the queue.")
         if order.kind == Kind.DEQUEUE:
             reason = Withdrawal.DEQUEUED(actor=order.actor, note=order.reason)
             return "It is out of the queue.", [*self._entries.moving(entry, reason)]
         entry.ordered_priority, entry.priority = order.priority, max(entry.priority, order.priority)
-        return f"Its priority is now {order.priority}, unless a label gives it more.", [entry, again]
+        return f"Its priority is now {order.priority}, unless a label gives it more. The highest goes first.", [
+            entry,
+            again,
+        ]
 
     def _resume(self, order: OrderRow) -> tuple[str, list[Write]]:
         queue = self._queue
@@ -154,9 +158,10 @@ class Orders:
     def _entry_for(self, order: OrderRow) -> EntryRow:
         latest = of_pull_request(self._journal, order.number or 0)[-1:]
         if not latest or latest[0].queue != self._queue.id:
-            raise Refusal("It is not in the queue. Add the label first.")
+            raise Refusal(f"It is not in the queue. Add the label {code(self._queue.label)} first.")
         if order.head not in ("", latest[0].head):
-            raise Refusal(f"That was meant for commit {order.head}, but the label is for {latest[0].head}.")
+            meant, labelled = abbreviated(order.head), abbreviated(latest[0].head)
+            raise Refusal(f"That was meant for commit {meant}, but the label is for {labelled}.")
         if order.shown not in ("", latest[0].mark(order.kind)):
             raise Refusal("It was labelled, retried or given a priority after that page was loaded.")
         if order.source == Source.COMMENT and latest[0].labelled_at > order.at:
@@ -187,11 +192,17 @@ def put_back(context: Context, entries: Entries, entry: EntryRow, order: OrderRo
         raise Refusal("It is in the queue already." if entry.active else "It has landed.")
     if entries.full:
         raise Refusal(str(limits.refusal_at_the_door(full=True)))
-    if not _is_still_authorised(context, entry, order):
-        raise Refusal(f"No label covers it as it is now. Add the label {code(base.config.label)} again.")
+    pull = context.repo.pull(entry.number)
+    if pull is None or not pull.open:
+        raise Refusal("It has been merged or closed.")
+    if not _is_still_authorised(context, entry, pull, order):
+        raise Refusal(
+            "No label covers it as it is now, and a retry is only for the commit that was labelled. "
+            f"Add the label {code(base.config.label)} again."
+        )
     budget = Budget(recent_retries(context.journal), policy_of(base.config, batch=1), context.clock())
     if not budget.allows(entry.author):
-        raise Refusal(f"This hour's retries are spent. The next may be free at {time_of_day(budget.refills_at)}.")
+        raise Refusal(f"This hour's retries are spent. Ask again after {time_of_day(budget.refills_at)}.")
     failed = _failed_for_good(context, entry, base)
     maintainer = order.source == Source.OPERATOR or context.repo.can_maintain(order.actor)
     if not maintainer and (unsafe := unverified(context, base, failed)):
@@ -204,19 +215,18 @@ def put_back(context: Context, entries: Entries, entry: EntryRow, order: OrderRo
     if entry.settled:  # GitHub does not reliably reopen a check run that has ended
         entry.check_run, entry.shown = None, ""
     entry.become(Wait.RETRIED(), context.clock())
-    entry.retried, entry.read_at = entry.retried + 1, context.clock()
+    entry.retried, entry.read_at, entry.lapsed = entry.retried + 1, context.clock(), False
     if all(one.id != entry.id for one in entries.rows):
         entries.rows.append(entry)
     return [entry, *(charge_retry(context.journal, entry.author) if forced else [])]
 
 
-def _is_still_authorised(context: Context, entry: EntryRow, order: OrderRow) -> bool:
+def _is_still_authorised(context: Context, entry: EntryRow, pull: PullRequest, order: OrderRow) -> bool:
     # One that was turned away at once was never read, and its head is just whatever was there at the time.
     if not entry.read_at or (not order.head and entry.labelled_at > order.at):
         return False
-    pull = context.repo.pull(entry.number)
     links = entry.ties
-    if pull is None or not pull.open or pull.head != entry.head or pull.base not in (context.queue.base, links.branch):
+    if pull.head != entry.head or pull.base not in (context.queue.base, links.branch):
         return False
     label = last_label(context.repo.issue_events(entry.number), entry.label, context.repo.login)
     if label is None or label.event.id != entry.label_event or label.removed:

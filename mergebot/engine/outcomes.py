@@ -14,6 +14,7 @@ from mergebot.planning.landing import Failed, Landed, Later, advice_on, after_a_
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.model import Method
 from mergebot.planning.reasons import Ejection, Landing, Reason
+from mergebot.planning.text import abbreviated
 from mergebot.store import Write
 from mergebot.store import landings as stored
 from mergebot.store.tables import EffectRow, EffectState, EntryRow, LandingRow
@@ -120,8 +121,9 @@ class Outcomes:
         queue = self._context.queue
         queue.alarm_at = self._context.clock()
         queue.alarm = (
-            f"#{entry.number} landed as {commit}, whose tree is not the one that was tested: the base moved while "
-            "GitHub was merging, or GitHub merged wrongly. Check the branch, then run `mergebot resume`."
+            f"#{entry.number} landed as {abbreviated(commit)}, whose files are not those that were tested: the base "
+            "branch moved while GitHub was merging, or GitHub merged wrongly. Someone with write access has to check "
+            "the branch, and then comment `/mergebot resume` or run `mergebot resume`."
         )
         log.error("%s, %s: %s", self._context.repo.facts.full_name, queue.base, queue.alarm)
         paused = self._journal.line("paused", queue.alarm, entry.number, landing.key)

@@ -27,6 +27,7 @@ from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
 from mergebot.planning.text import storable
 from mergebot.store import entries, queues
+from mergebot.store.builds import under_test
 from mergebot.store.effects import watched
 from mergebot.store.tables import HintRow, Topic
 
@@ -100,6 +101,7 @@ class QueuePass:
         if self._hints.about(Topic.OTHER_BASES):
             with self._context.isolated("other bases"):
                 branches.wake_others(self._context)
+        self._withdraw_retries()
         if self._queue.idle and not (newcomers or twice or mislabelled or self._orders.open):
             return
         if self._queue.idle:  # from here on, webhooks about this repository wake this queue
@@ -131,6 +133,14 @@ class QueuePass:
         watch.advance(self._hints.commits_but_for_passes)
         price_landings(self._context, self._entries.just_landed, base)
         self._tidy()
+
+    def _withdraw_retries(self) -> None:
+        """This needs no mirror, so an idle queue stays idle."""
+        for number in {hint.number for hint in self._hints.about(Topic.MOVED)}:
+            for latest in entries.of_pull_request(self._journal, number)[-1:]:
+                if latest.queue == self._queue.id and not latest.active:
+                    with self._context.isolated(f"#{number}"):
+                        reports.withdraw_retry(self._context, self._entries.by_id(latest.id))
 
     def _labels(self, branch: Branch) -> tuple[str, ...]:
         """Those in force. A repository in which nothing is ever queued needs no mirror for this."""
@@ -297,10 +307,11 @@ class QueuePass:
             self._builds.clear_away(with_news, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
         places = {place.number: place for place in self._queue.line}
+        builds = under_test(self._journal)
         flaked = evidence.first_seen_with(self._context, self._entries.rows)
         for entry in reports.in_turn(self._context, self._entries.rows, places):
             with self._context.isolated(f"#{entry.number}"):
-                report(self._context, entry, uncertain, places.get(entry.number), flaked[entry.id])
+                report(self._context, entry, uncertain, places.get(entry.number), flaked[entry.id], builds)
         self._outcomes.publish()
         if self._config_error:
             reports.of_broken_config(self._context, self._config_error, told=self._entries.active.keys())

@@ -19,11 +19,14 @@ from mergebot.planning.certificate import Certificate
 from mergebot.planning.gate import with_waiver
 from mergebot.planning.landing import cleared_until
 from mergebot.planning.lifecycles import EntryState, LandingState
+from mergebot.planning.next_steps import next_step
+from mergebot.planning.orders import RETRYABLE
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
+from mergebot.planning.text import abbreviated, code
 from mergebot.store import entries, queues
 from mergebot.store.landings import attempts
-from mergebot.store.tables import EffectRow, EffectState, EntryRow, FlakeRow, RepositoryRow
+from mergebot.store.tables import BuildRow, EffectRow, EffectState, EntryRow, FlakeRow, RepositoryRow
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
@@ -40,11 +43,12 @@ def report(
     uncertain: Sequence[EffectRow] = (),
     place: Place | None = None,
     flakes: Sequence[FlakeRow] = (),
+    builds: Sequence[BuildRow] = (),
 ) -> None:
     """Write whatever the pull request does not yet show. When it shows how the entry ended, that is settled."""
     if _stays_cleared(context, entry):
         return
-    wanted = _with_controls(context, entry, with_waiver(_status(context, entry, place), entry.clearance))
+    wanted = status_of(context, entry, place, builds)
     doubts = {record.key: effects.Effect.of(record).describe() for record in uncertain if _concerns(record, entry)}
     news = status.first_flakes([(flake.job, flake.test) for flake in flakes], flakes[0].run) if flakes else ""
     shown = show(context, entry, status.with_doubts(status.with_note(wanted, news), doubts)) and not doubts
@@ -66,7 +70,10 @@ def report(
 def _end_old_check_runs(context: Context, entry: EntryRow) -> bool:
     """Those on the heads that GitHub has rebased. False if unfinished."""
     for run in entry.ties.left_behind:
-        key, moved = f"{entry.key}/check/old/{run}", status.withdrawn("GitHub rebased it, and its label has followed.")
+        key, moved = (
+            f"{entry.key}/check/old/{run}",
+            status.withdrawn("GitHub rebased it. See the check on its new commit."),
+        )
         end = effects.EndOldCheckRun(key=key, number=entry.number, entry=entry.id, check_run=run, status=moved)
         if not effects.ended(effects.perform(context, end)):
             return False
@@ -135,14 +142,44 @@ def _stays_cleared(context: Context, entry: EntryRow) -> bool:
     return context.clock() < until
 
 
-def _status(context: Context, entry: EntryRow, place: Place | None) -> Status:
+def status_of(context: Context, entry: EntryRow, place: Place | None = None, builds: Sequence[BuildRow] = ()) -> Status:
+    """What its check run is to say, with its buttons. `builds` are the open ones."""
+    queue, now = context.queue, context.clock()
+    found = with_waiver(_status(context, entry, place, builds), entry.clearance)
+    if entry.state == EntryState.QUEUED and (hold := entry.hold(queue, now)):
+        found = status.held(found, hold, paused=bool(queue.paused_by))
+    frozen = queue.freeze_at(now) is not None
+    if entry.active and entry.hotfix_label and not (frozen and entry.hotfix_by):
+        found = status.with_note(found, status.of_an_idle_hotfix(entry.hotfix_label, frozen=frozen))
+    if entry.state in (EntryState.EJECTED, EntryState.WITHDRAWN):
+        who = {"labelled_by": entry.actor, "author": entry.author}
+        found = status.with_next_step(found, next_step(entry.why, label=entry.label, lapsed=entry.lapsed, **who))
+    return replace(found, buttons=entry.offers(queue))
+
+
+def withdraw_retry(context: Context, entry: EntryRow) -> None:
+    """Once its pull request has moved on, an entry that has left offers no retry."""
+    if entry.lapsed or entry.why not in RETRYABLE:
+        return
+    pull = context.repo.pull(entry.number)
+    if pull and pull.open and pull.head == entry.head and pull.base in (context.queue.base, entry.ties.branch):
+        return
+    entry.lapsed = True
+    entry.settled = entry.settled and show(context, entry, status_of(context, entry))
+    context.journal.save(entry)
+
+
+def _status(context: Context, entry: EntryRow, place: Place | None, builds: Sequence[BuildRow]) -> Status:
     match entry.state:
         case EntryState.WAITING:
-            return status.waiting(entry.head, entry.reason)
+            return status.waiting(entry.head, entry.reason, follows=entry.follows or entry.by_bot)
         case EntryState.QUEUED:
-            return status.queued(entry.head, context.queue.base, entry.actor, place, context.clock())
+            last = (entry.number, *(place.batch if place else ()))
+            own = [build for build in builds if entry.number in build.changes and build.number in last]
+            url = context.commit_url(own[-1].commit) if own else ""
+            return status.queued(entry.head, context.queue.base, entry.actor, place, context.clock(), build_url=url)
         case EntryState.EJECTED:
-            return status.ejected(entry.reason, entry.url, entry.label)
+            return status.ejected(entry.reason, entry.url)
         case EntryState.WITHDRAWN:
             return status.withdrawn(entry.reason)
     for landing in attempts(context.journal, entry):
@@ -183,7 +220,10 @@ def _close(context: Context, entry: EntryRow) -> bool:
     if pull is None or not pull.open:
         return True
     if pull.head != entry.head:
-        text = f"Commit {entry.head} has landed. What was pushed after it needs the label again."
+        text = (
+            f"Commit {abbreviated(entry.head)} has landed, but what was pushed after it has not. "
+            f"To queue that, add the label {code(entry.label)} again."
+        )
         return _remove_label(context, entry) and _comment(context, entry, "pushed", text)
     patience_ends = (entry.ended_at or 0) + _MARKED_MERGED_WITHIN
     if context.clock() < patience_ends:
@@ -192,15 +232,6 @@ def _close(context: Context, entry: EntryRow) -> bool:
     text = "This pull request has landed, but GitHub did not mark it as merged, so it is being closed."
     close = effects.ClosePullRequest(key=f"{entry.key}/close", number=entry.number)
     return _comment(context, entry, "closing", text) and effects.ended(effects.perform(context, close))
-
-
-def _with_controls(context: Context, entry: EntryRow, status: Status) -> Status:
-    """Its buttons, and what it says of a pause or a freeze."""
-    status, paused = replace(status, buttons=entry.offers(context.queue)), bool(context.queue.paused_by)
-    if entry.state == EntryState.QUEUED and (hold := entry.hold(context.queue, context.clock())):
-        summary = f"{hold}\n\nIt keeps its place, and is still tested. {status.summary}"
-        return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
-    return status
 
 
 def _close_linked(context: Context, entry: EntryRow) -> bool:

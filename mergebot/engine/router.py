@@ -66,9 +66,7 @@ def _add(news: News, name: str, event: Event, at: float) -> None:
         "default_branch": event.default_branch,
     }
     if name in _ABOUT_PULL_REQUESTS and (pull := event.pull_request):
-        news.hints[Hint(repository, Topic.PULL_REQUEST, pull.number)] = None
-        if name == "pull_request" and event.action in ("opened", "reopened", "synchronize", "labeled"):
-            _add_sighting(news, repository, event, pull)
+        _add_pull_request(news, repository, event, pull, event.action if name == "pull_request" else "")
     elif name == "issue_comment" and read_command(event.comment):
         news.hints[Hint(repository, Topic.PULL_REQUEST, event.issue)] = None
     elif name == "push":
@@ -81,6 +79,14 @@ def _add(news: News, name: str, event: Event, at: float) -> None:
         news.hints[Hint(repository, Topic.COMMIT, name=event.commit, due_at=due_at)] = None
     elif event.workflow_run_commit and event.action == "requested":
         news.hints[Hint(repository, Topic.NEW_RUN, name=event.workflow_run_commit)] = None
+
+
+def _add_pull_request(news: News, repository: int, event: Event, pull: PullRequest, action: str) -> None:
+    news.hints[Hint(repository, Topic.PULL_REQUEST, pull.number)] = None
+    if action in ("synchronize", "closed", "edited"):
+        news.moved.add((repository, pull.number))
+    if action in ("opened", "reopened", "synchronize", "labeled"):
+        _add_sighting(news, repository, event, pull)
 
 
 def _add_sighting(news: News, repository: int, event: Event, pull: PullRequest) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mergebot.config.policy import policy_of
+from mergebot.engine import rivals
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
@@ -17,6 +18,7 @@ from mergebot.planning.model import Conflict, Job
 from mergebot.planning.reasons import Ejection
 from mergebot.planning.rule import as_exempted
 from mergebot.planning.scheduler import Early, Eject, Place, Schedule, Snapshot, Standing, make_schedule
+from mergebot.store import Write
 from mergebot.store.builds import recent_retries
 from mergebot.store.evidence import make_final
 
@@ -53,6 +55,7 @@ def schedule(context: Context, entries: Entries, builds: Builds, base: Base, *, 
         return make_schedule(reading_ahead, now=context.clock())
 
     steps = base.outlook.plan(snapshot, base.changed_files, make)
+    steps.places = rivals.with_conflicts(steps.places, before, changes, base)
     queue.set_line(steps.places)
     if steps.wake_at is not None:
         context.wake(steps.wake_at)
@@ -87,19 +90,27 @@ def _news(before: Sequence[Place], after: Sequence[Place]) -> Iterator[Place]:
 
 
 def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
-    """A job's failure is then final, and the change's author is told how to go on."""
-    entry, failure = entries.active[step.change.number], step.failure
-    if failure is None or failure.result.vetoed:
-        mendable = step.reason.cause is Ejection.CONFLICTS and entry.follows
-        waits = admission.of_a_moving_head(entry.as_value(), HeadFacts.of(context, base, entry)) if mendable else None
-        entries.move(entry, waits or step.reason)
+    """A job's failure is then final. The reason names the other change, if that may share the fault."""
+    entry, failure, reason = entries.active[step.change.number], step.failure, step.reason
+    trouble = failure or step.hang
+    if trouble is None:
+        conflicts = reason.cause is Ejection.CONFLICTS
+        entries.move(entry, rivals.of_a_conflict(context, base, step.change, reason) if conflicts else reason)
         return
     tree = base.preview((step.change,))
-    job = Job(failure.job) if isinstance(tree, Conflict) else tree.jobs.get(failure.job, Job(failure.job))
-    found, until = StoredEvidence(context).get(failure.digest), failure.result.at + job.expires
-    reason = Ejection.JOB_FAILED(result=step.reason, tests=found.tests if found else ()).and_also(
-        *[Ejection.NOT_BUILT_AGAIN()] * step.again,
-        Ejection.FAILED_FOR_GOOD(package=job.package, job=job.name, until=until, label=base.config.override_label),
-    )
-    learned = [] if step.again else [context.queue.learn(context.queue.learned.after_change(broken=True))]
-    entries.move(entry, replace(reason, url=step.reason.url), make_final(context.journal, failure.digest), *learned)
+    job = Job(trouble.job) if isinstance(tree, Conflict) else tree.jobs.get(trouble.job, Job(trouble.job))
+    writes: list[Write] = []
+    if failure:
+        found = None if failure.result.vetoed else StoredEvidence(context).get(failure.digest)
+        reason = replace(Ejection.JOB_FAILED(result=reason, tests=found.tests if found else ()), url=reason.url)
+    if failure and not failure.result.vetoed:
+        writes.append(make_final(context.journal, failure.digest))
+        if not step.again:
+            writes.append(context.queue.learn(context.queue.learned.after_change(broken=True)))
+        if unverified(context, base, [job.name], entries.rows):
+            reason = replace(reason, cause=Ejection.NOT_RETRIED)
+    if step.again:
+        reason = reason.and_also(Ejection.NOT_BUILT_AGAIN(job=job.name))
+    elif trouble.build:
+        reason = reason.and_also(*rivals.of_a_failure(context, base, entry, job, trouble.build))
+    entries.move(entry, reason, *writes)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 from mergebot.config.policy import policy_of
+from mergebot.engine import rivals
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
@@ -27,7 +28,7 @@ from mergebot.planning.reasons import Ejection
 from mergebot.planning.rule import footprint
 from mergebot.planning.scheduler import StartBuild
 from mergebot.planning.scheduler.steps import Budget
-from mergebot.planning.text import code, time_of_day
+from mergebot.planning.text import abbreviated, code, time_of_day
 from mergebot.store import Write
 from mergebot.store.builds import charge_retry, recent_retries
 from mergebot.store.evidence import failures_of
@@ -52,11 +53,13 @@ class Tries:
         if too_large := limits.refusal_at_the_door(files=pull.changed_files):
             raise Refusal(too_large.text)
         if not pull.head.startswith(order.reason.lower()):
-            raise Refusal(f"`try` takes nothing but the start of the head's commit id, which is {pull.head}.")
+            raise Refusal(
+                f"`try` takes nothing but the start of the latest commit's id, which is {abbreviated(pull.head)}."
+            )
         if not self._was_seen(pull, order.at):
-            raise Refusal(f"Its head, {pull.head}, may be newer than that comment. To try it, comment again.")
+            raise Refusal(f"Commit {abbreviated(pull.head)} may be newer than that comment. To try it, comment again.")
         if any((other.number, other.head) == (pull.number, pull.head) for other in self.under_way):
-            raise Refusal(f"Commit {pull.head} is being tried already, and the result will follow.")
+            raise Refusal(f"Commit {abbreviated(pull.head)} is being tried already, and the result will follow.")
         order.head, order.state, order.owes_answer = pull.head, OrderState.UNDER_WAY, False
         text = f"{pull.head}, by {order.actor}"
         self._journal.save(order, self._journal.line("try", text, order.number, f"order/{order.id}"))
@@ -126,7 +129,7 @@ class Tries:
         if not (context.lists(order.actor) or context.repo.can_write(order.actor)):
             self._stop(order, f"{code(order.actor)} may no longer ask for it.")
         elif context.lists(order.actor) and (gated or pull.from_fork):
-            self._stop(order, "A bot may not try a fork, or a change to the control plane. A person has to ask.")
+            self._stop(order, "A bot may not try a fork, or a change to the setup of CI. A person has to ask.")
         elif gated and pull.from_fork and not approver_of(context, pull):
             self._stop(order, tries.FORK_NEEDS_APPROVAL)
         return order.state == OrderState.UNDER_WAY
@@ -148,7 +151,10 @@ class Tries:
         elif not running.isdisjoint(needs.jobs.values()):
             return  # another build's result will do
         elif not budget.allows(tries.account_of(order.actor)):
-            self._stop(order, f"This hour's budget is spent. Ask again after {time_of_day(budget.refills_at)}.")
+            self._stop(
+                order,
+                f"This hour's tries are spent. Ask again after {time_of_day(budget.refills_at)}.",
+            )
         elif (at := builds_may_start_at(context.pushes_paid_at)) > now:
             context.wake(at)
         elif room.take(list(needs.jobs)) and self._may_build(order, base):
@@ -165,7 +171,7 @@ class Tries:
         tree = base.preview((change,))
         if not isinstance(tree, Conflict):
             return tree
-        return Ejection.CONFLICTS(paths=tree.paths).text
+        return rivals.of_a_conflict(self._context, base, change, Ejection.CONFLICTS(paths=tree.paths)).text
 
     def _needs(self, tree: Survey, base: Base) -> tries.Needs:
         context, wanted = self._context, footprint(base.survey(), tree)

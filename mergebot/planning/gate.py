@@ -13,12 +13,12 @@ from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.orders import read_command
 from mergebot.planning.reasons import Reason, Wait
 from mergebot.planning.status import Status
-from mergebot.planning.text import code
+from mergebot.planning.text import abbreviated, code
 
 RUN_TWICE = "run-twice"  # the label
 FORK_MUST_WAIT = (
     f"`{RUN_TWICE}` builds this fork's code with the repository's secrets. It starts once someone with write access "
-    "has approved the head. For a change that leaves the control plane alone, the queue's label will do as well."
+    "has approved its latest commit. If it leaves the setup of CI alone, the queue's label will do as well."
 )
 HOW_TO_IGNORE = (
     "If that artifact is meant to differ, name it in `gate.ignore_artifacts` in `.github/mergebot.yml`, in a pull "
@@ -102,7 +102,9 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
     """`paths` are those of the control plane that it changes, or None if it leaves that alone."""
     if paths is None:
         return Passage(
-            intents=[StopVerifying(one, "Its change to the control plane is gone.") for one in facts.under_way()]
+            intents=[
+                StopVerifying(one, "It no longer changes the setup of CI or merging.") for one in facts.under_way()
+            ]
         )
     solo = _label_is_enough(facts.pull, facts.labelled_by, solo=facts.solo)
     approver = facts.labelled_by if solo else facts.approver
@@ -134,8 +136,11 @@ def judge(before: Clearance | None, paths: Sequence[str] | None, facts: Facts) -
 
 
 def comment(head: str, label: str, block: Explain, remedies: Sequence[str]) -> str:
-    after = f"It keeps its label while it waits. A new commit needs the label {code(label)} again, and a new approval."
-    return "\n\n".join(filter(None, [f"**Commit {head} is held at the gate.** {block.reason}", *remedies, after]))
+    """`label` is empty if it stays through a push."""
+    again = f"the label {code(label)} again, and " if label else ""
+    after = f"It keeps its label while it waits. A new commit needs {again}a new approval."
+    lead = f"**Commit {abbreviated(head)} cannot join the queue yet.** {block.reason}"
+    return "\n\n".join(filter(None, [lead, *remedies, after]))
 
 
 def approver(pull: PullRequest, reviews: Sequence[Review], is_writer: Callable[[str], bool]) -> str:

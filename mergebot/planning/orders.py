@@ -130,10 +130,10 @@ HELP = """\
 | `/mergebot prioritise [LEVEL]` | Puts it ahead of those with a lower level; 0 takes that back |
 | `/mergebot dequeue [REASON]` | Takes it out of the queue |
 | `/mergebot retry` | Puts the commit that was labelled back in the queue |
-| `/mergebot try` | Builds it on the base branch, and does not land it |
+| `/mergebot try` | Runs CI on it merged with the base branch, and does not land it |
 | `/mergebot pause REASON` | Stops all landings on its base branch |
-| `/mergebot resume [REASON]` | Lets them go on |
-| `/mergebot waive REASON` | Waives a verification, for a maintainer |
+| `/mergebot resume [REASON]` | Lets landings go on |
+| `/mergebot waive REASON` | Lets a change to CI skip being run twice; for maintainers |
 | `/mergebot help` | Shows this |"""
 
 

@@ -3,6 +3,7 @@
 A cause is called with its details: `Wait.UNRESOLVED(threads=2)`. Decisions go by the cause, and never by the words.
 A cause is stored under its name. In the words, `{name:code}` picks one of `_FORMATS`, which keep users' text as text.
 
+What to do after an ejection is in `next_steps`.
 Once a change is queued, `scheduler.places` has the words for why it has not landed: its standing, a pause or a freeze.
 """
 
@@ -13,16 +14,19 @@ from string import Formatter
 from typing import Any
 
 from mergebot.planning.lifecycles import EntryState
-from mergebot.planning.text import code, counted, date_and_time, link, listed
+from mergebot.planning.text import abbreviated, code, counted, date_and_time, link, listed, pull_requests
 
-_BY_A_PERSON = "A person with write access has to label it."
 _RELABEL = "a person with write access can take the label off and add it again"
 _IF_LONG_LIVED = "If pull requests are meant to land on it, add it to `long_lived` in the default branch's config."
 _DOUBTFUL_PARENT = (
     "It builds on {{branch:code}}, which is the branch of #{{parent}}, {}. "
     f"{_IF_LONG_LIVED} Otherwise change its base, and name what must land first with `Depends-On:`."
 )
-_INTERRUPTED = "Its batch was interrupted, and the commits after {since} have no proof."
+_INTERRUPTED = (
+    "It was to land together with other pull requests, but that batch was interrupted. "
+    "So the commits after {since:commit} have not passed CI, and someone should check the base branch."
+)
+_GATED = "It changes the setup of CI or merging{paths:where}"
 _REBASE = "On its branch, run {command:long}, and then `git push --force-with-lease`."
 _APPROVAL = "It needs an approval of this commit from someone with write access who is neither its author nor a bot."
 
@@ -55,10 +59,8 @@ class Wait(Cause):
     TOO_LONG_TO_REBASE = (
         "It has {commits:,} commits, and GitHub's limit for a rebase is {limit}. It needs another method."
     )
-    UNFETCHABLE = "Its head cannot be fetched from GitHub."
-    NEEDS_A_REBASE = (
-        "It conflicts with the base branch{paths:in}. It keeps its label, for when its author has rebased it."
-    )
+    UNFETCHABLE = "Its latest commit cannot be fetched from GitHub."
+    NEEDS_A_REBASE = "It keeps its label, but needs a rebase: it conflicts with the base branch{paths:in}."
     GIT_FAILS = "mergebot cannot work with its commits, and keeps trying: {error:code}."
 
     # What it depends on
@@ -81,10 +83,13 @@ class Wait(Cause):
     )
     DEPENDENCY_UNQUEUED = "It lands after #{other}, which is not in this queue."
     DEPENDENCY_WAITS = "It lands after #{other}, which is waiting too."
-    PARENT_IS_GATED = "It is built once #{parent} has landed, since that changes the control plane."
+    PARENT_IS_GATED = "It is built once #{parent} has landed, since that changes the setup of CI or merging."
 
     # Its base
-    BROKEN_CONFIG = "The config on the base is broken. Only a pull request that repairs it can land.\n{error:problems}"
+    BROKEN_CONFIG = (
+        "mergebot's config on the base branch is broken. Only a pull request that repairs it can land.\n"
+        "{error:problems}"
+    )
     ALARM = "The queue is paused. {alarm}"
     BRANCH_IN_THE_WAY = "The branch {branch:code} is in the way of the branches that builds need. Rename or delete it."
     BASE_IS_CLOSED = "{rule}"
@@ -102,7 +107,7 @@ class Wait(Cause):
 
     # A bot's limits
     BOT_AT_THE_GATE = (
-        "It changes the control plane{paths:where}, and a bot's label never counts for that. "
+        f"{_GATED}, and a bot's label never counts for that. "
         f"To queue it, {_RELABEL}. It then needs an approval and verification, like any such change."
     )
     BOT_TOO_FLAKY = (
@@ -123,7 +128,7 @@ class Wait(Cause):
     BUILT_MEANWHILE = "Meanwhile, spare runners may build what else it needs. No result counts against it until then."
 
     # The gate. Those after the first are its `lacks`.
-    GATE = "It changes the control plane{paths:where}.\n{lacks:bullets}{waivable:how_to_waive}"
+    GATE = f"{_GATED}, and a label alone is not enough for that.\n{{lacks:bullets}}{{waivable:how_to_waive}}"
     GATE_APPROVAL = f"{_APPROVAL} Someone who works alone can set `gate: {{{{solo: true}}}}` in the base's config."
     GATE_FORK_APPROVAL = (
         f"{_APPROVAL} It comes from a fork and builds see the repository's secrets, so nothing is built until then."
@@ -143,7 +148,9 @@ class Wait(Cause):
     GATE_FAILED = "{verdict} Its report, in a check run of its own, has the remedy. Push a fix.{url:run}"
     GATE_INCONCLUSIVE = "{verdict} Push a fix or, to try again, remove the label and add it anew.{url:run}"
     GATE_MORE_FAILED = "{count} more verifications did not pass."
-    GATE_VERIFYING = "Verification is under way for {names:list}."
+    GATE_VERIFYING = (
+        "Verification is under way for {names:list}: it is run twice, to see that a second run does the same."
+    )
 
 
 class Ejection(Cause):
@@ -155,12 +162,14 @@ class Ejection(Cause):
     CLOSED_SINCE = "It was closed after it was labelled."
     NEW_BASE = "The base branch changed after it was labelled."
     NEW_HEAD = "New commits were pushed after it was labelled."
-    NEW_HEAD_BY_DATE = "New commits were pushed after it was labelled, to judge by its head's date: {date:time}."
+    NEW_HEAD_BY_DATE = (
+        "New commits were pushed after it was labelled, to judge by its latest commit's date: {date:time}."
+    )
     DATED_IN_THE_FUTURE = (
-        "The date of its head commit is in the future, so there is no telling whether the label came after it."
+        "The date of its latest commit is in the future, so there is no telling whether the label came after it."
     )
     FORK_UNSEEN = (
-        "The label's webhook never arrived, so there is no telling which commit of this fork it was meant for."
+        "GitHub never told mergebot of the label, so there is no telling which commit of this fork it was meant for."
     )
     ANOTHER_COMMIT = "The label was meant for another commit."
     PUSHED_BY_OTHERS = "{others:people} pushed after it was labelled, and only people with write access may do that."
@@ -169,16 +178,14 @@ class Ejection(Cause):
 
     # A bot's label
     BOT_UNLISTED = (
-        "The label was added by {bot:code}, a bot that is not allowed to queue. To allow it, add "
+        "The label was added by {bot:code}, a bot that is not allowed to queue. To allow it in future, add "
         "{quoted:code} to `bots.allow` in the base branch's `.github/mergebot.yml`."
     )
-    BOT_NOT_THE_AUTHOR = f"{{bot:code}} is a bot, and may queue only its own pull requests. {_BY_A_PERSON}"
-    BOT_FORK = f"{{bot:code}} is a bot, and may not queue a fork. {_BY_A_PERSON}"
-    BOT_STACKED = "It is based on another pull request's branch, so a person has to label it."
-    BOT_NOT_ALONE = (
-        f"{{others:people}} pushed to this branch, and a bot's label covers only its own pushes. {_BY_A_PERSON}"
-    )
-    BOT_PUSHES_UNSEEN = f"GitHub does not show that {{bot:code}} alone has pushed to this branch. {_BY_A_PERSON}"
+    BOT_NOT_THE_AUTHOR = "{bot:code} is a bot, and may queue only its own pull requests."
+    BOT_FORK = "{bot:code} is a bot, and may not queue a fork."
+    BOT_STACKED = "It is based on another pull request's branch, and a bot may not queue those."
+    BOT_NOT_ALONE = "{others:people} pushed to this branch, and a bot's label covers only its own pushes."
+    BOT_PUSHES_UNSEEN = "GitHub does not show that {bot:code} alone has pushed to this branch."
 
     # Limits
     TOO_MANY_FILES = "It changes {files:,} files, and mergebot's limit is {limit:,}. Split it."
@@ -186,7 +193,7 @@ class Ejection(Cause):
     TOO_MANY = "{excess}"
 
     # Its stack
-    STACK_TOO_DEEP = "Its stack is deeper than the limit of {limit} pull requests."
+    STACK_TOO_DEEP = "It is in a stack of pull requests that is deeper than mergebot's limit of {limit}."
     TWO_PARENTS = _DOUBTFUL_PARENT.format("and of #{other} too")
     PARENT_WAS_CLOSED = _DOUBTFUL_PARENT.format("which was closed without landing")
     PARENT_HAS_MOVED = _DOUBTFUL_PARENT.format("and has moved since that landed")
@@ -217,10 +224,11 @@ class Ejection(Cause):
 
     # Its base
     CONFLICTS = "It conflicts with the base branch{paths:in}."
+    CONFLICTS_WITH = "The other side of the conflict came with {others:numbers}."  # this adds to it
     UNRELATED = "It shares no history with the base branch."
     HOLDS_REMOVED_COMMITS = (
         "A force-push removed commits from {base:code}, and this pull request would bring them back, starting with "
-        "{commit}. Rebase it so that it has only its own commits. If they are meant to return, queue it as it is."
+        "{commit:commit}."
     )
     BASE_IS_GONE = "Its base branch is gone."
     BASE_WAS_RENAMED = "Its base branch was renamed to {name:code}."
@@ -230,12 +238,16 @@ class Ejection(Cause):
     JOB_FAILED = "{result}{tests:failing}"
     NOT_RETRIED = (
         "It was not retried: {job:code} runs the step {step:code}, "
-        "which has outside effects, and whose present definition is not verified."
+        "which changes things outside CI, and has not been shown to be safe to run twice."
     )
-    NOT_BUILT_AGAIN = "That was on exactly these inputs, so nothing was built this time."
-    FAILED_FOR_GOOD = (
-        "It will not be run again until {package:reads} {job:code} reads has changed, or until {until:time}. "
-        "A maintainer can force a run by adding the label {label:code} first."
+    NOT_BUILT_AGAIN = "Nothing that {job:code} reads has changed since that failure, so nothing was built this time."
+    FAILS_WITH = (
+        "That passes on this pull request alone, but not together with {others:numbers}, which landed first. "
+        "Update the branch to see the failure."
+    )
+    TESTED_WITH = (
+        "It was tested together with {others:numbers}, which landed first. "
+        "If it passes alone, update the branch to see the failure."
     )
 
     # Its landing
@@ -243,11 +255,11 @@ class Ejection(Cause):
         "Nothing would change: merging it leaves {base:code} exactly as it is, so the commit would be empty. If it "
         "reverts something that was squashed or rebased, make the revert on a new branch from {base:code}."
     )
-    REBASE_DIFFERS = "Replaying its commits one by one does not give the tree that was tested. Rebase it yourself."
+    REBASE_DIFFERS = "Replaying its commits one by one does not give the files that were tested. Rebase it yourself."
     MERGE_REFUSED = "GitHub refused to merge it: {refusal:code}.{advice:more}"
     MERGE_UNANSWERED = (
         "GitHub gave no clear answer to {requests} requests to land it, and it is not on the base branch. "
-        "One of them may yet take effect; the bot is watching for that."
+        "One of them may yet take effect; mergebot is watching for that."
     )
 
 
@@ -259,7 +271,7 @@ class Withdrawal(Cause):
     LABEL_IS_GONE = "Its label is gone: it may have been renamed."
     CLOSED = "It was closed."
     MERGED_BY_HAND = "It was merged by someone else."
-    LANDED_BEFORE = "Commit {head} has landed already."
+    LANDED_BEFORE = "Commit {head:commit} has landed already."
     ON_THE_BASE = "Its commits are on the base branch already."
     DEQUEUED = "{actor:code} took it out{note:saying}"
 
@@ -269,8 +281,10 @@ class Landing(Cause):
     WRONG_TREE = "The queue is paused. {alarm}"
     BATCH_LOST_ITS_BASE = f"{_INTERRUPTED} The branch is gone."
     BATCH_REWRITTEN = f"{_INTERRUPTED} The branch's history has been rewritten since."
-    BATCH_UNTESTABLE = f"{_INTERRUPTED} There is no job to test the tip with."
-    BATCH_FAILED = f"{_INTERRUPTED} The tip, {{tip}}, was built and did not pass. {{result}}{{url:details}}"
+    BATCH_UNTESTABLE = f"{_INTERRUPTED} There is no job to test it with."
+    BATCH_FAILED = (
+        f"{_INTERRUPTED} Its latest commit, {{tip:commit}}, was built and did not pass. {{result}}{{url:details}}"
+    )
 
 
 # No landing on the base lifts these, so a push there is no reason to read the pull request again.
@@ -332,6 +346,8 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "long": lambda text: code(text, 500),
     "list": listed,
     "many": lambda names: listed(names, most=50),
+    "commit": abbreviated,
+    "numbers": pull_requests,
     "time": date_and_time,
     "bullets": lambda lines: "".join(f"\n- {line}" for line in lines),
     "problems": lambda error: _FORMATS["bullets"](map(code, error.splitlines()[:20])),
@@ -341,7 +357,6 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "conversations": lambda count: counted(count, "unresolved conversation"),
     "reviewers": lambda logins: listed(logins) or "a reviewer",
     "people": lambda logins: listed(logins, most=3) or "Someone else",
-    "reads": lambda package: f"package {code(package)}, or something else that" if package else "something that",
     "saying": lambda note: f": {code(note)}" if note else ".",
     # These are left out if there is nothing to say.
     "more": lambda text: text and f" {text}",

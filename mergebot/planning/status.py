@@ -8,7 +8,7 @@ from mergebot.planning.certificate import Certificate, Proof
 from mergebot.planning.orders import Kind, actions
 from mergebot.planning.reasons import Wait
 from mergebot.planning.scheduler import Place, Standing
-from mergebot.planning.text import clipped, code, counted, date_and_time, link, listed, time_of_day
+from mergebot.planning.text import abbreviated, clipped, code, counted, date_and_time, link, listed, time_of_day
 
 _MOST_PROOFS = 80  # a check run's summary holds 65,535 characters
 
@@ -21,7 +21,7 @@ class Status:
     summary: str
     conclusion: str | None = None
     outlook: str = ""  # shown too, but never a reason to write
-    buttons: tuple[Kind, ...] = ()  # they follow from the title
+    buttons: tuple[Kind, ...] = ()  # they change only when the words do
 
     @property
     def fingerprint(self) -> str:
@@ -41,8 +41,11 @@ def with_doubts(status: Status, doubts: Mapping[str, str]) -> Status:
     if not doubts:
         return status
     lines = "".join(f"\n- {code(what)}, with the key {code(key)}" for key, what in sorted(doubts.items())[:20])
-    note = "**Uncertain.** GitHub has not shown whether these took effect. The bot keeps looking, and an operator can "
-    return replace(status, summary=f"{status.summary}\n\n{note}settle one with `mergebot resolve`.\n{lines}")
+    note = (
+        "**Uncertain.** GitHub has not shown whether these requests of mergebot's took effect. It keeps looking, and "
+        "needs nothing from you. If this lasts, whoever runs mergebot can settle one with `mergebot resolve`."
+    )
+    return replace(status, summary=f"{status.summary}\n\n{note}\n{lines}")
 
 
 def with_note(status: Status, note: str) -> Status:
@@ -54,34 +57,59 @@ def first_flakes(flakes: Sequence[tuple[str, str | None]], url: str) -> str:
     jobs, tests = dict.fromkeys(job for job, _ in flakes), [test for _, test in flakes if test]
     what = f"{listed(tests, 5)} in {listed(jobs, 5)}" if tests else listed(jobs, 5)
     return (
-        f"**Newly flaky.** With this change, {what} went both red and green on the same inputs. "
+        f"**Newly flaky.** With this change, {what} went both red and green on the same code. "
         f"That had not been seen before, so the change may be the cause. {link('See the run.', url[:500])}"
     ).strip()
 
 
-def waiting(head: str, reason: str) -> Status:
-    return Status("Waiting", f"{reason}\n\nCommit {head} joins the queue by itself once that is settled.")
+def waiting(head: str, reason: str, *, follows: bool) -> Status:
+    """`follows` says that its label stays through a push."""
+    push = "" if follows else f" The label is for commit {abbreviated(head)} only: after a push, add it again."
+    return Status("Waiting", f"{reason}\n\nIt joins the queue by itself once that is settled.{push}")
 
 
-def queued(head: str, base: str, actor: str, place: Place | None, now: float) -> Status:
-    summary = f"Commit {head}, labelled by {code(actor)}, lands on {code(base)} once its jobs pass."
+def queued(head: str, base: str, actor: str, place: Place | None, now: float, *, build_url: str = "") -> Status:
+    labelled = f"Commit {abbreviated(head)}, labelled by {code(actor)},"
+    parts = [f"{labelled} is in the queue for {code(base)}. It lands by itself once it has passed CI there."]
     if place and place.standing is Standing.BASE_FAILS:
-        summary += (
-            f"\n\n{listed(place.base_fails)} fails on {code(base)} itself, so this change is not to blame. "
+        parts.append(
+            f"{listed(place.base_fails)} fails on {code(base)} itself, so this change is not to blame. "
             "It waits for a fix, which can be queued like any change."
         )
-    return Status("Queued", summary, outlook=f"At {time_of_day(now)}: {place.outlook(now)}" if place else "")
+    if place and place.standing is Standing.CONFLICTS:
+        return Status("Queued", f"{labelled} is in the queue for {code(base)}. {place.reason}")
+    parts += filter(None, [link("See its build.", build_url)])
+    return Status("Queued", "\n\n".join(parts), outlook=f"At {time_of_day(now)}: {place.outlook(now)}" if place else "")
+
+
+def held(status: Status, hold: str, *, paused: bool) -> Status:
+    """For a queued change, in a pause or a freeze."""
+    until = "someone with write access resumes the queue, as with `/mergebot resume`" if paused else "the freeze ends"
+    summary = f"{hold}\n\nIt keeps its place and is still tested, but cannot land until {until}.\n\n{status.summary}"
+    return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
+
+
+def of_an_idle_hotfix(label: str, *, frozen: bool) -> str:
+    """Why the hotfix label does nothing."""
+    if frozen:
+        return f"The label {code(label)} does not count, as whoever added it is not a person with write access."
+    return (
+        f"The label {code(label)} does nothing now: it only lets a change land while its branch is frozen. "
+        "To go ahead of others, someone with write access can comment `/mergebot prioritise`."
+    )
 
 
 def cleared(head: str) -> Status:
     """For a branch that requires the bot's own check, which must be green before GitHub will merge."""
-    return Status("Landing", f"Every job has passed for commit {head}.", "success")
+    return Status("Landing", f"Commit {abbreviated(head)} has passed CI in the queue, and is being merged.", "success")
 
 
-def ejected(reason: str, url: str, label: str) -> Status:
-    details = link("See the details.", url)
-    advice = f"Add the label {code(label)} again to queue it anew."
-    return Status("Removed from the queue", f"{reason} {details}".strip() + f"\n\n{advice}", "failure")
+def ejected(reason: str, url: str) -> Status:
+    return Status("Removed from the queue", f"{reason} {link('See the details.', url)}".strip(), "failure")
+
+
+def with_next_step(status: Status, step: str) -> Status:
+    return with_note(status, step and f"**Next:** {step}")
 
 
 def withdrawn(reason: str) -> Status:
@@ -91,23 +119,27 @@ def withdrawn(reason: str) -> Status:
 def landed(certificate: Certificate, number: int | None = None) -> Status:
     """`number` says which member of a batch is being told."""
     own = {member.pull_request: member.commit for member in certificate.members}.get(number or 0, certificate.commit)
-    lines = [f"Landed on {code(certificate.base)} as {own}.{_batch_note(certificate, number, own)}", ""]
+    lines = [f"Landed on {code(certificate.base)} as {abbreviated(own)}.{_batch_note(certificate, number, own)}", ""]
     if certificate.members and not certificate.commit:
         return Status("Landed", lines[0], "success")
-    lines += [
-        f"- {code(proof.job, limit=100)} on digest `{proof.digest}`: {_outcome(proof)}"
-        for proof in sorted(certificate.jobs, key=lambda proof: not proof.waived)[:_MOST_PROOFS]
-    ] or ["It changes nothing that any job reads."]
+    if not certificate.jobs:
+        return Status("Landed", f"{lines[0]} It changes nothing that CI reads, so it needed no build.", "success")
+    proofs = sorted(certificate.jobs, key=lambda proof: not proof.waived)[:_MOST_PROOFS]
+    lines += ["These are the CI jobs that it could affect:", ""]
+    lines += [f"- {code(proof.job, limit=100)}: {_outcome(proof)}" for proof in proofs]
     if (more := len(certificate.jobs) - _MOST_PROOFS) > 0:
         lines.append(f"- and {more} more, in the certificate that is this commit's git note")
     if certificate.intermediate:
         lines += ["", f"{counted(len(certificate.intermediate), 'intermediate commit')} had no build."]
-    return Status("Landed", "\n".join(lines), "success")
+    lines += ["", "<details><summary>For an audit</summary>", ""]
+    lines += [f"The proof is for {certificate.commit}. A job's digest is a hash of all that it read.", ""]
+    lines += [f"- {code(proof.job, limit=100)} on digest `{proof.digest}`" for proof in proofs]
+    return Status("Landed", "\n".join([*lines, "", "</details>"]), "success")
 
 
 def _outcome(proof: Proof) -> str:
     if not proof.waived:
-        where = f" in the own run of #{proof.own_run.pull_request}" if proof.own_run else ""
+        where = f" in the CI of #{proof.own_run.pull_request} itself" if proof.own_run else ""
         return (link("passed", proof.run[:500]) or "passed") + where
     tests = proof.waived.tests
     more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
@@ -122,16 +154,17 @@ def _batch_note(certificate: Certificate, number: int | None, own: str) -> str:
     others = ", ".join(f"#{member.pull_request}" for member in certificate.members if member.pull_request != number)
     note = f" It landed in a batch with {others}." if others else " The rest of its batch did not land with it."
     if own != certificate.commit:
-        proven = f"The proof is for {certificate.commit}" if certificate.commit else "The proof follows with the batch"
-        note += f" Its own commit is intermediate: that tree was not tested. {proven}."
+        last = f"commit, {abbreviated(certificate.commit)}" if certificate.commit else "commit, which has yet to land"
+        note += f" Its own commit was not tested by itself: CI ran on the batch's last {last}."
     if certificate.passed_over:
-        note += " The batch went through the merge API, one change at a time."
+        note += " GitHub merged the batch one change at a time."
     return note
 
 
 def config_notice(base: str, tip: str, error: str) -> Status:
     """Neutral, since the pull request is not to blame and the notice outlives the repair."""
-    return Status("The config is broken", f"As of {tip} on {code(base)}: {Wait.BROKEN_CONFIG(error=error)}", "neutral")
+    when = f"This pull request is not to blame. That is how {code(base)} stood at commit {abbreviated(tip)}."
+    return Status("The config is broken", f"{Wait.BROKEN_CONFIG(error=error)}\n\n{when}", "neutral")
 
 
 def landed_unproven(reason: str) -> Status:

@@ -1,7 +1,7 @@
 """Words for people, in Markdown or on a terminal, in which other people's text stays text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -48,6 +48,16 @@ def listed(names: Iterable[str], most: int = 10) -> str:
     names = list(names)
     shown = ", ".join(map(code, names[:most]))
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def pull_requests(numbers: Sequence[int], most: int = 5) -> str:
+    shown = ", ".join(f"#{number}" for number in numbers[:most])
+    return f"{shown} and {len(numbers) - most} more" if len(numbers) > most else shown
+
+
+def abbreviated(commit: str) -> str:
+    """Enough for git, and for GitHub to make a link of."""
+    return commit[:10]
 
 
 def link(label: str, url: str) -> str:

@@ -10,11 +10,11 @@ from mergebot.planning.model import Build, Digests, Evidence, Outcome, Result, S
 from mergebot.planning.rule import Latest, proof
 from mergebot.planning.scheduler import Policy
 from mergebot.planning.scheduler.runners import Costs, Fleet, Running
-from mergebot.planning.text import code, link
+from mergebot.planning.text import abbreviated, code, link
 
 FORK_NEEDS_APPROVAL = (
-    "It changes the control plane from a fork, and builds see the repository's secrets. Someone with write access who "
-    "is not its author has to approve this commit first."
+    "It changes the setup of CI or merging from a fork, and builds see the repository's secrets. Someone with write "
+    "access who is not its author has to approve this commit first."
 )
 _MOST_LINES = 50
 _ROUNDING = 1e-6
@@ -54,9 +54,9 @@ def needs(
                 _recalled(passed, "failed earlier, and is waived" if passed.exemption else "passed earlier")
             )
         elif last and now < last.at + tree.jobs[job].expires and (last.final or failures[digest] > policy.retries):
-            found.known.append(_recalled(last, "has already failed on these inputs"))
+            found.known.append(_recalled(last, "has already failed on the same code"))
         elif step := policy.unverified.get(job):
-            text = f"{code(job)} was left out: its step {code(step)} has outside effects, and is not verified."
+            text = f"{code(job)} was left out: its step {code(step)} changes things outside CI, and is not verified."
             found.known.append(Line(text, sound=False))
         else:
             found.jobs[job] = digest
@@ -105,9 +105,10 @@ def report(head: str, base: str, tip: str, lines: Sequence[Line], build_url: str
     built = link("See the build.", build_url) if build_url else "Nothing had to be built."
     shown = [line.text for line in sorted(lines, key=lambda line: line.sound)[:_MOST_LINES]]
     shown += [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
-    jobs = "\n".join(f"- {text}" for text in shown) or "It changes nothing that any job reads."
-    return f"**The try {verdict}**, for commit {head} on {code(base)} at {tip}. {built}\n\n{jobs}"
+    jobs = "\n".join(f"- {text}" for text in shown) or "It changes nothing that CI reads."
+    tried = f"commit {abbreviated(head)} on {code(base)} at {abbreviated(tip)}"
+    return f"**The try {verdict}**, for {tried}. {built}\n\n{jobs}"
 
 
 def stopped(head: str, why: str) -> str:
-    return f"**The try has no result**, for commit {head}. {why}"
+    return f"**The try has no result**, for commit {abbreviated(head)}. {why}"

@@ -14,6 +14,12 @@ def not_gone(journal: Journal) -> list[BuildRow]:
     return journal.all(_oldest_first(journal).where(BuildRow.state != BuildState.GONE))
 
 
+def under_test(journal: Journal) -> list[BuildRow]:
+    """The open ones that CI has been given."""
+    started = col(BuildRow.started_at).is_not(None)
+    return journal.all(_oldest_first(journal).where(BuildRow.state == BuildState.OPEN, started))
+
+
 def open_or_troubled(journal: Journal, first_build: int) -> list[BuildRow]:
     troubled = and_(col(BuildRow.troubled), col(BuildRow.id) >= first_build, BuildRow.state != BuildState.TRYING)
     return journal.all(_oldest_first(journal).where(or_(BuildRow.state == BuildState.OPEN, troubled)))

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import Connection, Engine, Row, insert
+from sqlalchemy import Connection, Engine, Row, insert, tuple_
 from sqlmodel import Session, col, select, update
 
-from mergebot.planning.orders import UNREAD, Kind, Order, Source
+from mergebot.planning.orders import RETRYABLE, UNREAD, Kind, Order, Source
 from mergebot.store.orders import row_for
 from mergebot.store.postgres import Lock, take
 from mergebot.store.queues import ensure, ensure_queue
@@ -39,6 +39,7 @@ class News:
     repositories: dict[int, dict[str, object]] = field(default_factory=dict)
     hints: dict[Hint, None] = field(default_factory=dict)
     sightings: list[dict[str, object]] = field(default_factory=list)
+    moved: set[tuple[int, int]] = field(default_factory=set)  # pull requests, each with its repository first
     heard: set[int] = field(default_factory=set)  # installations
     altered: set[int] = field(default_factory=set)  # those that told of a change to their repositories
 
@@ -80,9 +81,21 @@ class Routing:
             for queue in queues[one.repository]
             if one.base in (None, queue.base) and (one.topic is Topic.LABEL or not queue.idle)
         ]
+        hints += self._of_the_moved(news.moved)
         for table, rows in ((SightingRow, news.sightings), (HintRow, hints)):
             if rows:
                 connection.execute(insert(table), rows)
+
+    def _of_the_moved(self, moved: Collection[tuple[int, int]]) -> list[dict[str, Any]]:
+        """Even an idle queue is told of one for which it offers a retry, or may be just about to."""
+        offering = col(EntryRow.cause).in_([cause.stored for cause in RETRYABLE]) | ~col(EntryRow.settled)
+        theirs = select(EntryRow.queue, EntryRow.number).distinct().where(offering, ~col(EntryRow.lapsed))
+        named = tuple_(col(EntryRow.repository), col(EntryRow.number)).in_(moved)
+        rows = self._connection.execute(theirs.where(named)) if moved else ()
+        return [
+            {"queue": queue, "topic": Topic.MOVED, "number": number, "name": "", "due_at": 0.0}
+            for queue, number in rows
+        ]
 
     def _contradicted(self, news: News) -> set[int]:
         """The installations of repositories that are not stored as their payloads describe them."""

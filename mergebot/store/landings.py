@@ -23,6 +23,13 @@ def landed_since(journal: Journal, since: float) -> list[LandingRow]:
     return journal.all(_IN_ORDER.filter_by(queue=journal.queue.id).where(landed, LandingRow.at >= since))
 
 
+def latest(journal: Journal, most: int) -> list[LandingRow]:
+    """Those that took effect, and here the newest comes first."""
+    took_effect = col(LandingRow.state).not_in([LandingState.OPEN, LandingState.FAILED])
+    ours = select(LandingRow).filter_by(queue=journal.queue.id).where(took_effect)
+    return journal.all(ours.order_by(col(LandingRow.at).desc()).limit(most))
+
+
 def was_a_batch_refused(journal: Journal, since: float) -> bool:
     failed = select(LandingRow.key).filter_by(queue=journal.queue.id, state=LandingState.FAILED)
     return journal.any(failed.where(LandingRow.at > since, LandingRow.carrier != "", LandingRow.refusal != ""))

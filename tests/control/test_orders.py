@@ -5,6 +5,7 @@ import pytest
 from mergebot.engine import effects
 from mergebot.store import Journal
 from mergebot.store.tables import OrderRow
+from mergebot.testing.sandbox import SandboxError
 
 
 def test_a_pause_keeps_places_and_builds_and_a_resume_lands_on_their_results(world, desk):
@@ -113,6 +114,26 @@ def test_a_retry_never_covers_a_head_that_nobody_authorised(world, desk):
         assert "No label covers it" in desk.order("retry", pull, by="max")["outcome"]
     assert "That was meant for commit" in desk.order("retry", moved, head=moved.head)["outcome"]
     assert world.ci.running() == []
+
+
+@pytest.mark.parametrize("move", ["push", "close"])
+def test_the_retry_button_goes_once_the_pull_request_moves_on(world, desk, move):
+    [change] = world.queue("Broken")
+    world.ci.fail([change])
+    ended = change.check_run["id"]
+
+    change.push({"fix.txt": "!"}) if move == "push" else change.edit(state="closed")
+
+    with pytest.raises(SandboxError, match="It has: none"):
+        desk.press(change, "Retry", check_run=ended)
+    assert ("/mergebot retry" in change.summary, len(change.comments)) == (False, 1)
+
+
+def test_the_hotfix_label_says_that_it_does_nothing_outside_a_freeze(world):
+    [change] = world.queue("Urgent")
+    change.label("hotfix")
+
+    assert "The label `hotfix` does nothing now" in change.summary
 
 
 def test_access_that_is_lost_before_the_order_is_carried_out_counts(world, desk):

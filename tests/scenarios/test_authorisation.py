@@ -167,7 +167,7 @@ def test_a_label_covers_and_shows_the_head_of_its_time_though_the_push_went_unhe
     world.wait(hours=1)
 
     change.label()
-    assert f"Commit {change.head}" in change.summary
+    assert f"Commit {change.head[:10]}" in change.summary
     world.ci.succeed([change])
 
     assert git(world.origin, "rev-parse", "main^2") == change.head
@@ -204,7 +204,7 @@ def test_a_head_that_is_dated_ahead_is_not_taken_for_a_new_push(world, monkeypat
     world.sweep()
     world.wait(seconds=10)
     if fork_of:
-        assert "The date of its head commit is in the future" in change.comments[0]
+        assert "The date of its latest commit is in the future" in change.comments[0]
         change.label()
         world.sweep()
     world.ci.succeed([change])

@@ -66,8 +66,8 @@ def test_a_batch_lands_in_one_push_with_a_merge_commit_for_each_member(world):
     assert members == [(pull.number, pull.head, commit) for pull, commit in zip((a, b, c), commits, strict=True)]
     assert certificate(world)["intermediate"] == commits[:2]
     assert all(pull.merged and pull.status == "Landed" for pull in (a, b, c))
-    assert f"as {commits[0]}. It landed in a batch with #3, #4. Its own commit is intermediate" in a.summary
-    assert "Its own commit is intermediate" not in c.summary
+    assert f"as {commits[0][:10]}. It landed in a batch with #3, #4. Its own commit was not tested" in a.summary
+    assert "Its own commit was not tested" not in c.summary
     assert audit(world) == ["2 proven, 2 intermediate, 0 unproven"]
 
 
@@ -151,7 +151,7 @@ def test_a_batch_goes_through_the_merge_api_where_that_is_opted_into(world, meth
     assert [member["commit"] for member in certificate(world)["members"]] == [
         one["new"] for one in world.landings()[1:]
     ]
-    assert f"Its own commit is intermediate: that tree was not tested. The proof is for {world.tip()}." in a.summary
+    assert f"not tested by itself: CI ran on the batch's last commit, {world.tip()[:10]}." in a.summary
     assert audit(world) == ["2 proven, 2 intermediate, 0 unproven"]
 
 
@@ -168,7 +168,7 @@ def interrupted(world, monkeypatch):
 
 
 def test_an_interrupted_batch_has_the_tip_built_and_then_certified(world, interrupted):
-    assert "The proof follows" in interrupted.summary
+    assert "which has yet to land" in interrupted.summary
     world.restart_bot()
 
     world.ci.succeed([])
@@ -184,7 +184,7 @@ def test_a_tip_that_fails_is_told_of_loudly_and_a_fix_can_land(world, interrupte
     world.ci.flake([])
 
     assert interrupted.status == "Landed without proof"
-    assert f"The tip, {broken}, was built and did not pass." in interrupted.comments[0]
+    assert f"Its latest commit, {broken[:10]}, was built and did not pass." in interrupted.comments[0]
     assert any(record.levelname == "ERROR" and broken in record.message for record in caplog.records)
     world.wait(minutes=2)
     [fix] = world.queue("Fix")

@@ -116,4 +116,4 @@ def test_a_change_that_a_rename_carries_into_the_control_plane_needs_a_person_to
     world.ci.succeed([rename])
 
     assert (world.landed_on(), edit.status, world.ci.running()) == ([rename], "Waiting", [])
-    assert "control plane, in `CODEOWNERS`" in edit.summary
+    assert "setup of CI or merging, in `CODEOWNERS`" in edit.summary

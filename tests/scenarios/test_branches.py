@@ -43,7 +43,9 @@ def test_a_release_branch_has_its_own_label_method_and_jobs(world, webhooks):
     fix.label("backport")
     world.sweep()
     assert world.ci.running() == [[fix]]
-    assert other.comments == ["**It was not queued.** The label for `release/1.x` is `backport`, not `merge-queue`."]
+    assert other.comments == [
+        "**It was not queued.** The label for `release/1.x` is `backport`, not `merge-queue`. Add that."
+    ]
     assert not other.labelled
     assert world.ci.plan(world.ci.build_of([fix])) == ["smoke"]
 
@@ -201,7 +203,7 @@ def test_a_change_that_would_undo_a_force_push_is_told_and_lands_only_if_labelle
     world.sandbox.webhooks.take()  # and they are lost
     world.ci.succeed([carrier])
     [comment] = carrier.comments
-    assert f"would bring them back, starting with {leak}" in comment
+    assert f"would bring them back, starting with {leak[:10]}" in comment
 
     world.ci.succeed([innocent])
     assert world.landed_on() == [innocent]
@@ -246,7 +248,7 @@ def test_a_force_push_while_nothing_is_queued_ejects_its_carrier_once(world, his
         world.ci.succeed([carrier])
 
     [comment] = carrier.comments
-    assert f"would bring them back, starting with {mistake}" in comment
+    assert f"would bring them back, starting with {mistake[:10]}" in comment
     assert world.tip() == start
 
     carrier.label()

@@ -92,4 +92,4 @@ def test_reports_that_cannot_be_fetched_hold_nothing_up(world, monkeypatch):
     Run(world, [broken]).job("unit", uploads={"junit": junit("total")}).end()
     world.ci.pass_on_the_base()
 
-    assert "Check `unit` failed. It will not be run again" in broken.comments[0]
+    assert "Check `unit` failed. [See the details.]" in broken.comments[0]

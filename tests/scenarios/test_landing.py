@@ -145,7 +145,7 @@ def test_a_squash_that_undoes_earlier_work_halts_the_queue(world, monkeypatch):
 
     assert "work-0.txt" not in world.files()
     assert b.status == "Landed without proof"
-    assert "whose tree is not the one that was tested" in c.summary
+    assert "whose files are not those that were tested" in c.summary
     assert world.landed_on() == [a, b]
 
 

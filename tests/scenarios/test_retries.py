@@ -41,7 +41,7 @@ def test_labelling_a_broken_change_a_hundred_times_builds_nothing_more(world):
     assert world.ci.started() == builds
     assert (broken.status, broken.labelled) == ("Removed from the queue", False)
     assert len(broken.comments) == 2
-    assert "nothing was built this time. It will not be run again until something that `unit` reads" in broken.summary
+    assert "Nothing that `unit` reads has changed since that failure, so nothing was built" in broken.summary
 
 
 def test_nor_does_the_same_content_in_a_new_pull_request_until_its_failure_expires(world):

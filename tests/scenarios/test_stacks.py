@@ -164,7 +164,7 @@ def test_commands_on_a_child_go_to_the_trunks_queue(world):
     parent, child = stack(world, None, None)
     child.say("/mergebot try")
     world.ci.succeed([child])
-    assert f"**The try passed**, for commit {child.head} on `main`" in child.comments[-1]
+    assert f"**The try passed**, for commit {child.head[:10]} on `main`" in child.comments[-1]
 
     child.label()
     child.say("/mergebot dequeue")

@@ -1,7 +1,5 @@
 """Changes are tested on top of those ahead, and only the one at fault is ejected."""
 
-import time
-
 import pytest
 
 from tests.world.git import git
@@ -47,7 +45,6 @@ def test_a_failing_change_does_not_hold_back_the_one_behind_it(world):
     world.ci.flake([broken], check="unit")
     assert world.ci.running() == [[broken], [innocent]]
     build = world.ci.build_of([broken])
-    expiry = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(world.now + 24 * 3600))
     world.ci.fail([broken], check="unit")
     assert world.ci.running() == [[innocent]]
     world.restart_bot()
@@ -56,9 +53,9 @@ def test_a_failing_change_does_not_hold_back_the_one_behind_it(world):
     assert world.landed_on() == [innocent]
     assert not broken.labelled
     assert broken.comments == [
-        "**Removed from the queue.** Check `unit` failed. It will not be run again until something that `unit` reads "
-        f"has changed, or until {expiry}. A maintainer can force a run by adding the label `merge-retry` first. "
-        f"[See the details.](https://ci.example/{build[:8]})\n\nAdd the label `merge-queue` again to queue it anew."
+        f"**Removed from the queue.** Check `unit` failed. [See the details.](https://ci.example/{build[:8]})\n\n"
+        "**Next:** Push a fix, and then add the label `merge-queue` again. "
+        "If the failure was a fluke, someone with write access can comment `/mergebot retry` instead."
     ]
 
 
@@ -72,7 +69,20 @@ def test_of_two_that_pass_alone_and_fail_together_the_later_is_ejected(world):
     world.ci.succeed([a, c])
 
     assert world.landed_on() == [a, c]
-    assert b.status == "Removed from the queue"
+    assert f"Check `unit` failed. It was tested together with #{a.number}, which landed first." in b.comments[0]
+
+
+def test_a_change_that_is_green_alone_is_told_what_it_fails_with(world):
+    rename, call = world.open_pull_request("Rename the function"), world.open_pull_request("Call it by its old name")
+    world.ci.post(call.head, "unit", "success")
+    rename.label()
+    world.ci.succeed([rename])
+
+    call.label()
+    assert f"[See its build.]({world.sandbox.api_url}/acme/shop/commit/{world.ci.build_of([call])})" in call.summary
+    world.ci.fail([call])
+
+    assert f"passes on this pull request alone, but not together with #{rename.number}," in call.comments[0]
 
 
 def test_a_suspect_is_cleared_when_the_fault_was_ahead_of_it(world):
@@ -93,10 +103,12 @@ def test_a_conflict_ejects_only_once_the_other_side_has_landed(world, first_pass
     other = world.open_pull_request("Other")
     world.enqueue(red, blue, other)
     assert world.ci.running() == [[red], [red, other]]
+    assert f"It conflicts with #{red.number} ahead of it" in blue.summary
 
     if first_passes:
         world.ci.succeed([red])
         assert "It conflicts with the base branch in `` colour `@all`.txt ``." in blue.comments[0]
+        assert f"The other side of the conflict came with #{red.number}." in blue.comments[0]
         assert world.ci.running() == [[red, other]]
     else:
         world.ci.fail([red])

@@ -45,7 +45,9 @@ def test_a_try_gives_way_to_the_queue_and_starts_again(world):
 
     world.ci.succeed([queued])
     world.ci.flake([tried])
-    assert f"**The try did not pass**, for commit {tried.head} on `main` at {world.tip()}" in tried.comments[1]
+    assert (
+        f"**The try did not pass**, for commit {tried.head[:10]} on `main` at {world.tip()[:10]}" in tried.comments[1]
+    )
 
 
 def test_an_agent_cannot_flood_ci_with_tries(world):
@@ -58,10 +60,10 @@ def test_an_agent_cannot_flood_ci_with_tries(world):
         world.ci.flake([change])
 
     change.say(TRY, by=agent)
-    assert "has already failed on these inputs" in change.comments[-1]
+    assert "has already failed on the same code" in change.comments[-1]
     change.push({"another": "idea"}, by=agent)
     change.say(TRY, by=agent)
-    assert "budget is spent" in change.comments[-1]
+    assert "tries are spent" in change.comments[-1]
     assert len(world.ci.started()) == 2
 
 

@@ -103,7 +103,7 @@ class SetAsideCheckRun(Request):
     check_run: int
 
     def request(self, context: Context) -> None:
-        status = Status("Duplicate", "GitHub made this check run twice. See the other one.", "neutral")
+        status = Status("Duplicate", "GitHub made this check run twice. See the one named `mergebot`.", "neutral")
         context.repo.edit_check_run(self.check_run, {"name": "mergebot (duplicate)", **status.fields()})
 
     def read_back(self, context: Context) -> str | None:

@@ -82,7 +82,7 @@ class GateFacts(gate.Facts):
         context, entry = self._context, self._entry
         key = f"{entry.repository}/{entry.number}/gate/{hashed(entry.head, *block.causes)}"
         rows = [row for one in block.subjects if (row := self._row_of(self._task(one)))]
-        text = gate.comment(entry.head, entry.label, block, remedies(rows))
+        text = gate.comment(entry.head, "" if entry.follows or entry.by_bot else entry.label, block, remedies(rows))
         return effects.ended(effects.perform(context, effects.Comment(key=key, number=entry.number, text=text)))
 
     def _task(self, subject: str) -> tasks.Task:

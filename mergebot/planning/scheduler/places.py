@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from mergebot.planning.freezes import Freeze
-from mergebot.planning.text import code, roughly
+from mergebot.planning.text import code, pull_requests, roughly
 
 
 class Standing(StrEnum):
@@ -33,7 +33,7 @@ _SENTENCES = {
     Standing.BASE_FAILS: "A job that it needs fails on the base branch too. It waits for a fix, and is not to blame.",
     Standing.MAY_BE_THE_FIX: "A job that it needs fails on the base, so it is built alone, in case it is the fix.",
     Standing.NO_RETRIES: "It is due for a retry, but this hour's retries for its author or the queue are spent.",
-    Standing.CONFLICTS: "It conflicts with a change ahead of it, which may yet be ejected.",
+    Standing.CONFLICTS: "It conflicts with {rival} ahead of it, and has to leave the queue if that lands.",
     Standing.HELD_UP: "It is not being built yet, as a change that it depends on is held up.",
     Standing.FAR_BACK: "It is too far back to be built yet.",
 }
@@ -52,20 +52,22 @@ class Place:
     urgent: bool = False  # it has a priority label
     overdue: bool = False
     base_fails: tuple[str, ...] = ()  # which jobs
+    conflicts_with: int | None = field(default=None, compare=False)  # a change ahead
     spent: float = 0.0  # the runners' seconds that builds of it on top of others have asked for
     counted: int = -1  # the serial of the newest of those builds
     shares: tuple[int, ...] = field(default=(), compare=False)  # for each of its jobs, the first change that has it too
 
     @property
     def reason(self) -> str:
-        sentences = [_SENTENCES[self.standing]]
+        rival = f"#{self.conflicts_with}" if self.conflicts_with else "a change"
+        sentences = [_SENTENCES[self.standing].format(rival=rival)]
         if self.behind:
-            sentences.append(f"It is tested on top of {_numbers(self.behind)}.")
+            sentences.append(f"It is tested on top of {pull_requests(self.behind)}.")
         if self.batch:
-            sentences.append(f"It lands in one batch with {_numbers(self.batch)}.")
+            sentences.append(f"It lands in one batch with {pull_requests(self.batch)}.")
         if self.passed:
             why = "it has priority" if self.urgent else "that makes the total wait shorter"
-            sentences.append(f"It is ahead of {_numbers(self.passed)}, as {why}.")
+            sentences.append(f"It is ahead of {pull_requests(self.passed)}, as {why}.")
         if self.overdue:
             sentences.append("It has waited so long that only a higher priority may pass it.")
         return " ".join(sentences)
@@ -113,8 +115,3 @@ def lanes(places: Sequence[Place]) -> list[list[Place]]:
     for place in places:
         found.setdefault(min(lane_of[place.number]), []).append(place)
     return list(found.values())
-
-
-def _numbers(numbers: tuple[int, ...], most: int = 5) -> str:
-    shown = ", ".join(f"#{number}" for number in numbers[:most])
-    return f"{shown} and {len(numbers) - most} more" if len(numbers) > most else shown

@@ -161,6 +161,7 @@ class Eject:
     reason: Reason
     failure: Trouble | None = None  # if a job has failed for good
     again: bool = False  # that was known before it was labelled, so nothing was built
+    hang: Trouble | None = None  # if a job never ended
 
 
 @dataclass

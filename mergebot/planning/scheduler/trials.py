@@ -133,7 +133,7 @@ def _ejection(change: Change, verdict: Trouble, policy: Policy) -> Eject:
     reason = replace(Ejection.UNPROVEN(result=verdict.result.reason), url=verdict.result.url)
     if verdict.job in policy.unverified and verdict.result.outcome is not Outcome.UNPROVEN:
         reason = reason.and_also(Ejection.NOT_RETRIED(job=verdict.job, step=policy.unverified[verdict.job]))
-    return Eject(change, reason, verdict if failed else None, again)
+    return Eject(change, reason, verdict if failed else None, again, verdict if verdict.result.hung else None)
 
 
 class Inquiries:
