@@ -149,12 +149,14 @@ def test_no_more_jobs_run_at_once_than_there_are_runners(world):
     assert world.ci.running() == [[a, b], [b, c]]
 
 
-def test_a_change_of_position_writes_nothing(world):
-    a, _, _ = world.queue("A", "B", "C")
+def test_a_change_of_position_writes_nothing_but_a_new_build_is_linked(world):
+    a, b, c = world.queue("A", "B", "C")
 
-    world.ci.fail([a])
-
+    world.ci.succeed([a])
     assert [edit.detail["sha"] for edit in world.writes("check_run_edit")] == [a.head]
+
+    world.ci.fail([a, b])
+    assert world.ci.build_of([c]) in c.summary
 
 
 def test_evidence_expires(world):
