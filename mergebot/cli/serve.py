@@ -65,6 +65,8 @@ def _set_up(site: "SiteSettings", address: str, running: ExitStack) -> "ASGIApp"
     setup = Setup(site, lambda: _start(Settings.from_environment(), running))
     open_database(site.database).dispose()  # a wrong URL is better found before there is an App
     log.info("there is no GitHub App yet. To create one, open this link: %s", setup.link(site.public_url or address))
+    if site.public_url:
+        log.info("if MERGEBOT_PUBLIC_URL does not lead here yet, begin that link with %s", address)
     return setup
 
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
 _BATCHES_A_TICK = 10
+_NEW_INSTALLATIONS_EVERY = 2.0
 _PATIENCE = 60.0  # of an operator, with a queue that is busy
 _COMMIT = ("the full id of the commit that landed", "[0-9a-f]{40}|[0-9a-f]{64}")
 _CHECK_RUN = ("the check run's id", "[0-9]{1,18}")
@@ -56,6 +57,7 @@ class Bot:
         self._memos: LRUCache[int, Memo] = LRUCache(32)
         self._memos_lock = threading.Lock()
         self._renewed: set[int] = set()  # queues whose mirror was discarded since their last good pass
+        self._was_installed = True  # at the last sweep, so that the log gives the link once
 
     def route(self) -> bool:
         """Returns whether more may be waiting. It stops short so that a flood cannot keep passes from starting."""
@@ -75,7 +77,19 @@ class Bot:
 
     def sweep(self) -> None:
         installations = self.app.installations()
+        if not installations and self._was_installed:
+            log.info("the App is not installed anywhere. Install it at %s", self.app.install_url)
+        self._was_installed = bool(installations)
         repositories.forget_others(self.database, installations, self.clock())
+        self._sweep_each(installations)
+        sweeps.remove_unserved(self.database, self.settings.data_dir, self.clock())
+
+    def find_new_installations(self) -> None:
+        """Ahead of the sweep, for someone who is waiting. However many ask, GitHub is asked only every few seconds."""
+        if chores.claim(self.database, "new installations", every=_NEW_INSTALLATIONS_EVERY, now=self.clock()):
+            self._sweep_each([one for one in self.app.installations() if not repositories.served(self.database, one)])
+
+    def _sweep_each(self, installations: list[int]) -> None:
         limited = chores.held_back(self.database, self.clock())
         for installation in (one for one in installations if one not in limited):
             try:
@@ -83,7 +97,6 @@ class Bot:
                     sweeps.sweep(self.database, self.app, installation, self.clock())
             except GitHubError as error:
                 log.warning("installation %d was not swept: %s", installation, error)
-        sweeps.remove_unserved(self.database, self.settings.data_dir, self.clock())
 
     def due(self) -> list[int]:
         """The queues that have something to do now: those whose pass was cut short, then the longest left alone."""

@@ -1,7 +1,8 @@
 """Who is signed in to the dashboard.
 
-The browser holds a random secret. The database holds its hash, and the person's token encrypted with a key that is
-derived from it. So neither a copy of the database nor a cookie gives the token away, and processes share no key.
+The browser holds a secret: random bits, and the login that pages show in an outage. The database holds its hash,
+and the person's token encrypted with a key that is derived from it. So neither a copy of the database nor a cookie
+gives the token away, and processes share no key.
 """
 
 import base64
@@ -20,12 +21,16 @@ LONGEST_SECONDS = 8 * 60 * 60.0  # as long as GitHub's tokens last
 
 @dataclass(frozen=True)
 class SignedIn:
-    secret: str = field(repr=False)
     token: str = field(repr=False)
 
-    @property
-    def csrf(self) -> str:
-        return derive(self.secret, "csrf").hex()
+
+def csrf(secret: str) -> str:
+    return derive(secret, "csrf").hex()
+
+
+def login(secret: str) -> str:
+    """Only to show to whoever holds the secret. It proves nothing."""
+    return secret.partition(".")[2]
 
 
 def derive(secret: str, purpose: str) -> bytes:
@@ -33,9 +38,9 @@ def derive(secret: str, purpose: str) -> bytes:
     return hmac.digest(secret.encode(), purpose.encode(), "sha256")
 
 
-def begin(database: Engine, token: str, *, now: float, seconds: float) -> str:
+def begin(database: Engine, token: str, login: str, *, now: float, seconds: float) -> str:
     """Returns the secret. Sessions that have expired are cleared away."""
-    secret = secrets.token_urlsafe(32)
+    secret = f"{secrets.token_urlsafe(32)}.{login}"
     sealed = _seal(secret).encrypt(token.encode()).decode()
     with Session(database) as session:
         session.connection().execute(delete(SessionRow).where(col(SessionRow.expires_at) <= now))
@@ -50,7 +55,7 @@ def find(database: Engine, secret: str, now: float) -> SignedIn | None:
     if row is None or row.expires_at <= now:
         return None
     try:
-        return SignedIn(secret, _seal(secret).decrypt(row.sealed_token).decode())
+        return SignedIn(_seal(secret).decrypt(row.sealed_token).decode())
     except InvalidToken:
         return None
 

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from mergebot.engine import Bot
 from mergebot.github import verify_signature
 from mergebot.web import api
-from mergebot.web.dashboard import dashboard
+from mergebot.web.dashboard import add_dashboard
 from mergebot.web.probes import probes
 from webhooks import Inbox, ingress
 
@@ -40,5 +40,5 @@ def create_app(bot: Bot, wake: Callable[[], None]) -> FastAPI:
     async def healthz() -> dict[str, str]:
         return {"status": "ok"}
 
-    app.router.routes.extend(dashboard(bot, wake))
+    add_dashboard(app, bot, wake)
     return app

@@ -15,7 +15,7 @@ class Page(HTMLParser):
         attributes = dict(attributes)
         if tag == "form":
             self.action = self.response.url.join(attributes["action"])
-        elif tag == "input":
+        elif tag == "input" and "name" in attributes:
             self.fields[attributes["name"]] = attributes.get("value") or ""
         elif tag == "a":
             self.links.append(attributes["href"])
@@ -35,4 +35,6 @@ class Browser(httpx.Client):
         return self.submit(self.submit(confirmation), follow=False).headers["location"]
 
     def install(self, created):
-        return self.submit(self.get(Page(created).links[-1]), follow=False)
+        return self.submit(
+            self.get(next(link for link in Page(created).links if "/installations/" in link)), follow=False
+        )

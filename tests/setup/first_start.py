@@ -45,17 +45,18 @@ def set_up_from_nothing(mergebot, folder):
             callback = browser.create_app(link)
             browser.install(browser.get(callback))
 
-            wait_until(lambda: "done: create the label" in said())
+            wait_until(lambda: "done: create the label merge-when-ready" in said())
             assert browser.get(f"{bot}/readyz").status_code == 200
             assert "mergebot_repositories 1.0" in browser.get(f"{bot}/metrics").text
-            assert browser.get(link).status_code == 404
+            assert "Set-up is done" in browser.get(link).text
             log = said()
 
-        assert [write.kind for write in github.ledger if write.actor == "mergebot[bot]"] == ["label_create"]
+        assert [write.kind for write in github.ledger if write.actor == "mergebot[bot]"] == ["label_create"] * 2
         assert not github.webhooks.sent
     secrets = sorted(Path(env["MERGEBOT_DATA_DIR"]).glob("github-app*"))
     assert [stat.S_IMODE(path.stat().st_mode) for path in secrets] == [0o600, 0o600]
     assert log.count(token) == 1
     assert re.search(r"code=(\w+)", callback)[1] not in log
     lines = [json.loads(line) for line in log.splitlines()]
-    assert [line["kind"] for line in lines if "/label/" in (line.get("effect") or "")] == ["intended", "sent", "done"]
+    of_the_label = [line["kind"] for line in lines if (line.get("effect") or "").endswith("/label/merge-queue")]
+    assert of_the_label == ["intended", "sent", "done"]

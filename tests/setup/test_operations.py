@@ -78,7 +78,7 @@ def test_a_bot_restored_to_before_a_landing_does_not_land_it_again(world, tmp_pa
 
 def test_a_restore_brings_back_no_session_that_was_ended(data, tmp_path):
     database = open_database(f"sqlite:///{data}/mergebot.db")
-    secret = sessions.begin(database, "token", now=0, seconds=60)
+    secret = sessions.begin(database, "token", "ada", now=0, seconds=60)
     assert operate(data, "backup", tmp_path / "signed-in").exit_code == 0
     sessions.end(database, secret)
     database.dispose()

@@ -1,4 +1,5 @@
 import json
+import stat
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -6,7 +7,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from click.testing import CliRunner
-from fastapi import FastAPI
+from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 
 from mergebot.cli import main, serve
@@ -25,19 +26,28 @@ HERE = "http://127.0.0.1:8000"
 def new(tmp_path, monkeypatch):
     """Set-up in this process, beside an Enterprise server that has no App."""
     monkeypatch.setenv("MERGEBOT_DATA_DIR", str(tmp_path / "data"))
-    started = []
-    setup = Setup(SiteSettings(), lambda: started.append(Settings.from_environment()) or FastAPI())
-    in_process = {HERE: TestClient(setup)._transport}
-    with Sandbox(tmp_path / "github", app="absent", api_prefix="/api/v3") as github, Browser(in_process) as browser:
-        server = github.api_url.removesuffix("/api/v3")
-        yield SimpleNamespace(
-            link=setup.link(HERE),
-            browser=browser,
-            github=github,
-            server=server,
-            started=started,
-            data=tmp_path / "data",
-        )
+    new = SimpleNamespace(started=[], data=tmp_path / "data")
+
+    def start():
+        new.started.append(Settings.from_environment())
+        return PlainTextResponse("The bot")
+
+    def restart():
+        new.setup = Setup(SiteSettings(), start)
+        new.link = new.setup.link(HERE)
+
+    async def latest(*call):
+        await new.setup(*call)
+
+    restart()
+    new.restart, in_process = restart, {HERE: TestClient(latest)._transport}
+    with (
+        Sandbox(tmp_path / "github", app="absent", api_prefix="/api/v3") as new.github,
+        Browser(in_process) as new.browser,
+        Browser(in_process) as new.other,
+    ):
+        new.server = new.github.api_url.removesuffix("/api/v3")
+        yield new
 
 
 def test_a_first_start_leads_to_an_installed_app_that_polls(tmp_path):
@@ -63,14 +73,16 @@ def test_the_manifest_asks_for_a_webhook_only_with_a_public_address(new):
     form = new.browser.get(new.link)
 
     laptop = Page(new.browser.submit(form))
-    server = Page(new.browser.submit(form, organization="acme", public_url="https://Bot.example.com/"))
+    server = Page(new.browser.submit(form, organization="acme", public_url=f"{new.server.upper()}/"))
 
     assert str(laptop.action).startswith("https://github.com/settings/apps/new?state=")
     assert str(server.action).startswith("https://github.com/organizations/acme/settings/apps/new?state=")
     polling, hooked = (json.loads(page.fields["manifest"]) for page in (laptop, server))
     assert not {"hook_attributes", "default_events"} & polling.keys()
     assert polling["callback_urls"] == [f"{HERE}/auth/callback"]
-    assert hooked["hook_attributes"]["url"] == "https://bot.example.com/webhook"
+    assert hooked["hook_attributes"]["url"] == f"{new.server}/webhook"
+    assert hooked["callback_urls"] == [f"{new.server}/auth/callback", f"{HERE}/auth/callback"]
+    assert (hooked["setup_url"], "something else answers" in server.response.text) == (f"{HERE}/", True)
     assert {"issue_comment", "check_run"} <= set(hooked["default_events"])
     assert (hooked["default_permissions"], hooked["public"]) == (APP_PERMISSIONS, False)
 
@@ -87,11 +99,37 @@ def test_a_wrong_answer_is_explained_and_stays_text(new, field):
 def test_an_answer_with_another_state_or_code_creates_nothing(new):
     callback = httpx.URL(new.browser.create_app(new.link, server=new.server))
 
-    assert new.browser.get(callback.copy_set_param("state", "other")).status_code == 400
-    assert new.browser.get(callback.copy_set_param("code", "other")).status_code == 502
+    for part, status in (("state", 400), ("code", 502)):
+        answer = new.browser.get(callback.copy_set_param(part, "other"))
+        assert (answer.status_code, "delete it" in answer.text) == (status, True)
     assert not new.started
-    assert not list(new.data.iterdir())
+    assert not list(new.data.glob("github-app*"))
     assert new.browser.get(callback).status_code == 200
+
+
+def test_a_restart_loses_nothing_and_lets_nobody_else_in(new):
+    callback, used = new.browser.create_app(new.link, server=new.server), new.link
+    assert stat.S_IMODE((new.data / "setup.json").stat().st_mode) == 0o600
+
+    new.restart()
+
+    for address in (used, callback, f"{HERE}/setup/confirm?{httpx.URL(callback).query.decode()}"):
+        answer = new.other.get(address)
+        assert (answer.status_code, new.server in answer.text) == (403, False)
+    assert Page(new.browser.get(new.link)).fields["server"] == new.server
+    assert new.browser.get(callback).text == "The bot"
+    assert sorted(path.suffix for path in new.data.iterdir()) == [".json", ".pem"]
+
+
+def test_a_new_link_shuts_out_the_browser_that_had_the_old_one(new):
+    callback = new.other.create_app(new.link, server=new.server)
+    new.restart()
+
+    form = new.browser.get(new.link)
+
+    assert (Page(form).fields["server"], "already created an App" in form.text) == ("", True)
+    assert [one.get(callback).status_code for one in (new.other, new.browser)] == [403, 400]
+    assert not new.started
 
 
 def test_a_full_disk_does_not_lose_the_credentials_that_github_gives_once(new, monkeypatch):
@@ -102,7 +140,7 @@ def test_a_full_disk_does_not_lose_the_credentials_that_github_gives_once(new, m
     with monkeypatch.context() as disk:
         disk.setattr("os.fsync", full)
         assert "No space left" in new.browser.get(callback).text
-    assert not list(new.data.iterdir())
+    assert not list(new.data.glob("github-app*"))
 
     assert new.browser.get(callback).status_code == 200
     assert [settings.allowed_accounts for settings in new.started] == [("acme-admin",)]

@@ -5,7 +5,7 @@ from sqlmodel import Session, select
 
 from mergebot.store import sessions
 from mergebot.store.tables import SessionRow
-from tests.web.visitor import SHOP, Visitor
+from tests.web.visitor import SHOP, Page, Visitor
 
 
 def test_a_session_works_on_any_process_until_it_is_ended(world):
@@ -103,4 +103,29 @@ def test_with_the_database_down_the_dashboard_says_so(world):
     event.remove(world.bot.database, "do_execute", refuse)
 
     assert (answer.status_code, "The database is not answering" in answer.text) == (503, True)
+    assert "acme-admin" in answer.text
     assert visitor.open("/").status == 200
+
+
+def test_another_site_cannot_have_an_order_filled_in_for_sending(world):
+    world.sweep()
+    visitor = Visitor(world).sign_in()
+    pause = visitor.open(SHOP).form("pause") | {"reason": "Lunch"}
+    world.now += 30
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpx.HTTPTransport, "handle_request", lambda *_: httpx.Response(502))
+        own, forged = (Page(visitor.http.post(pause["action"], data=pause | more)) for more in ({}, {"csrf": "x"}))
+
+    assert (own.status, own.form("pause")["key"]) == (503, pause["key"])
+    assert (forged.status, [form["action"] for form in forged.forms]) == (403, ["/auth/sign-out"])
+
+
+def test_only_the_api_answers_an_unknown_address_with_json(world):
+    visitor = Visitor(world).sign_in()
+    pages = {"/nothing": 404, "/static/nothing.css": 404, f"{SHOP}/nothing": 404, f"{SHOP}/orders": 405}
+
+    for path, status in pages.items():
+        page = visitor.open(path)
+        assert (page.status, "acme-admin Sign out" in page.text) == (status, True), path
+    assert visitor.http.get("/api/v1/nothing").json()["error"] == "not_found"

@@ -11,7 +11,7 @@ from mergebot.store.repositories import NotFound
 from mergebot.store.tables import QueueRow
 from mergebot.verification.model import BadReport, Report
 from mergebot.verification.render import as_html
-from mergebot.web.dashboard import boards, charts, dossier, searching
+from mergebot.web.dashboard import boards, charts, dossier, first_steps, searching
 from mergebot.web.dashboard.doubts import doubt
 from mergebot.web.dashboard.picture import draw
 from mergebot.web.dashboard.site import not_found
@@ -25,14 +25,16 @@ _PERIODS = {"7": 7, "30": 30, "90": 90}
 
 
 def overview(visit: Visit) -> Response:
-    repositories = {repository.id: repository for repository in visit.readable()}
+    repositories = {repository.id: repository for repository in first_steps.readable(visit)}
     with visit.database() as session:
         tallies = boards.tallies(session, repositories.keys(), visit.now)
     active = [(repositories[tally.repository], tally) for tally in tallies if tally.is_active]
     active.sort(key=lambda pair: (not pair[1].holdups, pair[0].full_name.lower()))
     busy = {repository.id for repository, _ in active}
     quiet = [repository for repository in repositories.values() if repository.id not in busy]
-    return visit.render("overview", active=active, quiet=quiet)
+    checklist = first_steps.on_the_overview(visit, list(repositories.values()))
+    install_url = "" if repositories else visit.site.bot.app.install_url
+    return visit.render("overview", active=active, quiet=quiet, checklist=checklist, install_url=install_url)
 
 
 def queues(visit: RepositoryVisit) -> Response:

@@ -10,7 +10,13 @@ from starlette.responses import HTMLResponse, Response
 from mergebot.engine import Bot
 from mergebot.github.users import Users
 from mergebot.github.web_flows import WebFlow
+from mergebot.planning.orders import Kind
+from mergebot.store import sessions
+from mergebot.web.dashboard.examinations import Examinations
 from mergebot.web.dashboard.filters import templates
+from mergebot.web.dashboard.returning import can_reload, way_back
+
+SESSION = "mergebot-session"
 
 
 class Problem(Exception):
@@ -30,6 +36,10 @@ class Site:
     wake: Callable[[], None]
 
     @cached_property
+    def examinations(self) -> Examinations:
+        return Examinations(self.bot.app)
+
+    @cached_property
     def users(self) -> Users:
         return Users(self.bot.settings.github_api_url, self.bot.clock)
 
@@ -44,16 +54,33 @@ class Site:
         return self.bot.settings.public_url or str(request.base_url).rstrip("/")
 
     def render(self, request: Request, template: str, status: int = 200, **values: object) -> Response:
+        """The frame is drawn from the cookie alone, so that it is whole in any outage."""
+        secret = self.cookie(request, SESSION)
+        tag = sessions.derive(secret, "tag").hex()[:16]  # by which a tab notices that the account has changed
         shared = {
             "now": self.bot.clock(),
             "fragment": "x-fragment" in request.headers,
             "github_url": self.bot.settings.github_url,
             "public_url": self.bot.settings.public_url or "",
             "here": request.url.path,
-            "person": None,
+            "signed_in": bool(secret),
+            "login": sessions.login(secret),
+            "csrf": sessions.csrf(secret),
+            "session_tag": tag,
+            "page_status": status,
+            "reloads": True,
             "repository": None,
         }
-        return HTMLResponse(templates().get_template(f"dashboard/{template}.html").render(shared | values), status)
+        page = templates().get_template(f"dashboard/{template}.html").render(shared | values)
+        return HTMLResponse(page, status, {"X-Session": tag})
+
+    def turn_away(
+        self, request: Request, form: dict[str, str], template: str, status: int, **values: object
+    ) -> Response:
+        """A page in place of the one that was wanted. It tells of an order that is lost, and keeps the way back."""
+        order = form if form.get("kind") in list(Kind) else None
+        back = way_back(request, form)
+        return self.render(request, template, status, order=order, back=back, reloads=can_reload(request), **values)
 
     def cookie(self, request: Request, name: str) -> str:
         return request.cookies.get(self._prefixed(request, name), "")

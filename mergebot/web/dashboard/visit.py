@@ -44,7 +44,7 @@ class Visit:
         return int(given)
 
     def render(self, template: str, **values: object) -> Response:
-        return self.site.render(self.request, template, 200, person=self.person, csrf=self.signed_in.csrf, **values)
+        return self.site.render(self.request, template, 200, login=self.person.login, **values)
 
     def readable(self) -> list[RepositoryRow]:
         known = self._installed(None)

@@ -9,7 +9,7 @@ from importlib.resources import files
 import yaml
 from pydantic import BaseModel
 
-from mergebot.settings import SiteSettings, api_address, origin, web_address
+from mergebot.settings import PUBLIC_API_URL, SiteSettings, api_address, origin, web_address
 
 _LONGEST_NAME = 34
 
@@ -42,6 +42,13 @@ class Choices:
     organization: str  # empty for the user's own account
     api_url: str
     public_url: str | None
+    here: str  # the address at which the browser has reached the bot, and to which its cookie belongs
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """As the form had them."""
+        server = "" if self.api_url == PUBLIC_API_URL else self.github_url
+        return {"organization": self.organization, "server": server, "public_url": self.public_url or ""}
 
     @property
     def github_url(self) -> str:
@@ -53,7 +60,7 @@ class Choices:
         return f"{self.github_url}{owner}/settings/apps/new"
 
 
-def read_choices(form: Mapping[str, str], site: SiteSettings) -> Choices:
+def read_choices(form: Mapping[str, str], site: SiteSettings, here: str) -> Choices:
     """What a variable says is not up to the form. Raises `ValueError`, worded for the page."""
     organization = form.get("organization", "").strip()
     if not re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9_-]{0,38})?", organization):
@@ -61,7 +68,7 @@ def read_choices(form: Mapping[str, str], site: SiteSettings) -> Choices:
     api_url = site.github_api_url
     if "github_api_url" not in site.model_fields_set and (server := _address(form, "server", "Enterprise server")):
         api_url = api_address(server)
-    return Choices(organization, api_url, site.public_url or _address(form, "public_url", "Public address"))
+    return Choices(organization, api_url, site.public_url or _address(form, "public_url", "Public address"), here)
 
 
 def _address(form: Mapping[str, str], field: str, title: str) -> str | None:
@@ -71,17 +78,17 @@ def _address(form: Mapping[str, str], field: str, title: str) -> str | None:
         raise ValueError(f"{title}: {error}.") from None
 
 
-def manifest(choices: Choices, here: str) -> dict[str, object]:
-    """`here` is the address at which the browser has reached the bot, and to which its cookie belongs."""
-    asked, home = needs(), choices.public_url or here
+def manifest(choices: Choices, *, leads_here: bool) -> dict[str, object]:
+    """The address of set-up is always a callback URL, so that a wrong public address does not lock everyone out."""
+    asked, here, home = needs(), choices.here, choices.public_url or choices.here
     app: dict[str, object] = {
         "name": f"mergebot {choices.organization}".strip()[:_LONGEST_NAME],
         "description": asked.description,
         "public": asked.public,
         "url": home,
         "redirect_url": f"{here}/setup/callback",
-        "callback_urls": [f"{home}/auth/callback"],
-        "setup_url": f"{home}/",
+        "callback_urls": [f"{address}/auth/callback" for address in dict.fromkeys((home, here))],
+        "setup_url": f"{home if leads_here else here}/",
         "default_permissions": {name: permission.access for name, permission in asked.permissions.items()},
     }
     if choices.public_url:  # GitHub refuses a webhook that has no address, even an inactive one

@@ -1,7 +1,9 @@
 // Keeps the page current. Nodes are changed in place, so that focus, typing, scrolling and open details survive.
 "use strict";
 
-const seconds = Number(document.currentScript.dataset.seconds);
+// `back` is set on a page that cannot be asked for again, such as the answer to a form.
+const { session, status, back } = document.currentScript.dataset;
+const seconds = back ? 0 : Number(document.currentScript.dataset.seconds);
 const main = document.querySelector("main");
 const toggle = document.getElementById("live");
 let stopped = false;
@@ -58,10 +60,15 @@ function say(state) {
   toggle.title = stopped ? "Start updating" : "Stop updating";
 }
 
+function startAfresh() {
+  if (back) location.replace(back);
+  else location.reload();
+}
+
 async function refresh() {
   const response = await fetch(location.href, { headers: { "X-Fragment": "1" }, signal: AbortSignal.timeout(30000) });
-  if (response.status === 401 || response.status === 404) return location.reload();
-  if (!response.ok) throw new Error(response.statusText);
+  if (response.status >= 500 || !response.headers.has("X-Session")) throw new Error(response.statusText);
+  if (response.status !== Number(status) || response.headers.get("X-Session") !== session) return startAfresh();
   const html = await response.text();
   if (stopped) return;
   show(html);
@@ -72,6 +79,11 @@ async function poll() {
   if (!stopped && !document.hidden) await refresh().catch(() => say(stopped ? "stopped" : "lost"));
   setTimeout(poll, seconds * 1000);
 }
+
+// Each page tells the other tabs whose it is, so that none goes on showing an account that has signed out.
+const tabs = new BroadcastChannel("session");
+tabs.onmessage = ({ data }) => data === session || startAfresh();
+tabs.postMessage(session);
 
 if (seconds) {
   toggle.hidden = false;
