@@ -16,6 +16,8 @@ x-mergebot: &mergebot
     MERGEBOT_REDIS_URL: redis://redis
     MERGEBOT_PUBLIC_URL: ${MERGEBOT_PUBLIC_URL:-}
     MERGEBOT_GITHUB_API_URL: ${MERGEBOT_GITHUB_API_URL:-}
+    MERGEBOT_NOTIFY_URL: ${MERGEBOT_NOTIFY_URL:-}
+    MERGEBOT_NOTIFY_SECRET: ${MERGEBOT_NOTIFY_SECRET:-}
     MERGEBOT_ALLOWED_ACCOUNTS: ${MERGEBOT_ALLOWED_ACCOUNTS:-}
   volumes:
     - data:/data # the App's credentials, and a folder of mirrors for each worker

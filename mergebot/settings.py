@@ -77,6 +77,8 @@ class SiteSettings(StoreSettings):
     in_flight_seconds: float = Field(300, gt=0)
     pushes_per_minute: float = Field(6, gt=0)
     redis_url: SecretStr | None = None
+    notify_url: SecretStr | None = None
+    notify_secret: SecretStr | None = None
     threads: int = Field(4, ge=1, le=16)
     tick_seconds: float = Field(0.5, gt=0)
 
@@ -102,6 +104,12 @@ class SiteSettings(StoreSettings):
         if not all(_ACCOUNT.fullmatch(name) for name in accounts):
             raise ValueError("give names of users or organisations with commas between them, or * for everyone")
         return accounts
+
+    @model_validator(mode="after")
+    def _check_notify_url(self) -> Self:
+        if self.notify_url and not _is_web_url(self.notify_url.get_secret_value()):
+            raise SettingsError("MERGEBOT_NOTIFY_URL must be http[s]://HOST[:PORT][/PATH], with no spaces")
+        return self
 
     @model_validator(mode="after")
     def _check_redis(self) -> Self:
@@ -163,6 +171,15 @@ def api_address(web_url: str) -> str:
     """The other way round."""
     hosted = re.fullmatch(r"https://(github\.com|[\w-]+\.ghe\.com)", web_url)
     return f"https://api.{hosted[1]}" if hosted else f"{web_url}/api/v3"
+
+
+def _is_web_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        located = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return located and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
 
 
 def _is_redis_url(url: str) -> bool:

@@ -13,10 +13,12 @@ from cachetools import LRUCache
 from mergebot.engine import router, sweeps
 from mergebot.engine.base import Memo
 from mergebot.engine.context import Context
+from mergebot.engine.effects import intend_to_notify
 from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, Unreachable
 from mergebot.github import App, GitHubError, OutOfReach, RateLimited, Refused
+from mergebot.planning import notices
 from mergebot.settings import Settings
 from mergebot.store import (
     Database,
@@ -34,6 +36,7 @@ from mergebot.store.tables import EffectRow, EffectState, HintRow, QueueRow, Rep
 log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
+_STUCK_AFTER = 10  # failed passes in a row, which take about five minutes
 _BATCHES_A_TICK = 10
 _NEW_INSTALLATIONS_EVERY = 2.0
 _PATIENCE = 60.0  # of an operator, with a queue that is busy
@@ -149,8 +152,9 @@ class Bot:
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation, only=known.id))
             with closing(Mirror(sweeps.path_of(self.settings.data_dir, known.id), remote)) as mirror:
                 limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
+                renewed, notifies = queue.id in self._renewed, self.settings.notify_url is not None
                 try:
-                    yield Context(queue, journal, repo, mirror, self.clock, *limits, queue.id in self._renewed)
+                    yield Context(queue, journal, repo, mirror, self.clock, *limits, renewed, notifies)
                 except GitError as error:
                     if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
                         mirror.discard()
@@ -191,7 +195,9 @@ class Bot:
         delay = min(2 ** min(queue.failures, 10), _LONGEST_BACKOFF)
         until = error.until if isinstance(error, RateLimited) else self.clock() + delay
         queue.failures, queue.not_before, queue.wake_at = queue.failures + 1, until, until
-        journal.save(queue)
+        stuck = self.settings.notify_url and queue.failures == _STUCK_AFTER
+        notice = notices.of_failing_passes(_STUCK_AFTER)
+        journal.save(queue, *(intend_to_notify(journal, f"{queue.id}/{queue.fence}/stuck", notice) if stuck else []))
 
 
 class CannotResolve(Exception):

@@ -25,6 +25,7 @@ class Context:
     in_flight: float  # how long a request with no answer may still take effect
     pushes_per_minute: float
     mirror_is_new: bool = False  # git failed, and the mirror was made anew, since the last pass that succeeded
+    notifies: bool = False  # there is an address for notifications
     next_wake: float | None = None
     bots: frozenset[str] = frozenset()  # those that the base's config lists, case-folded
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.engine import base_watch, branches, effects, evidence, labels, reports, reruns, results, rewrites, stacks
 from mergebot.engine.admission import Reviewer
+from mergebot.engine.announcements import announce
 from mergebot.engine.backlog import Backlog, affected_by_the_base
 from mergebot.engine.base import Base, Memo
 from mergebot.engine.builds import Builds, price_landings
@@ -297,6 +298,7 @@ class QueuePass:
         for build in self._builds.open:
             self._builds.retire(build.id)
         self._builds.clear_away(self._hints.commits, everything=True)
+        announce(self._context, self._entries.rows)
         for entry in reports.in_turn(self._context, self._entries.rows, {}):
             report(self._context, entry)
 
@@ -306,6 +308,7 @@ class QueuePass:
             with_news = self._hints.commits | {hint.name for hint in self._hints.about(Topic.NEW_RUN)}
             self._builds.clear_away(with_news, everything=self._hints.everything)
         uncertain = effects.flag_uncertain(self._context)
+        announce(self._context, self._entries.rows, uncertain, self._config_error)
         places = {place.number: place for place in self._queue.line}
         builds = under_test(self._journal)
         flaked = evidence.first_seen_with(self._context, self._entries.rows)

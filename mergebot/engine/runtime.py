@@ -20,6 +20,7 @@ from typing import IO
 
 from mergebot.engine.bot import Bot
 from mergebot.engine.housekeeping import keep_house
+from mergebot.engine.notifier import Notifier
 from mergebot.github import GitHubError
 from mergebot.settings import Settings, SettingsError
 from mergebot.store import DatabaseFailure, chores, open_database
@@ -27,6 +28,8 @@ from mergebot.store.postgres import ServerClock, end_stalled_transactions
 
 log = logging.getLogger(__name__)
 
+_NOTIFY_EVERY = 5.0  # at the least
+_LAST_ANSWER = 2.0  # how long a stop waits for a receiver
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 
@@ -72,6 +75,8 @@ class Runtime:
         dispatcher = threading.Thread(target=self._keep_dispatching, name="dispatch", daemon=True)
         dispatcher.start()
         threading.Thread(target=self._keep_sweeping, name="sweep", daemon=True).start()
+        notifier = threading.Thread(target=self._keep_notifying, name="notify", daemon=True)
+        notifier.start()
         try:
             yield
         finally:
@@ -80,6 +85,7 @@ class Runtime:
             dispatcher.join()
             log.info("stopping; passes to finish: %d", len(self._running))
             self.close()
+            notifier.join(_LAST_ANSWER)
 
     def close(self) -> None:
         self._pool.shutdown()
@@ -118,6 +124,16 @@ class Runtime:
         _survive(lambda: self._sweep(out_of_turn=True))  # this process may be the first after a long gap
         while not self._stopping.wait(min(self._tick, self._bot.settings.sweep_seconds)):
             _survive(self._sweep)
+
+    def _keep_notifying(self) -> None:
+        notifier = Notifier(self._bot.settings, self._bot.database, self._bot.clock)
+
+        def send_what_is_due() -> None:
+            while not self._stopping.is_set() and notifier.send_next():
+                pass
+
+        while self._bot.settings.notify_url and not self._stopping.wait(min(self._tick, _NOTIFY_EVERY)):
+            _survive(send_what_is_due)
 
     def _sweep(self, *, out_of_turn: bool = False) -> None:
         bot = self._bot

@@ -94,7 +94,7 @@ def _prune_orders(database: Engine, now: float) -> None:
     ended = select(key).where(col(OrderRow.state) != OrderState.PENDING)
     _in_batches(database, delete(OrderRow), key, ended.where(at < now - HISTORY))
     answer = col(EffectRow.key)
-    passing = answer.like("answer/%") | answer.like("notice/%")
+    passing = answer.like("answer/%") | answer.like("notice/%") | answer.like("notify/%")
     _in_batches(database, delete(EffectRow), answer, select(answer).where(passing, *_ended(now - HISTORY)))
     keyed = ended.where(col(OrderRow.source).in_(VOUCHED_FOR), col(OrderRow.key).is_not(None), at < now - KEYS_LAST)
     _in_batches(database, update(OrderRow).values(key=None), key, keyed)

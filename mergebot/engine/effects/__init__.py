@@ -1,4 +1,4 @@
-"""Writes to GitHub. Each happens once, or is reported as uncertain."""
+"""Writes to GitHub, and notifications. Each happens once, or is reported as uncertain."""
 
 from mergebot.engine.effects.ci import CancelRun, DeleteBuildRef, PushBuild, RerunFailedJobs
 from mergebot.engine.effects.landing import (
@@ -9,6 +9,7 @@ from mergebot.engine.effects.landing import (
     PublishCertificate,
     poll_merge,
 )
+from mergebot.engine.effects.notification import Notify, intend_to_notify
 from mergebot.engine.effects.protocol import (
     Effect,
     ended,
@@ -47,6 +48,7 @@ __all__ = [
     "FenceLanding",
     "LandByMerge",
     "LandByPush",
+    "Notify",
     "PublishCertificate",
     "PushBuild",
     "RemoveLabel",
@@ -55,6 +57,7 @@ __all__ = [
     "Retarget",
     "ended",
     "flag_uncertain",
+    "intend_to_notify",
     "perform",
     "perform_together",
     "poll_merge",

@@ -1,0 +1,90 @@
+"""Sending notifications to `MERGEBOT_NOTIFY_URL`, oldest first, on a thread that no pass waits for.
+
+A receiver cannot be asked what it got. So a notification is sent again only if it certainly did not arrive, and is
+otherwise reported as uncertain. The address is a secret, so of an error only the kind is kept.
+"""
+
+import hmac
+import json
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+
+import httpx
+
+from mergebot.engine.effects import Notify
+from mergebot.engine.effects.protocol import WATCH_SECONDS, Answer
+from mergebot.planning.notices import text_of
+from mergebot.planning.text import timestamp
+from mergebot.settings import Settings
+from mergebot.store import Database, notifications
+from mergebot.store.tables import EffectRow, EffectState
+
+log = logging.getLogger(__name__)
+logging.getLogger("httpx").setLevel(logging.WARNING)  # below that, it logs every request's address
+
+TIMEOUT = 10.0
+_ABANDONED_AFTER = 60.0  # a sender that has recorded no answer by then has died
+_LONGEST_WAIT = 5 * 60.0
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+
+
+class Notifier:
+    def __init__(self, settings: Settings, database: Database, clock: Callable[[], float]) -> None:
+        self._settings, self._database, self._clock = settings, database, clock
+
+    def send_next(self) -> bool:
+        """Returns whether another may be due. One that has to be sent again holds back those behind it."""
+        self._give_up_waiting()
+        found = notifications.oldest_unsent(self._database)
+        if found is None or self._settings.notify_url is None:
+            return False
+        record, repository, base = found
+        if record.sends and self._clock() < record.sent_at + min(2 ** min(record.sends, 10), _LONGEST_WAIT):
+            return False
+        effect = Notify.model_validate(record.intent)
+        body = self._body(effect, repository, base)
+        if self._move(record, Answer(EffectState.SENT)):
+            answer = self._post(self._settings.notify_url.get_secret_value(), body)
+            if answer.state == EffectState.INTENDED and self._clock() > effect.at + WATCH_SECONDS:
+                answer = Answer(EffectState.REFUSED, f"given up: {answer.detail}")
+            self._move(record, answer)
+        return True
+
+    def _give_up_waiting(self) -> None:
+        now = self._clock()
+        for record in notifications.in_state(self._database, EffectState.SENT, sent_before=now - _ABANDONED_AFTER):
+            self._move(record, Answer(EffectState.UNKNOWN, "the answer was never recorded"))
+        for record in notifications.in_state(self._database, EffectState.UNKNOWN, sent_before=now - WATCH_SECONDS):
+            self._move(record, Answer(EffectState.REFUSED, "given up: it may or may not have arrived"))
+
+    def _body(self, effect: Notify, repository: str, base: str) -> bytes:
+        notice = effect.notice
+        url = f"{self._settings.github_url}/{repository}" + (f"/pull/{notice.number}" if notice.number else "")
+        what = {"event": notice.event, "repository": repository, "base": base, "pull_request": notice.number}
+        told = {"url": url, "text": text_of(notice, repository, base, url)}
+        for_slack = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        return json.dumps({"id": effect.key, "at": timestamp(effect.at), **what, **told, **for_slack}).encode()
+
+    def _post(self, url: str, body: bytes) -> Answer:
+        secret = (self._settings.notify_secret or self._settings.webhook_secret).get_secret_value()
+        signature = hmac.new(secret.encode(), body, "sha256").hexdigest()
+        headers = {"Content-Type": "application/json", "X-Mergebot-Signature-256": f"sha256={signature}"}
+        try:
+            with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT) as response:
+                status = response.status_code  # its body is never read: it may be endless, or quote the address
+        except (*_NEVER_LEFT, httpx.InvalidURL, UnicodeError) as error:
+            return Answer(EffectState.INTENDED, f"not sent: {type(error).__name__}")
+        except httpx.HTTPError as error:
+            return Answer(EffectState.UNKNOWN, f"no answer: {type(error).__name__}")
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            return Answer(EffectState.INTENDED, f"the receiver answered {status}")
+        state = {2: EffectState.DONE, 5: EffectState.UNKNOWN}.get(status // 100, EffectState.REFUSED)
+        return Answer(state, f"the receiver answered {status}")
+
+    def _move(self, record: EffectRow, answer: Answer) -> bool:
+        what = Notify.model_validate(record.intent).describe()
+        moved = notifications.move(self._database, record, answer.state, answer.detail, what, self._clock())
+        if moved and answer.state not in (EffectState.SENT, EffectState.DONE):
+            log.warning("queue %d %s: %s (%s)", record.queue, answer.state, what, answer.detail)
+        return moved
