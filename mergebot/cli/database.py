@@ -212,7 +212,7 @@ def drop(repository: str, job: str | None, digest: str | None) -> None:
 
 @click.command()
 def uncertain() -> None:
-    """List the writes to GitHub whose outcome is unknown."""
+    """List the writes to GitHub, and the notifications, whose outcome is unknown."""
     from mergebot.store.operations import unknown_effects
 
     with database() as store:

@@ -5,6 +5,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from mergebot.cli import main, serve
 from mergebot.engine.distributed import WakeUps
+from mergebot.settings import SettingsError, SiteSettings
 from tests.services import free_port
 
 POSTGRES = f"postgresql://bot:hunter2@127.0.0.1:{free_port()}/bot"
@@ -35,6 +36,15 @@ def test_a_wrong_url_is_explained_and_its_password_is_not_shown(shop, monkeypatc
     assert result.exit_code == 2
     assert complaint in result.output
     assert "hunter2" not in result.output
+
+
+@pytest.mark.parametrize("url", ["hooks.example/hunter2", "https://hooks.example:hunter2", "https:///hunter2"])
+def test_a_wrong_address_for_notifications_is_refused_and_not_shown(monkeypatch, url):
+    monkeypatch.setenv("MERGEBOT_NOTIFY_URL", url)
+
+    with pytest.raises(SettingsError, match="MERGEBOT_NOTIFY_URL must be") as raised:
+        SiteSettings.from_environment()
+    assert "hunter2" not in str(raised.value)
 
 
 def test_a_key_or_an_address_that_could_never_work_is_refused_at_the_start(shop, monkeypatch, tmp_path):

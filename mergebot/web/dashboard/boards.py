@@ -116,7 +116,7 @@ def tallies(session: Session, repositories: Collection[int], now: float) -> list
     entries = entries.group_by(col(EntryRow.queue), EntryRow.state)
     rows = [*session.exec(entries.where(*_ACTIVE)), *session.exec(entries.where(col(EntryRow.ended_at) >= now - DAY))]
     counts = {(queue, state): count for queue, state, count in rows}
-    doubts = select(EffectRow.queue, func.count()).where(col(EffectRow.queue).in_(theirs), EffectRow.watch_until > 0)
+    doubts = select(EffectRow.queue, func.count()).where(col(EffectRow.queue).in_(theirs))
     unknown = dict(
         session.exec(doubts.where(EffectRow.state == EffectState.UNKNOWN).group_by(col(EffectRow.queue))).all()
     )
@@ -132,5 +132,5 @@ def tallies(session: Session, repositories: Collection[int], now: float) -> list
 def uncertain(session: Session, repository: int, most: int) -> list[tuple[EffectRow, str]]:
     """Each with its queue's base."""
     theirs = select(EffectRow, QueueRow.base).where(QueueRow.repository == repository, EffectRow.queue == QueueRow.id)
-    unknown = theirs.where(EffectRow.watch_until > 0, EffectRow.state == EffectState.UNKNOWN)
+    unknown = theirs.where(EffectRow.state == EffectState.UNKNOWN)
     return list(session.exec(unknown.order_by(col(EffectRow.sent_at)).limit(most)))
