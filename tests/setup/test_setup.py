@@ -82,7 +82,7 @@ def test_the_manifest_asks_for_a_webhook_only_with_a_public_address(new):
     assert polling["callback_urls"] == [f"{HERE}/auth/callback"]
     assert hooked["hook_attributes"]["url"] == f"{new.server}/webhook"
     assert hooked["callback_urls"] == [f"{new.server}/auth/callback", f"{HERE}/auth/callback"]
-    assert (hooked["setup_url"], "something else answers" in server.response.text) == (f"{HERE}/", True)
+    assert (hooked["setup_url"], "Something else answers" in server.response.text) == (f"{HERE}/", True)
     assert {"issue_comment", "check_run"} <= set(hooked["default_events"])
     assert (hooked["default_permissions"], hooked["public"]) == (APP_PERMISSIONS, False)
 

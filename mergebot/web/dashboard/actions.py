@@ -1,7 +1,6 @@
 """The buttons. Each records an order, which the queue's writer carries out."""
 
 import re
-from urllib.parse import urlencode
 
 from starlette.responses import RedirectResponse, Response
 
@@ -10,6 +9,7 @@ from mergebot.planning.text import one_line
 from mergebot.store import orders
 from mergebot.store.orders import KeyConflict
 from mergebot.store.repositories import NotFound
+from mergebot.web.dashboard.returning import way_back
 from mergebot.web.dashboard.site import Problem
 from mergebot.web.dashboard.visit import RepositoryVisit
 
@@ -28,9 +28,7 @@ def give(visit: RepositoryVisit) -> Response:
     except KeyConflict:
         raise Problem(409, "That form was sent before", "Load the page again, and repeat it.") from None
     visit.site.wake()
-    if order.number:
-        return RedirectResponse(f"{visit.home}/pull/{order.number}", 303)
-    return RedirectResponse(f"{visit.home}?{urlencode({'base': order.base})}" if order.base else visit.home, 303)
+    return RedirectResponse(way_back(visit.request, visit.form), 303)
 
 
 def _order(form: dict[str, str]) -> Order:

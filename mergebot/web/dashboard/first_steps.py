@@ -63,7 +63,8 @@ def installing(site: Site, request: Request) -> Response:
     """Set-up's addresses, once there is an App. Anyone may ask, so the App is named only until it serves someone."""
     with Session(site.bot.database) as session:
         link = "" if boards.installed(session) else site.bot.app.install_url
-    return site.render(request, "installing", link=link, another="code" in request.query_params)
+    another = "code" in request.query_params
+    return site.render(request, "installing", link=link, another=another, app_id=site.bot.app.id)
 
 
 def readable(visit: Visit) -> list[RepositoryRow]:

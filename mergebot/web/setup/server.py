@@ -99,6 +99,8 @@ class Setup:
         return next((choices.answers for choices in reversed(self._progress.asked.values())), {})
 
     def _form_page(self, answers: Mapping[str, str], error: str = "") -> Response:
+        if self._adopted:
+            return _problem_page(409, "The App is created and saved, but the bot could not start. Start it again.")
         site = self._site
         server = site.github_url if "github_api_url" in site.model_fields_set else ""
         given, begun = {"server": server, "public_url": site.public_url}, self._progress.begun
@@ -166,9 +168,9 @@ def _why_not_here(address: str, mark: str) -> str:
     """Empty if a request to that address reaches this very process. Nothing of another server's answer is read."""
     try:
         with httpx.stream("GET", f"{address}/healthz", timeout=5) as answer:
-            return "" if answer.headers.get(_MARK) == mark else f"something else answers, with {answer.status_code}"
+            return "" if answer.headers.get(_MARK) == mark else "Something else answers there."
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        return str(error) or type(error).__name__
+        return f"The request failed: {str(error) or type(error).__name__}"
 
 
 def _redirect(address: str) -> Response:
