@@ -1,13 +1,19 @@
+import re
+
 from sqlalchemy import event
 from sqlmodel import Session, select
 
 from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.missed_inputs import Breakage
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.store.tables import EntryRow, QueueRow
 from mergebot.web.dashboard.boards import Change
 from mergebot.web.dashboard.picture import draw
+from tests.scenarios.test_lanes import manifest
+from tests.scenarios.test_own_runs import CI, JOBS, WORKFLOW, OwnRun
 from tests.web.visitor import SHOP, Visitor
 from tests.world.gate import Runner
+from tests.world.world import CONFIG
 
 TWO_JOBS = "packages: {cart: {paths: ['cart/**']}, web: {paths: ['web/**']}}\njobs: {'{package}': {each: package}}\n"
 
@@ -50,6 +56,52 @@ def test_a_job_that_had_passed_is_shown_as_reused(world):
     assert "cart Reused Passed" in visitor.open(f"{SHOP}/pull/1").text
     world.ci.succeed([pull])
     assert "1 run, 1 reused" in visitor.open(f"{SHOP}/pull/1").text
+
+
+def test_a_change_shows_who_pushed_what_its_own_run_proved_and_which_job_is_widened(world):
+    world.push({f"{name}/pyproject.toml": manifest(name) for name in ("core", "web")} | {CONFIG: JOBS, CI: WORKFLOW})
+    world.ci.reads = {"test core": ["core/"], "test web": ["web/"]}
+    pull = world.open_pull_request("Web", {"web/a.py": "pass"})
+    pull.label("merge-when-ready")
+    pull.push({"web/a.py": "pass  # twice"}, by=world.user("finn"))
+    run, visitor = OwnRun(world, pull), Visitor(world).sign_in()
+    world.wait(seconds=15)
+    text = visitor.open(f"{SHOP}/pull/1").text
+    assert all(words in text for words in ("after pushes by finn", "test web Its own run Pending"))
+
+    run.end()
+
+    text = visitor.open(f"{SHOP}/pull/1").text
+    assert all(words in text for words in ("Pushed to since by finn", "test web Its own run Passed"))
+
+    with Session(world.bot.database) as session:
+        queue, ends = session.exec(select(QueueRow)).one(), {"since": world.tip(), "commit": world.tip()}
+        queue.watch_with(misses=(Breakage(jobs=("test core",), url="https://ci.example/1", landings=(), told=True, **ends),))
+        session.commit()
+    world.open_pull_request("More", {"web/b.py": "pass"}).label()
+    page = visitor.open(f"{SHOP}/pull/2")
+    assert "test core Widened Run Pending" in page.text
+    assert "https://ci.example/1" in page.links
+
+
+def test_the_history_is_paged_under_its_filters_and_a_bad_one_is_named(world):
+    world.sweep()
+    with Session(world.bot.database) as session:
+        queue = session.exec(select(QueueRow)).one()
+        same = {"queue": queue.id, "repository": queue.repository, "label": "l", "actor": "a", "head": "0" * 40}
+        same |= {"labelled_at": 0, "label_event": 1, "state": EntryState.LANDED, "settled": True}
+        ends = {number: world.now - 50 * number for number in range(1, 201)}
+        session.add_all(EntryRow(number=number, ended_at=at, **same) for number, at in ends.items())
+        session.commit()
+    visitor = Visitor(world).sign_in()
+
+    first = visitor.open(f"{SHOP}/history?last=hour")
+    second = visitor.open(f"{SHOP}/history{first.links[-1]}")
+
+    assert re.findall(r"#(\d+)", first.text + second.text) == [str(number) for number in range(1, 73)]
+    for name, value in (("from", "noon"), ("last", "year"), ("outcome", "x"), ("author", "%00")):
+        page = visitor.open(f"{SHOP}/history?{name}={value}")
+        assert (page.status, f"“{name}” is" in page.text) == (422, True)
 
 
 def test_a_try_is_told_apart_from_the_builds_that_would_land_a_change(world):
