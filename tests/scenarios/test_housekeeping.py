@@ -139,7 +139,7 @@ def come_to_rest(world):
 
 @pytest.mark.parametrize(("expires", "kept"), [("24h", False), ("365d", True)])
 def test_history_goes_after_ninety_days_but_certificates_and_living_evidence_stay(world, expires, kept):
-    world.configure(f"jobs: {{unit: {{expires: {expires}}}}}")
+    world.configure(f"ready_label: merge-queue\njobs: {{unit: {{expires: {expires}}}}}")
     [change] = world.queue("Long ago")
     world.ci.succeed([change])
     come_to_rest(world)
@@ -189,6 +189,7 @@ def test_a_label_left_on_long_ago_is_still_no_request(world):
 
 
 def test_a_change_that_has_waited_for_months_keeps_its_records(world):
+    world.configure("ready_label: merge-queue\njobs: {unit: {}}")  # the record of another label's creation would go
     world.protect(reviews={"required_approving_review_count": 1})
     world.queue("Awaiting a review")
     come_to_rest(world)

@@ -58,7 +58,8 @@ def test_a_comment_that_github_made_twice_fails_the_check(world):
 
 
 def test_doubt_stands_out_and_other_people_s_text_stays_harmless(world):
-    world.api("POST", "/labels", {"name": "merge-queue"})  # or creating it would open the transcript
+    for label in ("merge-queue", "merge-when-ready"):
+        world.api("POST", "/labels", {"name": label})  # or creating it would open the transcript
     world.sweep()
     write_lines(world, {"kind": "uncertain", "text": "check \x1b[2J\x9b\u202e\nforged"})
 

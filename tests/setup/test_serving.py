@@ -29,12 +29,12 @@ def test_the_label_is_created_once_and_then_costs_nothing(world, fault):
     before = spent(world)
     world.sweep()
 
-    assert created(world) == ["ship it"]
+    assert created(world) == ["ship it", "merge-when-ready"]
     assert spent(world) == before
 
 
 def test_a_label_that_is_there_is_left_alone_and_one_that_was_deleted_stays_so(world):
-    world.configure("label: ship\njobs: {unit: {}}")
+    world.configure("label: ship\nready_label: ship\njobs: {unit: {}}")
     world.api("POST", "/labels", {"name": "Ship", "color": "ff0000"})
     world.sweep()
     world.api("DELETE", "/labels/ship")
@@ -47,7 +47,7 @@ def test_a_label_that_is_there_is_left_alone_and_one_that_was_deleted_stays_so(w
 def test_labels_are_created_at_a_pace(world, monkeypatch):
     monkeypatch.setattr(labels, "_AT_ONCE", 1)
     for name in ("one", "two"):
-        world.configure(f"label: {name}\njobs: {{unit: {{}}}}")
+        world.configure(f"label: {name}\nready_label: {name}\njobs: {{unit: {{}}}}")
         world.sweep()
     assert created(world) == ["one"]
 

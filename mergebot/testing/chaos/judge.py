@@ -246,7 +246,7 @@ class Judge:
                 "ref": is_build_ref(ref) or ref in ("refs/heads/main", "refs/notes/landings/main"),
                 "cancel": write.detail.get("sha") in builds,
                 "rerun": write.detail.get("sha") in builds and bool(write.detail.get("failed_only")),
-                "label_create": write.detail.get("name") == "merge-queue",
+                "label_create": write.detail.get("name") in ("merge-queue", "merge-when-ready"),
                 "close": write.detail.get("number") in self._landed or self._ties.permits(place),
                 "edit": self._ties.permits(place),
                 "comment_delete": write.detail.get("id") in comments,

@@ -16,7 +16,8 @@ from mergebot.testing.sandbox import Sandbox
 
 _START = 2_000_000_000.0  # fixed, so that a seed gives the same commits on any day
 REPOSITORY = "acme/shop"
-LABEL = "merge-queue"
+LABEL, READY_LABEL = "merge-queue", "merge-when-ready"
+_UNTIL_WITHDRAWN = 1e18  # it may land, but is not owed a landing
 PACKAGES = ("api", "web")
 
 
@@ -57,6 +58,7 @@ class Pull:
     branch: str
     head: str
     broken: bool
+    label: str = field(default=LABEL, kw_only=True)
     # Each time that the label stood: for which head, from when, and until when.
     labelled: list[tuple[str, float, float]] = field(default_factory=list)
     approved_at: float = 0.0
@@ -130,6 +132,7 @@ class People:
         dice, broken = self._dice, self._dice.random() < (0.1 if self._crowded else 0.25)
         files = {self._new_path(): "change"} | ({f"{dice.choice(PACKAGES)}/BROKEN": "yes"} if broken else {})
         pull = self._open(f"change-{len(self.pulls)}", files, broken=broken)
+        pull.label = LABEL if pull.number % 2 else READY_LABEL
         self.pulls[pull.number] = pull
         self._plan(pull)
 
@@ -176,11 +179,11 @@ class People:
     def _label(self, pull: Pull) -> None:
         state = self.call("GET", f"/pulls/{pull.number}")
         if state["state"] == "open" and not state["labels"]:
-            self.call("POST", f"/issues/{pull.number}/labels", {"labels": [LABEL]})
+            self.call("POST", f"/issues/{pull.number}/labels", {"labels": [pull.label]})
             pull.labelled.append((pull.head, self._timeline.now, float("inf")))
 
     def _unlabel(self, pull: Pull) -> None:
-        if self.call("DELETE", f"/issues/{pull.number}/labels/{LABEL}") is not None:
+        if self.call("DELETE", f"/issues/{pull.number}/labels/{pull.label}") is not None:
             self._withdraw(pull)
 
     def _close(self, pull: Pull) -> None:
@@ -190,7 +193,10 @@ class People:
     def _amend(self, pull: Pull) -> None:
         if not self.has_landed(pull):
             pull.head = self._push(pull.branch, pull.head, {self._new_path(): "more"})
+            followed = pull.label == READY_LABEL and pull.wanted
             self._withdraw(pull)
+            if followed:  # unless the push came as it was landing
+                pull.labelled.append((pull.head, self._timeline.now, _UNTIL_WITHDRAWN))
 
     def has_landed(self, pull: Pull) -> bool:
         added = self.origin.run("diff-tree", "-r", "--name-only", "--no-commit-id", pull.head).split()
