@@ -51,7 +51,7 @@ def set_up_from_nothing(mergebot, folder):
             assert "Set-up is done" in browser.get(link).text
             log = said()
 
-        assert [write.kind for write in github.ledger if write.actor == "mergebot[bot]"] == ["label_create"] * 4
+        assert [write.kind for write in github.ledger if write.actor == "mergebot[bot]"] == ["label_create"] * 2
         assert not github.webhooks.sent
     secrets = sorted(Path(env["MERGEBOT_DATA_DIR"]).glob("github-app*"))
     assert [stat.S_IMODE(path.stat().st_mode) for path in secrets] == [0o600, 0o600]
