@@ -138,10 +138,7 @@ class Orders:
             reason = Withdrawal.DEQUEUED(actor=order.actor, note=order.reason)
             return "It is out of the queue.", [*self._entries.moving(entry, reason)]
         entry.ordered_priority, entry.priority = order.priority, max(entry.priority, order.priority)
-        return f"Its priority is now {order.priority}, unless a label gives it more. The highest goes first.", [
-            entry,
-            again,
-        ]
+        return f"Its priority is now {order.priority}, unless a label gives it more.", [entry, again]
 
     def _resume(self, order: OrderRow) -> tuple[str, list[Write]]:
         queue = self._queue

@@ -23,6 +23,7 @@ from mergebot.git.base_config import BaseConfig
 from mergebot.github import Unavailable
 from mergebot.github.protection import Branch
 from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.orders import RETRYABLE
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
@@ -139,7 +140,7 @@ class QueuePass:
         """This needs no mirror, so an idle queue stays idle."""
         for number in {hint.number for hint in self._hints.about(Topic.MOVED)}:
             for latest in entries.of_pull_request(self._journal, number)[-1:]:
-                if latest.queue == self._queue.id and not latest.active:
+                if latest.queue == self._queue.id and latest.why in RETRYABLE and not latest.lapsed:
                     with self._context.isolated(f"#{number}"):
                         reports.withdraw_retry(self._context, self._entries.by_id(latest.id))
 

@@ -20,7 +20,6 @@ from mergebot.planning.gate import with_waiver
 from mergebot.planning.landing import cleared_until
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.next_steps import next_step
-from mergebot.planning.orders import RETRYABLE
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.planning.text import abbreviated, code
@@ -159,8 +158,6 @@ def status_of(context: Context, entry: EntryRow, place: Place | None = None, bui
 
 def withdraw_retry(context: Context, entry: EntryRow) -> None:
     """Once its pull request has moved on, an entry that has left offers no retry."""
-    if entry.lapsed or entry.why not in RETRYABLE:
-        return
     pull = context.repo.pull(entry.number)
     if pull and pull.open and pull.head == entry.head and pull.base in (context.queue.base, entry.ties.branch):
         return

@@ -185,7 +185,7 @@ def test_a_tip_that_fails_is_told_of_loudly_and_a_fix_can_land(world, interrupte
 
     assert interrupted.status == "Landed without proof"
     assert f"Its latest commit, {broken[:10]}, was built and did not pass." in interrupted.comments[0]
-    assert any(record.levelname == "ERROR" and broken in record.message for record in caplog.records)
+    assert any(record.levelname == "ERROR" and broken[:10] in record.message for record in caplog.records)
     world.wait(minutes=2)
     [fix] = world.queue("Fix")
     world.ci.succeed([fix])

@@ -380,6 +380,9 @@ def test_a_job_with_outside_effects_is_retried_only_while_its_step_is_verified(w
     [early] = world.queue("Early")
     world.ci.flake([early])
     assert "It was not retried: `unit` runs the step `staging`" in early.summary
+    assert "a maintainer can comment `/mergebot retry`" in early.summary
+    early.say("/mergebot retry", by=world.user("wendy"))
+    assert "Only a maintainer can have `unit` run again" in early.comments[-1]
     assert len(world.ci.started()) == 1
 
     verified = propose(world, {CONFIG: config % "./new.sh"})

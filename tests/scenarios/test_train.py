@@ -109,6 +109,8 @@ def test_a_conflict_ejects_only_once_the_other_side_has_landed(world, first_pass
         world.ci.succeed([red])
         assert "It conflicts with the base branch in `` colour `@all`.txt ``." in blue.comments[0]
         assert f"The other side of the conflict came with #{red.number}." in blue.comments[0]
+        blue.say("/mergebot retry")
+        assert "Resolve that, and add the label again." in blue.comments[-1]
         assert world.ci.running() == [[red, other]]
     else:
         world.ci.fail([red])

@@ -213,7 +213,9 @@ class OnRequest:
         elif self._may_build(pull, base, entry, row):
             verifications.pursue(row, tree, base)
         elif row.builds:
-            verifications.conclude(row, could_not_tell("It was stopped: this fork's head is no longer approved."))
+            verifications.conclude(
+                row, could_not_tell("It was stopped: this fork's latest commit is no longer approved.")
+            )
         else:
             note = effects.Comment(key=f"{row.key}/comment/fork", number=pull.number, text=FORK_MUST_WAIT)
             effects.perform(context, note)

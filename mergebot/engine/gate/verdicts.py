@@ -127,6 +127,4 @@ def _judge(report: Report, name: str | None, definition: str, commit: str, run: 
     if run.conclusion != "success":
         ended = code(run.conclusion or "")
         return could_not_tell(f"{step} has a passing report from a run that ended as {ended}.", run.url, report)
-    return Verdict(
-        VerificationState.VERIFIED, f"{step} is idempotent, as defined by `{definition[:19]}`.", run.url, report
-    )
+    return Verdict(VerificationState.VERIFIED, f"{step} is idempotent: running it again does no harm.", run.url, report)

@@ -362,7 +362,7 @@ class Ties:
         owed = pull.tried in self._people.heard and not ended
         if not owed <= len(reports) <= (pull.tried is not None):
             yield f"the try of #{pull.number} was reported {len(reports)} times"
-        for head in re.findall(r"The try passed\W+for commit (\w{40})", " ".join(reports)):
+        for head in re.findall(r"The try passed\W+for commit (\w+)", " ".join(reports)):
             if any(self._people.origin.find(f"{head}:{package}/BROKEN") for package in PACKAGES):
                 yield f"the try of #{pull.number} is said to have passed, though it is broken"
 
