@@ -92,10 +92,13 @@ def _news(before: Sequence[Place], after: Sequence[Place]) -> Iterator[Place]:
 def eject(context: Context, entries: Entries, step: Eject, base: Base) -> None:
     """A job's failure is then final. The reason names the other change, if that may share the fault."""
     entry, failure, reason = entries.active[step.change.number], step.failure, step.reason
-    trouble = failure or step.hang
-    if trouble is None:
-        conflicts = reason.cause is Ejection.CONFLICTS
-        entries.move(entry, rivals.of_a_conflict(context, base, step.change, reason) if conflicts else reason)
+    if reason.cause is Ejection.CONFLICTS:
+        waits = (
+            admission.of_a_moving_head(entry.as_value(), HeadFacts.of(context, base, entry)) if entry.follows else None
+        )
+        reason = rivals.of_a_conflict(context, base, step.change, waits or reason)
+    if (trouble := failure or step.hang) is None:
+        entries.move(entry, reason)
         return
     tree = base.preview((step.change,))
     job = Job(trouble.job) if isinstance(tree, Conflict) else tree.jobs.get(trouble.job, Job(trouble.job))

@@ -35,6 +35,16 @@ def test_it_lands_the_fix_that_a_writer_pushed_after_review(world):
     assert (said["authorised_by"], said["pushed_by"], said["head"]) == ("lena", ["finn"], pull.head)
 
 
+def test_it_waits_out_a_conflict_with_a_change_that_lands_ahead_and_names_it(world):
+    first, second = (world.open_pull_request(title, {"a": title}) for title in ("First", "Second"))
+    first.label()
+    second.label(READY)
+
+    world.ci.succeed([first])
+
+    assert (second.status, second.labelled, f"came with #{first.number}." in second.summary) == ("Waiting", True, True)
+
+
 def test_it_waits_out_a_conflict_and_follows_the_rebase_with_no_webhook_at_all(world):
     pull = world.open_pull_request("Feature", {"a": "1"})
     world.webhooks_lost = True

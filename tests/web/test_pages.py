@@ -76,7 +76,9 @@ def test_a_change_shows_who_pushed_what_its_own_run_proved_and_which_job_is_wide
 
     with Session(world.bot.database) as session:
         queue, ends = session.exec(select(QueueRow)).one(), {"since": world.tip(), "commit": world.tip()}
-        queue.watch_with(misses=(Breakage(jobs=("test core",), url="https://ci.example/1", landings=(), told=True, **ends),))
+        queue.watch_with(
+            misses=(Breakage(jobs=("test core",), url="https://ci.example/1", landings=(), told=True, **ends),)
+        )
         session.commit()
     world.open_pull_request("More", {"web/b.py": "pass"}).label()
     page = visitor.open(f"{SHOP}/pull/2")
