@@ -24,7 +24,7 @@ _XML = {
     "testng-results": ("test-method", "signature", "status"),
 }
 _XML_ROOT = re.compile(rf"<({'|'.join(_XML)})[\s>]".encode())
-_TAP_PLAN = re.compile(r"^(?:TAP version \d+|1\.\.\d+)\r?$", re.M)
+_TAP_PLAN = re.compile(r"^(?:TAP version \d+|1\.\.\d+)[ \t\r]*$", re.M)
 _TAP_TEST = re.compile(r"^ {0,40}(ok|not ok) \d+(?: -)? ?([^#\n]*)(#.*)?$", re.M)
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError, expat.ExpatError)
 

@@ -19,7 +19,7 @@ from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Sta
 
 _UNSTABLE = "The probe is unstable: asked twice with no run between, its output differed."
 NOTHING = (
-    "Nothing was compared: the runs changed no file in the tree and no git ref, and no probe or proxy saw their work. "
+    "Nothing was compared: the runs left no file to compare and changed no git ref, and no probe or proxy saw their work. "
     "Name what the step changes with `outputs`, `probe` or `urls` (--output, --probe, --url)."
 )
 
@@ -113,10 +113,11 @@ def compared(bench: Bench, outcome: Outcome) -> list[str]:
     """The things that could have shown a difference. A probe that is blind to the step's work could not."""
     files, probe = sorted(outcome.left.entries.keys() - parents(outcome.left.entries)), outcome.probe or ""
     blind = probe == (outcome.probe_before or "") and (bench.subject.step.config.reset or not probe.strip())
+    unmoved = " (the same before any run)" if probe == outcome.probe_before else ""
     found = {
         f"{counted(len(files), 'file')} ({some(files)})": files,
         "git's refs": outcome.moved_refs,
-        f"the probe's {counted(len(probe.splitlines()), 'line')}": outcome.probe is not None and not blind,
+        f"the probe's {counted(len(probe.splitlines()), 'line')}{unmoved}": outcome.probe is not None and not blind,
         counted(len(outcome.exchanges), "HTTP write"): outcome.requests,
     }
     return [words for words, is_there in found.items() if is_there]
