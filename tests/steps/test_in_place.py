@@ -203,6 +203,17 @@ def test_make_builds_again_for_a_change_that_file_times_do_not_show(project, edi
     assert restored_elsewhere(project) == {"app": built}
 
 
+def test_make_does_not_take_a_committed_output_for_up_to_date(project):
+    project.define("make", inputs="src", outputs="made")
+    project.write("Makefile", "made: src/a\n\tcp $< $@\n")
+    project.write("made", "stale")
+    project.commit()
+
+    project.run()
+
+    assert project.read("made") == "one"
+
+
 def test_a_first_run_does_not_store_half_on_the_word_of_notes_from_a_build_by_hand(project):
     project.define(INCREMENTAL, inputs="src", outputs="dist")
     for path, text in {"src/b": "one", "seen/b": "one", "seen/a": "older"}.items():

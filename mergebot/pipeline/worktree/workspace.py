@@ -88,7 +88,7 @@ class Workspace:
         self._safe.copy(present)
         recipes = sorted((path, found.content) for path, found in self.inputs.items() if _RECIPE.search(path))
         recipe = hashlib.sha256(ascii((self._step.definition_digest, recipes)).encode()).hexdigest()
-        outdated = set(own)
+        outdated = own | committed.difference(self.memory.edited)
         if (self.memory.recipe, self.memory.setting) != (recipe, setting):
             outdated |= self._of_no_step(self.memory.by_products) - self._index.tracked
             self.memory.setting = ""  # if this build fails, what it leaves suits neither setting

@@ -19,7 +19,7 @@ from mergebot.verification.trials.trial import Bench, CouldNotTell, Outcome, Sta
 
 _UNSTABLE = "The probe is unstable: asked twice with no run between, its output differed."
 NOTHING = (
-    "Nothing was compared: the runs left no file to compare and changed no git ref, and no probe or proxy saw their work. "
+    "Nothing was compared: the runs left no output and changed no git ref, and no probe or proxy saw their work. "
     "Name what the step changes with `outputs`, `probe` or `urls` (--output, --probe, --url)."
 )
 
