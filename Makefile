@@ -27,8 +27,7 @@ STORIES ?= $(patsubst %,tests/scenarios/test_%.py,authorisation faults housekeep
 test-services: github-api
 	MERGEBOT_TEST_RUNTIME=celery $(BIN)/python -m pytest -p tests.services --numprocesses auto \
 		tests/act tests/processes tests/setup/test_installed.py tests/store $(STORIES) \
-		tests/steps/test_registry.py tests/verify/test_corpus*.py tests/web/test_browser*.py tests/web/test_pages.py \
-		tests/web/test_working_day.py
+		tests/steps/test_registry.py tests/verify/test_corpus*.py tests/web/test_browser*.py tests/web/test_pages.py
 
 # Against the repository that docs/sandbox.md's variables name, or else a sandbox. Long tracebacks would print tokens.
 test-live: install

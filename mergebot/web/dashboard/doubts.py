@@ -89,4 +89,4 @@ def _of_a_pull_request(effect: Effect) -> Sign:
             return Sign("A line in the issue's timeline that says that the bot closed it.", f"/issues/{issue}")
         case effects.Retarget(new=new):
             return Sign(f"{code(new)} as the pull request's base.", pull)
-    return Sign("Whether it has arrived where it was sent.")
+    return Sign("The notification, wherever `MERGEBOT_NOTIFY_URL` leads.")

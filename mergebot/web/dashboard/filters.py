@@ -3,7 +3,7 @@
 import re
 import secrets
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -19,6 +19,7 @@ _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 _SEE_ALSO = re.compile(r"\[See [a-z ]+\.\]\([^()\s]+\)")
 _LINK = re.compile(r"\[([a-z ]+)\]\([^()\s]+\)")
 _BOLD_START = re.compile(r"\A\*\*([A-Z][\w .,]*)\*\*")
+_COMMIT = re.compile(r"(?<= )([0-9a-f]{10})[0-9a-f]{30,54}\b")
 _CODE = Markup("<code>{}</code>")
 _LONGEST_PROSE = 4000
 _STANDINGS = {
@@ -67,6 +68,7 @@ def templates() -> Environment:
     environment.filters |= {"roughly": text.roughly, "counted": text.counted, "tone": lambda word: _TONES.get(word, "")}
     environment.filters["verdict"] = _VERDICTS.__getitem__
     environment.globals["CONFIG_PATH"] = CONFIG_PATH
+    environment.filters["short_commits"] = partial(_COMMIT.sub, r"\1")
     environment.tests["web_address"] = lambda url: url.startswith(("https://", "http://"))
     environment.globals |= {"nonce": lambda: secrets.token_hex(16), "CARD": (picture.WIDTH, picture.HEIGHT)}
     return environment
