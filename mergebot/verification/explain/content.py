@@ -24,9 +24,8 @@ from mergebot.verification.explain.members import (
 from mergebot.verification.model import Cause
 
 _ARCHIVE_TIMES = (
-    "Fix the members' times: set `SOURCE_DATE_EPOCH` for tools that honour it "
-    "(setuptools does for a wheel, not for an sdist); `tar --mtime=@$SOURCE_DATE_EPOCH`; for zip, `touch -d` the "
-    "files first and pass `-X`."
+    "Give the members a fixed time: `tar --mtime=@0` for a tar file; for a zip file, `touch -d` the files first. "
+    "Many packaging tools take the time from `SOURCE_DATE_EPOCH`."
 )
 _GZIP = "Compress with `gzip -n` (in Python, `mtime=0`), which records neither time nor name."
 _FACTS = {
