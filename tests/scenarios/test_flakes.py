@@ -14,7 +14,7 @@ def flaky(world, *options):
 
 def ranked(world, kind):
     found = json.loads(flaky(world, "--json"))[kind]
-    return [(one.get("test", one["job"]), one["flakes"], one["minutes"]) for one in found]
+    return [(one.get("test", one["job"]), one["flakes"], round(one["minutes"], 1)) for one in found]
 
 
 def test_flakes_are_ranked_by_minutes_lost_and_the_first_is_reported_on_its_change(world):
