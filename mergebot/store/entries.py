@@ -43,10 +43,10 @@ def next_build(journal: Journal) -> int:
     return (journal.one(select(func.max(BuildRow.id))) or 0) + 1
 
 
-def show_anew(entry: int, unless_shown: str) -> Write:
-    """For when a late edit has overwritten its check run."""
-    overwritten = update(EntryRow).filter_by(id=entry).where(col(EntryRow.shown) != unless_shown)
-    return overwritten.values(shown="", settled=False)
+def show_anew(entry: int, check_run: int, unless_shown: str) -> Write:
+    """For when a late edit has overwritten its check run. One that it has left behind does not count."""
+    its_own = update(EntryRow).filter_by(id=entry, check_run=check_run)
+    return its_own.where(col(EntryRow.shown) != unless_shown).values(shown="", settled=False)
 
 
 def unlabel_anew(entry: int) -> Write:

@@ -192,3 +192,17 @@ def test_a_landed_change_that_github_leaves_open_is_closed_and_never_lands_again
 
     assert (change.read()["state"], len(world.landings()), len(world.ci.started())) == ("closed", 1, 1)
     assert ["GitHub did not mark it as merged" in comment for comment in change.comments] == [True]
+
+
+def test_a_doubted_edit_of_an_old_heads_check_run_leaves_the_new_one_alone(world):
+    pull = world.open_pull_request("Change")
+    pull.label("merge-when-ready")
+    pull.push({"a": "2"})
+    spoil(world, "check run edit", Fault.ANSWER_LOST)
+    world.wait(seconds=15)
+    assert pull.status == "Queued"
+    edits = world.writes("check_run_edit")
+
+    world.sweep()
+
+    assert world.writes("check_run_edit") == edits

@@ -126,7 +126,7 @@ class EditCheckRun(Request):
 
     def review(self, context: Context, record: EffectRow) -> None:
         if self.read_back(context) is not None:  # if a newer edit was made, this one has come late and undone it
-            context.journal.save(entries.show_anew(self.entry, unless_shown=self.status.fingerprint))
+            context.journal.save(entries.show_anew(self.entry, self.check_run, unless_shown=self.status.fingerprint))
 
 
 class RemoveLabel(Request):
