@@ -14,6 +14,7 @@ import httpx
 
 from mergebot.engine.effects import Notify
 from mergebot.engine.effects.protocol import WATCH_SECONDS, Answer
+from mergebot.github.http import unlogged
 from mergebot.planning.notices import text_of
 from mergebot.planning.text import timestamp
 from mergebot.settings import Settings
@@ -21,7 +22,6 @@ from mergebot.store import Database, notifications
 from mergebot.store.tables import EffectRow, EffectState
 
 log = logging.getLogger(__name__)
-logging.getLogger("httpx").setLevel(logging.WARNING)  # below that, it logs every request's address
 
 TIMEOUT = 10.0
 _ABANDONED_AFTER = 60.0  # a sender that has recorded no answer by then has died
@@ -71,7 +71,7 @@ class Notifier:
         signature = hmac.new(secret.encode(), body, "sha256").hexdigest()
         headers = {"Content-Type": "application/json", "X-Mergebot-Signature-256": f"sha256={signature}"}
         try:
-            with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT) as response:
+            with unlogged(), httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT) as response:
                 status = response.status_code  # its body is never read: it may be endless, or quote the address
         except (*_NEVER_LEFT, httpx.InvalidURL, UnicodeError) as error:
             return Answer(EffectState.INTENDED, f"not sent: {type(error).__name__}")

@@ -122,7 +122,7 @@ class Http:
 
     def download(self, path: str, most_bytes: int) -> bytes | None:
         """What the API redirects to, or None if that is gone or too large. Nothing of it is remembered."""
-        with _unlogged():
+        with unlogged():
             return _fetch(self._signed_link(path), most_bytes)
 
     def _signed_link(self, path: str) -> httpx.URL:
@@ -281,7 +281,7 @@ for _name in ("httpx", "httpcore.http11", "httpcore.http2"):
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
+def unlogged() -> Iterator[None]:
     """The HTTP libraries log nothing about this thread's requests."""
     before = _hushed.set(True)
     try:

@@ -106,7 +106,7 @@ def test_a_queue_that_the_last_release_left_in_mid_flight_goes_on(world):
         world.api("POST", f"/issues/{behind.number}/comments", {"body": "/mergebot pause Lunch"})
         world.settle()
     waiting = [bump, draft, unreviewed, gated, child]
-    before = [pull.summary for pull in waiting], world.ci.started()
+    before = [pull.status for pull in waiting], world.ci.started()
 
     world.start_bot()
     with world.bot.database.connect() as connection:
@@ -114,7 +114,7 @@ def test_a_queue_that_the_last_release_left_in_mid_flight_goes_on(world):
     assert causes == ["unread", "draft", "too_few_approvals", "checks_pending", "too_few_approvals", "unread"]
     assert "LandByMerge" in world.command("uncertain").output
     world.sweep()
-    assert ([pull.summary for pull in waiting], world.ci.started()) == before
+    assert ([pull.status for pull in waiting], world.ci.started()) == before
     assert red.status == "Waiting"
     world.wait(seconds=100)
     world.ci.succeed([merging, behind])
