@@ -20,6 +20,7 @@ from mergebot.planning.gate import with_waiver
 from mergebot.planning.landing import cleared_until
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.next_steps import next_step
+from mergebot.planning.orders import Kind
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.planning.text import abbreviated, code
@@ -153,7 +154,8 @@ def status_of(context: Context, entry: EntryRow, place: Place | None = None, bui
     if entry.state in (EntryState.EJECTED, EntryState.WITHDRAWN):
         who = {"labelled_by": entry.actor, "author": entry.author}
         found = status.with_next_step(found, next_step(entry.why, label=entry.label, lapsed=entry.lapsed, **who))
-    return replace(found, buttons=entry.offers(queue))
+    buttons = entry.offers(queue)
+    return replace(found, buttons=buttons, pause=queue.pause_order if Kind.RESUME in buttons else 0)
 
 
 def withdraw_retry(context: Context, entry: EntryRow) -> None:

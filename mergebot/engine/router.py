@@ -103,9 +103,9 @@ def _take_order(routing: Routing, name: str, event: Event, app_id: int, at: floa
     """It is stored as its delivery is routed, so only once. The queue's writer checks access."""
     repository, by = event.repository, event.sender
     if name == "check_run" and event.check_run_app == app_id:  # the App's own markers begin with their entries' keys
-        kind, parts = orders.pressed(event.action, event.button), event.check_run_marker.split("/")[:3]
-        if kind and len(parts) == 3 and all(part.isdecimal() and len(part) < 19 for part in parts):
-            routing.add_press(repository, int(parts[2]), event.check_run_commit, kind, by=by, at=at)
+        press, parts = orders.pressed(event.action, event.button), event.check_run_marker.split("/")[:3]
+        if press and len(parts) == 3 and all(part.isdecimal() and len(part) < 19 for part in parts):
+            routing.add_press(repository, int(parts[2]), event.check_run_commit, press, by=by, at=at)
     is_new_on_a_pull = name == "issue_comment" and event.action == "created" and event.issue_is_pull
     if is_new_on_a_pull and repository and event.installation and may_hold_a_command(event.comment):
         routing.add_comment(repository, event.default_branch, event.issue, event.comment_id, by=by, at=at)

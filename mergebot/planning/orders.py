@@ -189,12 +189,24 @@ _TEXTS = {
 }
 
 
-def actions(buttons: Sequence[Kind]) -> list[dict[str, str]]:
-    return [{"identifier": kind, "label": _TEXTS[kind][0], "description": _TEXTS[kind][1]} for kind in buttons]
+_IDENTIFIER = re.compile(f"({'|'.join(Kind)})([0-9]{{0,14}})")
 
 
-def pressed(action: str, identifier: str) -> Kind | None:
+@dataclass(frozen=True)
+class Press:
+    kind: Kind
+    pause: int = 0  # for a resume, the order whose pause the check run showed
+
+
+def actions(buttons: Sequence[Kind], pause: int) -> list[dict[str, str]]:
+    """Resume names its pause, as in `resume42`, since a page that was left open must not lift a newer one."""
+    named = {kind: f"{kind}{pause}" if kind is Kind.RESUME else kind for kind in buttons}
+    return [{"identifier": named[kind], "label": _TEXTS[kind][0], "description": _TEXTS[kind][1]} for kind in buttons]
+
+
+def pressed(action: str, identifier: str) -> Press | None:
     """GitHub adds a "Re-run" of its own to a check run that has failed."""
     if action == "rerequested":
-        return Kind.RETRY
-    return Kind(identifier) if action == "requested_action" and identifier in _TEXTS else None
+        return Press(Kind.RETRY)
+    found = _IDENTIFIER.fullmatch(identifier) if action == "requested_action" else None
+    return Press(Kind(found[1]), int(found[2] or 0)) if found else None

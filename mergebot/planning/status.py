@@ -22,10 +22,12 @@ class Status:
     conclusion: str | None = None
     outlook: str = ""  # shown too, but never a reason to write
     buttons: tuple[Kind, ...] = ()  # they change only when the words do
+    pause: int = 0  # the order whose pause its Resume button lifts. Two pauses can have the same words
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self.title, self.summary, self.conclusion)).encode()).hexdigest()[:16]
+        shown = (self.title, self.summary, self.conclusion, *filter(None, [self.pause]))
+        return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
     @property
     def text(self) -> str:
@@ -33,7 +35,8 @@ class Status:
 
     def fields(self) -> dict[str, object]:
         state = {"status": "completed", "conclusion": self.conclusion} if self.conclusion else {"status": "in_progress"}
-        return {**state, "output": {"title": self.title, "summary": self.text}, "actions": actions(self.buttons)}
+        output = {"title": self.title, "summary": self.text}
+        return {**state, "output": output, "actions": actions(self.buttons, self.pause)}
 
 
 def with_doubts(status: Status, doubts: Mapping[str, str]) -> Status:

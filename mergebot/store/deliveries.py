@@ -14,12 +14,13 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import Connection, Engine, Row, insert, tuple_
 from sqlmodel import Session, col, select, update
 
-from mergebot.planning.orders import RETRYABLE, UNREAD, Kind, Order, Source
+from mergebot.planning.orders import RETRYABLE, UNREAD, Kind, Order, Press, Source
 from mergebot.store.orders import row_for
 from mergebot.store.postgres import Lock, take
 from mergebot.store.queues import ensure, ensure_queue
 from mergebot.store.repositories import latest_entry, note_webhooks
 from mergebot.store.tables import EntryRow, HintRow, OrderRow, QueueRow, RepositoryRow, SightingRow, Topic
+from mergebot.store.tables.queues import pause_mark
 from webhooks import Delivery
 
 
@@ -106,7 +107,7 @@ class Routing:
         return told | {row.installation for row in stale}
 
     def add_press(
-        self, repository: int | None, label_event: int, head: str | None, kind: Kind, *, by: str, at: float
+        self, repository: int | None, label_event: int, head: str | None, press: Press, *, by: str, at: float
     ) -> None:
         """Of a button on the check run of that labelling and head, if there is such an entry."""
         labelling = select(EntryRow).filter_by(repository=repository, label_event=label_event, head=head)
@@ -114,10 +115,13 @@ class Routing:
             entry = session.exec(labelling).first()
             queue = entry and session.get_one(QueueRow, entry.queue)
         if entry and queue:
+            kind, level = press.kind, max(1, entry.ordered_priority)  # Prioritise lowers nothing
             reason = f"From the check run of #{entry.number}" if kind.is_for_the_queue else ""
-            order = Order(kind, number=entry.number, head=entry.head, reason=reason)
+            order = Order(kind, number=entry.number, head=entry.head, reason=reason, priority=level)
             row = row_for(order, queue, by=by, source=Source.BUTTON, at=at, key=None)
             row.alarm_at = 0.0  # no button offers to lift an alarm
+            marks = {Kind.PAUSE: pause_mark(None), Kind.RESUME: pause_mark(press.pause), Kind.DEQUEUE: entry.mark(kind)}
+            row.shown = marks.get(kind, "")
             self._connection.execute(insert(OrderRow).values(row.model_dump(exclude={"id"})))
             self._connection.execute(insert(HintRow).values(queue=queue.id, topic=Topic.ORDER))
 

@@ -1,11 +1,13 @@
 """What each order does, and that it is done once."""
 
+from unittest.mock import patch
+
 import pytest
 
 from mergebot.engine import effects
 from mergebot.store import Journal
 from mergebot.store.tables import OrderRow
-from mergebot.testing.sandbox import SandboxError
+from mergebot.testing.sandbox import SandboxError, checks
 
 
 def test_a_pause_keeps_places_and_builds_and_a_resume_lands_on_their_results(world, desk):
@@ -144,6 +146,32 @@ def test_access_that_is_lost_before_the_order_is_carried_out_counts(world, desk)
 
     assert change.status == "Queued"
     assert desk.told("order refused") == ["dequeue by wendy (api): That takes write access."]
+
+
+def test_a_button_on_a_page_that_was_left_open_undoes_no_newer_order(world, desk):
+    [change] = world.queue("Pressed")
+
+    def press_late(label):
+        """GitHub sends the identifier that the page had."""
+        with patch.object(checks, "_announce") as announce:
+            desk.press(change, label)
+        return lambda: (checks._announce(*announce.call_args.args, **announce.call_args.kwargs), world.settle())
+
+    pause = press_late("Pause the queue")
+    desk.order("pause", reason="Deploying")
+    pause()
+    resume = press_late("Resume the queue")
+    desk.post(kind="resume")
+    desk.order("pause", reason="Deploying")
+    resume()
+    assert (change.status, "`Deploying`" in change.summary) == ("Paused", True)
+    assert ["that pause stands" in answer for answer in desk.answers(change)] == [True, True]
+
+    desk.press(change, "Resume the queue")
+    desk.order("priority", change, priority=5)
+    desk.press(change, "Prioritise")
+    assert change.status == "Queued"
+    assert desk.get(f"/repos/acme/shop/pulls/{change.number}").json()["entry"]["priority"] == 5
 
 
 def test_buttons_work_for_writers_alone(world, desk):

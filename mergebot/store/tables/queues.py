@@ -37,6 +37,11 @@ class RepositoryRow(SQLModel, table=True):
     absent_since: float = 0.0
 
 
+def pause_mark(order: int | None, alarm_at: float | None = None) -> str:
+    """It tells one pause from another: by the order that made it, and by when the queue paused itself."""
+    return "/".join("" if part is None else str(part) for part in (order, alarm_at))
+
+
 class QueueRow(SQLModel, table=True):
     __tablename__ = "queue"
     __table_args__ = (UniqueConstraint("repository", "base", name="one_queue_for_each_base"),)
@@ -79,7 +84,7 @@ class QueueRow(SQLModel, table=True):
 
     @property
     def pause_mark(self) -> str:
-        return f"{self.pause_order if self.paused_by else ''}/{self.alarm_at if self.alarm else ''}"
+        return pause_mark(self.pause_order if self.paused_by else None, self.alarm_at if self.alarm else None)
 
     @property
     def line(self) -> list[Place]:
