@@ -8,16 +8,11 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from mergebot.planning.missed_inputs import Breakage, account_of
-from mergebot.planning.reasons import Cause, Landing, Wait
+from mergebot.planning.reasons import BLOCKING, Cause, Landing, Wait
 from mergebot.planning.text import code, link, listed
 
 _LONGEST_TEXT = 3_000
 _GAP = "\N{ZERO WIDTH SPACE}"
-# These keep every change from landing, and only someone who looks after the repository can lift them.
-_BLOCKING = (
-    *(Wait.BRANCH_IN_THE_WAY, Wait.BASE_IS_CLOSED, Wait.NO_METHOD),
-    *(Wait.CONFIGURED_METHOD_REFUSED, Wait.NO_JOBS),
-)
 UNPROVEN = (Landing.BATCH_LOST_ITS_BASE, Landing.BATCH_REWRITTEN, Landing.BATCH_UNTESTABLE, Landing.BATCH_FAILED)
 
 
@@ -39,8 +34,10 @@ class Notice:
 
 
 def of_an_end(event: Event, number: int, title: str, reason: str, url: str) -> Notice:
-    what = "was removed from the queue" if event is Event.EJECTED else "landed without proof"
-    return Notice(event, f"#{number} {code(title)} {what}. {reason} {link('See the details.', url)}", number)
+    """The words of a landing without proof have their link already."""
+    ejected = f"was removed from the queue. {reason} {link('See the details.', url)}"
+    what = ejected if event is Event.EJECTED else f"landed without proof. {reason}"
+    return Notice(event, f"#{number} {code(title)} {what}", number)
 
 
 def of_a_doubt(key: str, what: str, number: int | None) -> Notice:
@@ -72,7 +69,7 @@ def troubles(
     if config_error:
         yield "config", Notice(Event.BLOCKED, Wait.BROKEN_CONFIG(error=config_error).text)
     for cause, reason in waits:
-        if cause and cause in _BLOCKING:
+        if cause and cause in BLOCKING:
             yield cause.stored, Notice(Event.BLOCKED, f"Nothing can land. {reason}")
     if base_fails:
         run = link("See the run.", next(filter(None, base_fails.values()), ""))

@@ -294,6 +294,8 @@ ITS_OWN = frozenset(
         *(Wait.CHECKS_FAILED, Wait.CHECKS_PENDING, Wait.OWN_RUN_PENDING),
     }
 )
+# These keep every change from landing, and only someone who looks after the repository can lift them.
+BLOCKING = (Wait.BRANCH_IN_THE_WAY, Wait.BASE_IS_CLOSED, Wait.NO_METHOD, Wait.CONFIGURED_METHOD_REFUSED, Wait.NO_JOBS)
 CAUSES = {cause.stored: cause for kind in (Wait, Ejection, Withdrawal, Landing) for cause in kind}
 _STATES = {
     Wait: EntryState.WAITING,

@@ -33,6 +33,7 @@ class Event:
     person: str  # a change's author, or who gave an order
     text: str  # Markdown for a change, and else plain
     url: str
+    cause: str  # as an entry stores it, where that is known
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def _selected(*columns: Any) -> Select[Any]:
 
 def _ends(queue: int) -> Select[Any]:
     row = EntryRow
-    found = _selected(row.id, row.ended_at, row.state, row.number, row.title, row.author, row.reason, row.url)
+    why = (row.reason, row.url, row.cause)
+    found = _selected(row.id, row.ended_at, row.state, row.number, row.title, row.author, *why)
     return found.where(col(row.queue) == queue, col(row.ended_at).is_not(None))
 
 
@@ -86,7 +88,7 @@ def _undone_ends(queue: int) -> Select[Any]:
         select(col(column)).where(*its_entries).order_by(col(EntryRow.id).desc()).limit(1).scalar_subquery()
         for column in (EntryRow.title, EntryRow.author)
     )
-    found = _selected(line.id, line.at, line.kind, line.number, title, author, line.text, "")
+    found = _selected(line.id, line.at, line.kind, line.number, title, author, line.text, "", "")
     return found.where(
         col(line.queue) == queue, col(line.kind).in_([EntryState.EJECTED, EntryState.WITHDRAWN]), ~stands
     )
@@ -94,11 +96,11 @@ def _undone_ends(queue: int) -> Select[Any]:
 
 def _orders(queue: int) -> Select[Any]:
     row, words = OrderRow, {Kind.PAUSE: What.PAUSED, Kind.RESUME: What.RESUMED}
-    found = _selected(row.id, row.at, case(words, value=row.kind), null(), "", row.actor, row.reason, "")
+    found = _selected(row.id, row.at, case(words, value=row.kind), null(), "", row.actor, row.reason, "", "")
     return found.where(col(row.queue) == queue, col(row.state) == OrderState.DONE, col(row.kind).in_(words))
 
 
 def _its_own_stops(queue: int) -> Select[Any]:
     line, kinds = TranscriptRow, [What.PAUSED, What.FROZEN, What.THAWED]
-    found = _selected(line.id, line.at, line.kind, null(), "", "", line.text, "")
+    found = _selected(line.id, line.at, line.kind, null(), "", "", line.text, "", "")
     return found.where(col(line.queue) == queue, col(line.kind).in_(kinds), ~col(line.key).startswith("order/"))

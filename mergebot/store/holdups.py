@@ -8,18 +8,11 @@ from sqlmodel import Session, col, select
 from mergebot.planning.delays import GRACE, Delay, Run, overdue
 from mergebot.planning.freezes import Freeze
 from mergebot.planning.lifecycles import EntryState
-from mergebot.planning.reasons import Wait
+from mergebot.planning.reasons import BLOCKING
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.store.orders import Pause, pause_of
 from mergebot.store.tables import BuildRow, BuildState, EntryRow, QueueRow
 
-_OF_THE_BASE = (
-    Wait.BRANCH_IN_THE_WAY,
-    Wait.BASE_IS_CLOSED,
-    Wait.NO_METHOD,
-    Wait.CONFIGURED_METHOD_REFUSED,
-    Wait.NO_JOBS,
-)
 _FAILURES_WORTH_TELLING = 3  # passes in a row
 _BASE_BUILDS_READ = 20
 
@@ -89,7 +82,7 @@ def holdups(session: Session, queue: QueueRow, now: float) -> Holdups:
 
 def _blocked(session: Session, queue: QueueRow) -> str:
     waiting = select(EntryRow.reason).filter_by(queue=queue.id, settled=False, state=EntryState.WAITING)
-    blocked = waiting.where(col(EntryRow.cause).in_([cause.stored for cause in _OF_THE_BASE]))
+    blocked = waiting.where(col(EntryRow.cause).in_([cause.stored for cause in BLOCKING]))
     return session.exec(blocked.order_by(col(EntryRow.read_at).desc()).limit(1)).first() or ""
 
 

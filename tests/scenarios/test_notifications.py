@@ -14,9 +14,10 @@ import pytest
 from mergebot.engine import Bot
 from mergebot.engine.notifier import Notifier
 from mergebot.engine.runtime import Runtime
-from mergebot.github import Unavailable
+from mergebot.github import Repo, Unavailable
 from mergebot.testing.sandbox import Fault
 from tests.scenarios.test_faults import spoil
+from tests.web.visitor import SHOP, Visitor
 from tests.world import World
 from tests.world.world import CONFIG
 
@@ -151,6 +152,30 @@ def test_passes_that_keep_failing_are_told_of_once(world, receiver):
     send(world)
 
     assert [(told["event"], told["pull_request"]) for told in receiver.got] == [("blocked", None)]
+    assert "main Stalled" in Visitor(world).sign_in().open("/").text
+
+
+def test_a_queue_that_pauses_itself_is_told_of_and_every_page_says_so(world, receiver):
+    receiver.open()
+    world.configure("method: squash\njobs: [unit]")
+    unlucky, behind = world.queue("Unlucky", "Behind")
+    merge = Repo.merge
+
+    def merge_after_a_push(*args):
+        world.push_commit("main", world.tip(), {"hotfix.txt": "now"}, "Hotfix")
+        landed = merge(*args)
+        world.ci.excuse()
+        return landed
+
+    with patch.object(Repo, "merge", merge_after_a_push):
+        world.ci.succeed([unlucky])
+    send(world)
+
+    assert [told["event"] for told in receiver.got] == ["paused"]
+    visitor = Visitor(world).sign_in()
+    for path in ("/", SHOP, f"{SHOP}/pull/{behind.number}"):
+        assert "Paused. #1 landed as" in visitor.open(path).text
+    assert "#1 Unlucky Unproven" in visitor.open(f"{SHOP}/history?outcome=landed").text
 
 
 def test_each_trouble_of_a_queue_is_told_once_each_time_that_it_begins(world, receiver):

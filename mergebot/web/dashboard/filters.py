@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from mergebot.config import CONFIG_PATH
 from mergebot.planning import text
+from mergebot.planning.reasons import CAUSES, Landing
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.store.holdups import Holdups
 from mergebot.verification.plain import plain
@@ -66,7 +67,7 @@ def templates() -> Environment:
     )
     environment.filters |= {"prose": prose, "span": span, "minutes": minutes, "stamp": stamp, "standing": standing}
     environment.filters |= {"roughly": text.roughly, "counted": text.counted, "tone": lambda word: _TONES.get(word, "")}
-    environment.filters["verdict"] = _VERDICTS.__getitem__
+    environment.filters |= {"verdict": _VERDICTS.__getitem__, "outcome": outcome}
     environment.globals["CONFIG_PATH"] = CONFIG_PATH
     environment.filters["short_commits"] = partial(_COMMIT.sub, r"\1")
     environment.tests["web_address"] = lambda url: url.startswith(("https://", "http://"))
@@ -99,6 +100,12 @@ def minutes(count: float) -> str:
 
 def stamp(at: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
     return datetime.fromtimestamp(at, UTC).strftime(pattern)
+
+
+def outcome(state: str, cause: str) -> str:
+    """A landing that lacks proof must not look like any other."""
+    why = CAUSES.get(cause)
+    return "unproven" if isinstance(why, Landing) and why is not Landing.PROVEN else state
 
 
 def standing(place: Place, held: Holdups) -> tuple[str, str]:
