@@ -134,7 +134,9 @@ class Labellings:
         """Webhooks say who pushed. Where they leave a gap, GitHub's record does, but a fork's cannot be read."""
         context, seen = self._context, stored.sightings(self._journal, entry.number)
         told = [Push(one.actor, one.head, former_head=one.former_head, at=one.at) for one in seen if one.former_head]
-        pushes = authorisation.pushes_over(covered[0], label, told) if pull.head != covered[0] else []
+        pushes = authorisation.pushes_over(covered[0], label, told)
+        if pull.head == covered[0] and all(push.head != pull.head for push in pushes):
+            pushes = []  # it was not pushed back here, so the pull request has yet to show them
         if not pull.from_fork and pull.head not in (covered[0], *(push.head for push in pushes)):
             pushes = authorisation.pushes_over(covered[0], label, [*told, *context.repo.pushes(pull.branch)])
         seen_at = min((one.at for one in seen if one.head == pull.head), default=context.clock())

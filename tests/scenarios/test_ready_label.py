@@ -82,6 +82,21 @@ def test_a_writers_push_does_not_cover_for_an_unseen_one_of_someone_else(world, 
     assert ("does not show by whom" if fork else "`formatter[bot]` pushed") in pull.comments[0]
 
 
+def test_a_forks_author_ends_it_by_undoing_a_writers_fix(world):
+    pull, writer = world.open_pull_request("Feature", fork_of="outsider"), world.user("finn")
+    world.api("PUT", "/../../outsider/shop/collaborators/finn", {"permission": "push"}, by="outsider")
+    pull.label(READY)
+    labelled = pull.head
+    with world.while_the_bot_looks_away():
+        pull.push({"a": "fixed"}, by=writer)
+        back = {"sha": labelled, "force": True}
+        world.api("PATCH", f"/../../outsider/shop/git/refs/heads/{pull.branch}", back, by="outsider")
+    world.wait(seconds=15)
+
+    assert (pull.labelled, world.ci.running()) == (False, [])
+    assert "`outsider` pushed after it was labelled" in pull.comments[0]
+
+
 @pytest.mark.slow
 def test_a_forks_author_or_a_new_base_ends_it(world):
     fork, moved = world.open_pull_request("Fork", fork_of="outsider"), world.open_pull_request("Moved")
