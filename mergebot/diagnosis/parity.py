@@ -59,7 +59,10 @@ _SETS_UP_LATER_STEPS = re.compile(r"GITHUB_(?:ENV|PATH)")
 _SERVICE = re.compile(r"cache|upload|codecov|coveralls|login|credentials|app-token|harden-runner|metadata-action")
 _CHANGES_NO_TEST = re.compile(r"cache|token|save|fetch-depth|credentials", re.IGNORECASE)  # of an input or a variable
 _SECRET = re.compile(r"\bsecrets\.(?!github_token\b)", re.IGNORECASE)
-_JOB_VALUES = ("strategy", "with", "env", "runs-on", "container", "services", "continue-on-error", "defaults")
+_JOB_VALUES = (
+    *("strategy", "with", "env", "runs-on", "container", "services", "continue-on-error", "defaults"),
+    *("environment", "secrets"),
+)
 _STEP_VALUES = ("run", "with", "env", "working-directory", "shell", "continue-on-error")
 
 
@@ -303,8 +306,8 @@ class _Comparison:
 
 
 def _is_incidental(key: str, value: Node) -> bool:
-    """Such as a cache's key. A job's service or a matrix's axis of that name is not."""
-    return bool(value.text and _CHANGES_NO_TEST.search(key))
+    """Such as a cache's key. A job's service or a matrix's axis of that name is not, nor is a secret."""
+    return bool(value.text and _CHANGES_NO_TEST.search(key)) and not _SECRET.search(value.text)
 
 
 def _asks(step: Step) -> str:

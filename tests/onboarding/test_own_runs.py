@@ -76,6 +76,12 @@ LESS = {
     "a draft's variable": workflow(
         "{run: echo FAST=1 >> $GITHUB_ENV, if: github.event.pull_request.draft}", "run: pytest"
     ),
+    "a token that drafts lack": workflow(
+        "run: pytest", job="env: {API_TOKEN: \"${{ !github.event.pull_request.draft && secrets.API || '' }}\"}"
+    ),
+    "a draft's environment": workflow(
+        "run: pytest", job="environment: ${{ github.event.pull_request.draft && 'mocks' || 'staging' }}"
+    ),
     "a script that asks": workflow("run: ./test.sh"),
     "a skip inside an action": workflow("uses: ./.github/actions/choosy"),
     "a step for builds": workflow(
