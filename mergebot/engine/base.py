@@ -87,7 +87,7 @@ class Memo:
         self.surveys: LRUCache[tuple[str, tuple[RequiredCheck, ...], frozenset[str]], Survey] = LRUCache(512)
         self.troubled: set[tuple[str, ...]] = set()  # heads that cannot be worked with together
         self.plane: Plane | None = None
-        self.workflows: Ci | None = None
+        self.workflows: tuple[Ci, set[str]] | None = None  # with the paths of the scripts that they may call
         self.outlook = Outlook()
         self._tip = ""
 
@@ -142,13 +142,23 @@ class Base:
             self._memo.plane = Plane(self._memo.surveyor, self._git.commit(self.tip).tree, self.config)
         return self._memo.plane
 
-    @property
-    def workflows(self) -> Ci:
+    def workflows(self, tree: str) -> Ci:
+        """The base's, with the scripts that they call as this tree has them."""
         if self._memo.workflows is None:
-            setting = Setting(self._context.queue.base, self._context.repo.facts.default_branch)
-            scripts = Scripts.of(text_reader(self._git, self.tip))
-            self._memo.workflows = Ci(read_workflows(self._git, self.tip), setting, scripts)
-        return self._memo.workflows
+            self._memo.workflows = self._workflows_calling(self.tip)
+        usual, scripts = self._memo.workflows
+        is_alike = scripts.isdisjoint(self.changed_files(self.survey().tree, tree))
+        return usual if is_alike else self._workflows_calling(tree)[0]
+
+    def _workflows_calling(self, tree: str) -> tuple[Ci, set[str]]:
+        setting = Setting(self._context.queue.base, self._context.repo.facts.default_branch)
+        read, paths = text_reader(self._git, tree), set[str]()
+
+        def note(path: str) -> str | None:
+            paths.add(path)
+            return read(path)
+
+        return Ci(read_workflows(self._git, self.tip), setting, Scripts.of(note)), paths
 
     def gated(self, head: str) -> Touch | None:
         """What this head changes in the control plane, if anything. One that conflicts is never built."""

@@ -148,6 +148,20 @@ def test_a_change_to_a_workflow_gets_nothing_from_that_workflows_run(shop, path,
     assert ("edits how it is tested" in shop.command("transcript", "acme/shop").output) is not counts
 
 
+@pytest.mark.parametrize("claim", [" [mergebot ${{ github.sha }}]", ""], ids=["by init", "by hand"])
+def test_a_change_that_has_a_script_test_less_on_pull_requests_is_built(shop, claim):
+    workflow = WORKFLOW.replace(" [mergebot ${{ github.sha }}]", claim).replace("pytest --slow", "./web/test.sh")
+    shop.push({CI: workflow, "web/test.sh": "pytest"})
+    less = OwnRun(shop, web(shop, {"web/test.sh": '[ "$GITHUB_EVENT_NAME" = pull_request ] || pytest'})).end()
+    more = OwnRun(shop, web(shop, {"web/test.sh": "pytest --strict"})).end()
+
+    less.label()
+    assert shop.ci.running() == [[less]]
+    less.unlabel()
+    more.label()
+    assert more.merged
+
+
 def test_a_run_that_names_no_commit_counts_where_every_tree_it_may_have_tested_agrees(shop):
     shop.push({CI: None, "web/flag.py": "off"})
     parent = shop.tip()
@@ -159,6 +173,24 @@ def test_a_run_that_names_no_commit_counts_where_every_tree_it_may_have_tested_a
     shop.enqueue(sure, unsure)
 
     assert (shop.landed_on(), shop.ci.running()) == ([sure], [[unsure]])
+
+
+@pytest.mark.slow
+def test_a_job_that_has_missed_an_input_counts_only_on_the_very_tree(shop):
+    OwnRun(shop, web(shop, {"web/prices.json": "1"})).end().label()
+    shop.api("POST", f"/statuses/{shop.tip()}", {"context": "test core", "state": "failure"})
+    shop.settle()
+    while builds := [one for one in shop.ci.builds() if shop.ci.unfinished(one)]:
+        shop.ci.post(builds[0], "test core", "failure" if "web/prices.json" in shop.files(builds[0]) else "success")
+        shop.settle()
+    first = OwnRun(shop, shop.open_pull_request("Core", {"core/new.py": "pass"})).end()
+    first.label()
+    second = OwnRun(shop, shop.open_pull_request("Core again", {"core/more.py": "pass"})).end()
+    shop.push({"web/prices.json": "2"})
+
+    second.label()
+
+    assert (first.merged, shop.ci.plan(shop.ci.build_of([second]))) == (True, ["test core"])
 
 
 def test_a_run_that_is_started_again_no_longer_counts(shop):
