@@ -154,3 +154,7 @@ def test_a_name_is_kept_and_a_second_patch_adds_nothing():
 
     assert yaml.safe_load(once)["jobs"]["test"]["steps"][0]["name"] == f"Get: the code {CLAIM}"
     assert not proposed(once).patch
+
+
+def test_a_run_that_cannot_name_its_commit_is_not_taken_on_trust():
+    assert counting(workflow("run: pytest", checkout="{uses: actions/checkout@v4, if: always()}")) == []
