@@ -85,7 +85,7 @@ def test_a_comment_is_about_its_own_pull_requests_base(world, desk):
     desk.say(backport, "/mergebot status")
 
     assert [queue["base"] for queue in desk.get("/queues").json()["queues"]] == ["release/1.0"]
-    assert "**Queued.** Its jobs are running. `wendy` has paused" in desk.answers(backport)[-1]
+    assert "**Paused.** `wendy` has paused" in desk.answers(backport)[-1]
     assert desk.order("resume", base="release/1.0")["state"] == "done"
 
 

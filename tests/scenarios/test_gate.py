@@ -122,7 +122,7 @@ def test_a_step_that_duplicates_is_blocked_with_a_report_and_lands_once_fixed(wo
     pull.unlabel()
     pull.label()
     [comment] = pull.comments
-    assert all(words in comment for words in (pull.head, "A second database.", "Push a fix", "/mergebot waive"))
+    assert all(words in comment for words in (pull.head[:10], "A second database.", "Push a fix", "/mergebot waive"))
     assert "--fresh" not in report["output"]["summary"]
 
     pull.push({"provision.sh": "create if absent"})

@@ -24,7 +24,7 @@ def test_a_try_is_reported_once_and_its_pass_serves_the_landing(world):
 
     again, report = change.comments[2:]
     assert "is being tried already" in again
-    assert report.startswith(f"**The try passed**, for commit {change.head}")
+    assert report.startswith(f"**The try passed**, for commit {change.head[:10]}")
     assert "- `unit` [passed](https://ci.example/" in report
     assert (world.landed_on(), world.ci.builds()) == ([], [])
 
