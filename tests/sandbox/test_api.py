@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from mergebot.testing.sandbox import Sandbox, SandboxError
+from mergebot.testing.sandbox import Sandbox, SandboxError, quotas
 from mergebot.testing.sandbox.settings import Switches
 from tests.sandbox.support import SHOP, eventually
 
@@ -55,6 +55,22 @@ def test_a_rate_limit_refuses_the_installation_until_it_passes(shop, clock):
 
     clock.now += 30
     assert bot("GET labels") == []
+
+
+def test_enforced_limits_count_writes_and_304s_and_tie_an_etag_to_its_token(shop, clock, monkeypatch):
+    monkeypatch.setattr(quotas, "_WRITES", {60: 2})
+    monkeypatch.setitem(quotas._POINTS_A_MINUTE, "core", 3)
+    shop.sandbox.enforce_limits()
+    first, second = shop.bot(), shop.bot()
+    known = {"If-None-Match": first.send("GET labels").headers["etag"]}
+
+    assert [bot.send("GET labels", headers=known).status_code for bot in (first, second, first)] == [304, 200, 403]
+
+    clock.now += 60
+    monkeypatch.setitem(quotas._POINTS_A_MINUTE, "core", 900)
+    answers = [first.send("POST labels", {"name": name}) for name in "abc"]
+    assert [(one.status_code, one.headers.get("retry-after")) for one in answers] == [(201, None)] * 2 + [(403, "60")]
+    assert len(first("GET labels")) == 2
 
 
 def test_a_failed_webhook_is_sent_again_only_on_request_and_keeps_its_guid(shop, receiver):

@@ -29,6 +29,7 @@ from mergebot.testing.sandbox.faults import Faults
 from mergebot.testing.sandbox.gateway import Gateway
 from mergebot.testing.sandbox.hub import Hub, Request, Write, checked_permissions
 from mergebot.testing.sandbox.owners import Installations
+from mergebot.testing.sandbox.quotas import Quotas
 from mergebot.testing.sandbox.registration import Stage, key_pair
 from mergebot.testing.sandbox.server import Server, listen
 
@@ -56,6 +57,7 @@ class Sandbox:
         self.webhooks = self._hub.webhooks
         self.switches = self._hub.switches
         self.faults = Faults(self._hub)
+        self._quotas = Quotas(self._hub)
         self.actions = Actions(self._hub)
         self.installations = Installations(self._hub)
 
@@ -70,7 +72,8 @@ class Sandbox:
                 _write_private(self.directory / "app.pem", private_key)
             hub.add_repo(hub.organization, "shop", hub.admin)
             cleanup.callback(self._close_repositories)
-            self._port, self._server = listener.getsockname()[1], Server(Gateway(hub, self.faults), listener)
+            gateway = Gateway(hub, self.faults, self._quotas)
+            self._port, self._server = listener.getsockname()[1], Server(gateway, listener)
             for service in (hub.webhooks, self._server):
                 service.start()
                 cleanup.callback(service.stop)
@@ -161,6 +164,10 @@ class Sandbox:
             self._hub.tokens = {
                 token: actor for token, actor in self._hub.tokens.items() if actor.app is not self._hub.app
             }
+
+    def enforce_limits(self) -> None:
+        """From now on, hold installations to GitHub's rate limits, and tie each ETag to its token."""
+        self._quotas.enforced = True
 
     def rate_limit(self, seconds: float, secondary: bool = False, says_how_long: bool = True) -> None:
         """Refuse the installation's API requests for this long on the sandbox's clock."""

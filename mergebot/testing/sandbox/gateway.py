@@ -1,10 +1,8 @@
 """Turns a request into a reply, without touching the network. Every write passes through `execute_write`."""
 
 import hashlib
-import math
 import re
 from contextlib import nullcontext
-from dataclasses import dataclass
 from email.utils import formatdate
 from urllib.parse import quote, urlencode
 
@@ -13,17 +11,16 @@ from mergebot.testing.sandbox.accounts import Actor
 from mergebot.testing.sandbox.errors import ApiError, not_found
 from mergebot.testing.sandbox.faults import Faults
 from mergebot.testing.sandbox.hub import Hub, Request
+from mergebot.testing.sandbox.quotas import Quotas, rate_limit
 from mergebot.testing.sandbox.routes import ROUTES
 from mergebot.testing.sandbox.routing import Call, Incoming, Reply, Route, failure, moved, text
 
 _API_VERSION = "2022-11-28"
-_HOURLY_LIMIT = 5000  # [docs]
 
 
 class Gateway:
-    def __init__(self, hub: Hub, faults: Faults) -> None:
-        self._hub, self._faults = hub, faults
-        self._quotas: dict[tuple[str, str], Quota] = {}
+    def __init__(self, hub: Hub, faults: Faults, quotas: Quotas) -> None:
+        self._hub, self._faults, self._quotas = hub, faults, quotas
 
     def handle(self, request: Incoming) -> Reply:
         route, actor, limited = None, None, None
@@ -34,20 +31,24 @@ class Gateway:
                 route, params = self._match(request)
                 actor = auth.authenticate(self._hub, request.headers.get("authorization", ""))
                 call = Call(self._hub, request, params, actor)
-                if route.surface == "api" and (limited := rate_limit(actor, _resource(request), self._hub.clock())):
+                if route.surface == "api" and (limited := self._limit(actor, route, _resource(request))):
                     raise limited
                 auth.authorize(call, route)
                 redirect = self._redirect(route, call)
             answer = redirect or (self.execute_write(route, call) if route.writes else self._read(route, call))
         except ApiError as error:
             answer = _git_failure(error) if route and route.surface == "git" else failure(error)
-        self._account(request, actor, answer, metered=not limited and (route is None or route.surface == "api"))
+        metered = not limited and (route is None or route.surface == "api")
+        self._account(request, actor, answer, metered=metered, limited=bool(limited))
         return answer
 
     def execute_write(self, route: Route, call: Call) -> Reply:
         """Carry out a REST write, a GraphQL request or a push, with all its consequences. Nothing is sent yet."""
         with self._hub.lock:
             return self._faults.write(route, call)
+
+    def _limit(self, actor: Actor | None, route: Route, resource: str) -> ApiError | None:
+        return rate_limit(actor, resource, self._hub.clock()) or self._quotas.admit(actor, route, resource)
 
     def _redirect(self, route: Route, call: Call) -> Reply | None:
         """The API leads from a repository's former name to its id: a read by 301, a write by 307 [docs]."""
@@ -64,7 +65,9 @@ class Gateway:
             answer = self._faults.read(call.request, lambda: route.handler(call)) if by_app else route.handler(call)
         if route.surface != "api" or answer.status != 200:
             return answer
-        digest = hashlib.sha256(answer.body + answer.headers.get("link", "").encode()).hexdigest()
+        # An ETag belongs to one token [seen by Otterdog].
+        token = call.request.headers.get("authorization", "") if self._quotas.enforced else ""
+        digest = hashlib.sha256(answer.body + (answer.headers.get("link", "") + token).encode()).hexdigest()
         answer.headers |= {"etag": f'W/"{digest}"', "cache-control": "private, max-age=60, s-maxage=60"}
         answer.headers["vary"] = "Accept, Authorization"
         if f'"{digest}"' in call.request.headers.get("if-none-match", ""):
@@ -91,17 +94,16 @@ class Gateway:
             return f"/repos/{names[by_id[1]]}{path[by_id.end() :]}" if by_id[1] in names else None
         return path
 
-    def _account(self, request: Incoming, actor: Actor | None, answer: Reply, *, metered: bool) -> None:
+    def _account(self, request: Incoming, actor: Actor | None, answer: Reply, *, metered: bool, limited: bool) -> None:
         counted = metered and answer.status != 304  # [docs]
         login, resource = actor.login if actor else None, _resource(request)
         with self._hub.lock:
             now = self._hub.clock()
-            budget = self._quotas.setdefault((login or "", resource), Quota(resource))
             cost = int(counted and actor is not None and not actor.is_jwt)
             standard = {"date": formatdate(now, usegmt=True), "x-github-api-version-selected": _API_VERSION}
-            answer.headers = standard | budget.spend(now, cost) | answer.headers
+            answer.headers = standard | self._quotas.spend(actor, resource, cost) | answer.headers
             counted &= resource == "core"  # GraphQL has a quota of its own [docs]
-            self._hub.requests.append(Request(login, request.method, request.path, answer.status, counted))
+            self._hub.requests.append(Request(login, request.method, request.path, answer.status, counted, limited))
 
 
 def _resource(request: Incoming) -> str:
@@ -118,38 +120,3 @@ def _git_failure(error: ApiError) -> Reply:
     if error.status == 401:
         answer.headers["www-authenticate"] = 'Basic realm="GitHub"'
     return answer
-
-
-@dataclass
-class Quota:
-    """One caller's hour of one resource, "core" or "graphql"."""
-
-    resource: str
-    resets_at: float = 0
-    used: int = 0
-
-    def spend(self, now: float, cost: int) -> dict[str, str]:
-        if now >= self.resets_at:
-            self.resets_at, self.used = now + 3600, 0
-        self.used += cost
-        return _quota_headers(self.resource, min(self.used, _HOURLY_LIMIT - 1), self.resets_at)
-
-
-def rate_limit(actor: Actor | None, resource: str, now: float) -> ApiError | None:
-    app = actor.app if actor and not actor.is_jwt else None
-    if app is None or now >= app.refused_until:
-        return None
-    if app.refused_as_secondary:
-        message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
-        wait = {"retry-after": str(math.ceil(app.refused_until - now))}
-        return ApiError(403, message, headers=wait if app.refusal_says_how_long else {})
-    message = f"API rate limit exceeded for installation ID {app.installation_id}."
-    headers = _quota_headers(resource, _HOURLY_LIMIT, app.refused_until)
-    if resource == "graphql":  # which signals the limit inside a 200 [docs]
-        return ApiError(200, message, errors=[{"type": "RATE_LIMITED", "message": message}], headers=headers)
-    return ApiError(403, message, headers=headers)
-
-
-def _quota_headers(resource: str, used: int, resets_at: float) -> dict[str, str]:
-    values = {"limit": _HOURLY_LIMIT, "remaining": _HOURLY_LIMIT - used, "used": used, "reset": math.ceil(resets_at)}
-    return {f"x-ratelimit-{name}": str(value) for name, value in values.items()} | {"x-ratelimit-resource": resource}

@@ -46,6 +46,7 @@ class Request:
     path: str
     status: int
     counted: bool
+    limited: bool = False  # a rate limit refused it
 
 
 @dataclass(frozen=True)
