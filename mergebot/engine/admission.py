@@ -11,7 +11,7 @@ from mergebot.engine.entries import Entries
 from mergebot.engine.gate.keeper import Gate, GateFacts
 from mergebot.engine.labelling import Labellings
 from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight, title_of
-from mergebot.github import TooMany
+from mergebot.github import OutOfQueries, TooMany
 from mergebot.planning import admission, gate, pacing
 from mergebot.planning.authorisation import last_label
 from mergebot.planning.commit_messages import linked_issues
@@ -31,15 +31,18 @@ class Reviewer:
         self._labellings = Labellings(context, entries)
         self._followed: set[tuple[int, str]] = set()
 
-    def review(self, number: int, base: Base, *, thorough: bool = True) -> PullRequest | None:
+    def review(self, number: int, base: Base, *, thorough: bool = True, routine: bool = False) -> PullRequest | None:
         """Read one pull request afresh, and admit, hold or end its entry. Returns it if it is queued.
 
         Unless it is `thorough`, a queued one's checks are taken to be green still, and GitHub's decision on its
-        reviews to stand. Landing always reads both.
+        reviews to stand. Landing always reads both. A `routine` read is one that no news has prompted.
         """
         with self._context.isolated(f"#{number}"):
             try:
-                return self._review(number, base, thorough)
+                return self._review(number, base, thorough, routine)
+            except OutOfQueries as limit:  # it keeps its place, and those that need no query go on
+                self._entries.look_again(number, base.config.label, limit.until)
+                return None
             except TooMany as excess:
                 self._turn_away(number, Ejection.TOO_MANY(excess=excess.message))
                 return None
@@ -48,7 +51,7 @@ class Reviewer:
         self._entries.look_again(number, base.config.label, self._context.clock() + RETRY_SECONDS)
         return None
 
-    def _review(self, number: int, base: Base, thorough: bool) -> PullRequest | None:
+    def _review(self, number: int, base: Base, thorough: bool, routine: bool) -> PullRequest | None:
         context, pull = self._context, self._context.repo.pull(number)
         if pull is None or not pull.open:
             gone = Withdrawal.MERGED_BY_HAND if pull and pull.merged else Withdrawal.CLOSED
@@ -64,7 +67,7 @@ class Reviewer:
         ties = stacks.Ties(context, base, entry, pull, self._entries.find)
         at_the_gate = GateFacts(context, base, entry, pull, self._gate.verifications)
         thorough |= entry.state != EntryState.QUEUED
-        facts = PullFacts(context, base, entry, pull, label, ties, at_the_gate, thorough=thorough)
+        facts = PullFacts(context, base, entry, pull, label, ties, at_the_gate, thorough=thorough, routine=routine)
         reason = self._explained(entry, self._decide(entry, facts, ties, at_the_gate), base)
         self._entries.move(entry, own_runs.gather(context, entry, pull, events, base, reason) if thorough else reason)
         return pull if entry.state == EntryState.QUEUED else None

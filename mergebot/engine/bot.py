@@ -17,7 +17,7 @@ from mergebot.engine.effects import intend_to_notify
 from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, Unreachable
-from mergebot.github import App, GitHubError, OutOfReach, RateLimited, Refused
+from mergebot.github import App, GitHubError, OutOfQueries, OutOfReach, RateLimited, Refused
 from mergebot.planning import notices
 from mergebot.settings import Settings
 from mergebot.store import (
@@ -168,7 +168,8 @@ class Bot:
         try:
             yield
         except RateLimited as limit:
-            chores.hold_back(self.database, installation, limit.until)
+            if not isinstance(limit, OutOfQueries):
+                chores.hold_back(self.database, installation, limit.until)
             raise
 
     @contextmanager

@@ -109,9 +109,10 @@ class PullFacts(HeadFacts, admission.Facts):
         gate: gate.Facts,
         *,
         thorough: bool,
+        routine: bool,
     ) -> None:
         super().__init__(context, base, *_change_and_failure(base, entry))
-        self._entry, self._thorough = entry, thorough
+        self._entry, self._thorough, self._routine = entry, thorough, routine
         self.pull, self.label, self.ties, self.gate = pull, label, ties, gate
         self.base, self.now = context.queue.base, context.clock()
         self.labelled_by_a_listed_bot = context.lists(entry.actor)
@@ -142,7 +143,8 @@ class PullFacts(HeadFacts, admission.Facts):
 
     @cached_property
     def reviews(self) -> Reviews:
-        return self._context.repo.reviews(self.pull.number, self._base.rules, confirm=self._thorough)
+        repo, pull, rules = self._context.repo, self.pull, self._base.rules
+        return repo.reviews(pull.number, rules, head=pull.head, confirm=self._thorough, routine=self._routine)
 
     @cached_property
     def code_owners(self) -> Set[Set[str]]:

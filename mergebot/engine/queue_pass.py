@@ -214,7 +214,7 @@ class QueuePass:
             seen_to = {*stale, *newcomers}
             unnamed = [entry for number, entry in active.items() if number not in seen_to]
             for entry in sorted(unnamed, key=lambda entry: entry.read_at)[:_REREAD_ON_A_SWEEP]:
-                self._reviewer.review(entry.number, base, thorough=False)
+                self._reviewer.review(entry.number, base, thorough=False, routine=True)
         for build in self._builds.running:
             urgent = build.commit in hints.commits or (build.deadline and build.deadline <= now)
             if urgent or hints.everything:

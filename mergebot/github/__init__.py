@@ -1,7 +1,16 @@
 """GitHub's API, in our own types. This is the only package that imports githubkit."""
 
 from mergebot.github.app import App
-from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused, TooMany, Unavailable
+from mergebot.github.errors import (
+    GitHubError,
+    NotSent,
+    OutOfQueries,
+    OutOfReach,
+    RateLimited,
+    Refused,
+    TooMany,
+    Unavailable,
+)
 from mergebot.github.events import Event, read_event, verify_signature
 from mergebot.github.repo import Repo
 
@@ -10,6 +19,7 @@ __all__ = [
     "Event",
     "GitHubError",
     "NotSent",
+    "OutOfQueries",
     "OutOfReach",
     "RateLimited",
     "Refused",

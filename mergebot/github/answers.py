@@ -25,6 +25,7 @@ class Page:
     content: bytes
     next_url: str | None
     last: int = 0  # the number of its list's last page, if GitHub said
+    at: float = 0.0  # when it came, if it is GraphQL's. Its `etag` is then our own
 
 
 class Answers:
@@ -64,7 +65,9 @@ class Memory:
     def __init__(self, clock: Callable[[], float]) -> None:
         self.limited_until: dict[int, float] = {}
         self.last_wait: dict[int, float] = {}  # for a limit that named no time
-        self.quotas: dict[int, tuple[float, float]] = {}  # by installation: the share that is left, and until when
+        self.no_queries_until: dict[int, float] = {}
+        # By installation and resource: the share that is left, and until when.
+        self.quotas: dict[tuple[int, str], tuple[float, float]] = {}
         self._readers: TTLCache[Hashable, Answers] = TTLCache(math.inf, _ABANDONED_AFTER, timer=clock)
         self._lock = threading.Lock()
 

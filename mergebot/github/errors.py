@@ -36,3 +36,7 @@ class RateLimited(NotSent):
     def __init__(self, until: float) -> None:
         super().__init__("GitHub's rate limit is reached")
         self.until = until
+
+
+class OutOfQueries(RateLimited):
+    """GraphQL's own quota is spent. The REST API still answers."""

@@ -19,8 +19,8 @@ from githubkit.auth import BaseAuthStrategy
 from githubkit.exception import RequestError, RequestFailed
 
 from mergebot.github.answers import Memory, Page
-from mergebot.github.errors import NotSent, RateLimited, Refused, TooMany, Unavailable
-from mergebot.planning import limits
+from mergebot.github.errors import NotSent, OutOfQueries, RateLimited, Refused, TooMany, Unavailable
+from mergebot.planning import limits, pacing
 
 # Later versions drop a pull request's `merge_commit_sha`, and Enterprise servers lack them.
 _API_VERSION = "2022-11-28"
@@ -88,9 +88,9 @@ class Http:
         """Drop the answers about other pull requests, commits and runs, unless they were asked for here."""
         self._answers.forget_except(self._asked, subjects)
 
-    def quota_left(self) -> float:
-        """The share of this hour's requests that was left at the last answer."""
-        share, until = self._memory.quotas.get(self._account, (1.0, 0.0))
+    def quota_left(self, resource: str = "core") -> float:
+        """The share of this hour's requests, or of its "graphql" queries, that was left at the last answer."""
+        share, until = self._memory.quotas.get((self._account, resource), (1.0, 0.0))
         return share if self._clock() < until else 1.0
 
     def pages(self, path: str, params: Params | None = None, *, most: int | None = None) -> Iterator[bytes]:
@@ -146,6 +146,8 @@ class Http:
         return writer._request(method, path, body=body).content
 
     def graphql(self, query: str, variables: Mapping[str, object]) -> Any:
+        if (until := self._memory.no_queries_until.get(self._account, 0)) > self._clock():
+            raise OutOfQueries(until)
         base = str(self._github.config.base_url).rstrip("/")
         url = base.removesuffix("/v3") + "/graphql"  # Enterprise has /api/v3 and /api/graphql
         response = self._request("POST", url, body={"query": query, "variables": variables})
@@ -155,6 +157,15 @@ class Http:
         if errors:
             raise Unavailable(f"GraphQL: {errors[0].get('message')}")
         return response.json()["data"]
+
+    def rationed(self, key: str, signs: str, ask: Callable[[], bytes], *, routine: bool) -> bytes:
+        """GraphQL has no 304s. So a `routine` question may get a recent answer, while the `signs` are as they were."""
+        known, now = self._answers.get(key), self._clock()
+        lifetime = pacing.answer_lifetime(self.quota_left("graphql")) if routine else 0.0
+        if known is None or known.etag != signs or not 0 <= now - known.at < lifetime:
+            known = Page(signs, ask(), None, at=now)
+            self._answers.keep(key, known)
+        return known.content
 
     def _page(self, url: str) -> Page:
         self._asked.add(url)
@@ -205,8 +216,9 @@ class Http:
 
     def _note_quota(self, headers: httpx.Headers) -> None:
         left, limit, reset = (headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset"))
-        if headers.get("x-ratelimit-resource", "core") == "core" and all(map(str.isdigit, (left, limit, reset))):
-            self._memory.quotas[self._account] = int(left) / max(1, int(limit)), int(reset)
+        if all(map(str.isdigit, (left, limit, reset))):
+            resource = headers.get("x-ratelimit-resource", "core")
+            self._memory.quotas[self._account, resource] = int(left) / max(1, int(limit)), int(reset)
 
     def _limited(self, response: httpx.Response) -> RateLimited:
         now, headers = self._clock(), response.headers
@@ -216,7 +228,11 @@ class Http:
             until = int(headers["x-ratelimit-reset"])
         else:
             until = now + self._longer_wait(now)
-        self._memory.limited_until[self._account] = until = max(until, now + 1)
+        until = max(until, now + 1)
+        if headers.get("x-ratelimit-resource") == "graphql" and headers.get("x-ratelimit-remaining") == "0":
+            self._memory.no_queries_until[self._account] = until
+            return OutOfQueries(until)
+        self._memory.limited_until[self._account] = until  # a secondary limit holds for both APIs
         return RateLimited(until)
 
     def _longer_wait(self, now: float) -> float:

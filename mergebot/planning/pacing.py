@@ -15,6 +15,7 @@ REST = 60.0  # before the back is tried again
 SECONDS_A_REPORT = 15.0  # 240 an hour
 REPORTS_AT_ONCE = 25  # with the front's, still under the 80 writes that a minute allows
 _TOP_UP = 5
+_PLENTY = 0.98  # the first hundred queries of an hour are not rationed
 PUSHES_PER_MINUTE = 6.0
 REFS_PER_PUSH = 5  # a ruleset may cap the refs in one push, and GitHub suggests this cap
 _BURST_SECONDS = 5 * 60.0
@@ -27,6 +28,13 @@ def reads(wanted: Sequence[int], pressing: Set[int], *, queued: int, thrifty: bo
     others = [number for number in wanted if number not in pressing]
     room = max(0, min(FRONT - queued, _TOP_UP)) if thrifty else len(others)
     return [*first, *others[:room]][:READS_A_PASS]
+
+
+def answer_lifetime(queries_left: float) -> float:
+    """How long a sweep makes do with GraphQL's last answer, given the share of the hour's queries that is left."""
+    if queries_left > _PLENTY:
+        return 0.0
+    return 10 * 60.0 if queries_left > RESERVE else 60 * 60.0
 
 
 def reports_allowed(paid_at: float, now: float, *, urgent: bool = False) -> int:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mergebot.testing.sandbox import quotas
 from mergebot.testing.sandbox.errors import ApiError
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.testing.sandbox.routes import smart_http
@@ -117,6 +118,54 @@ def test_a_limit_on_graphql_is_waited_out_too(world):
     world.wait(minutes=10)
 
     assert change.merged
+
+
+def queries(world):
+    return sum(one.actor == BOT and one.path == "/graphql" for one in world.sandbox.requests)
+
+
+def wait_for_a_code_owner(world, monkeypatch, *, hourly_limit):
+    monkeypatch.setattr(quotas, "HOURLY_LIMIT", hourly_limit)
+    world.push({"CODEOWNERS": f"* @{world.user('owner')}\n"})
+    world.protect(reviews={"required_approving_review_count": 1, "require_code_owner_reviews": True})
+    [change] = world.queue("Change")
+    return change
+
+
+def test_sweeps_ration_graphql_and_still_see_an_approval_at_once(world, monkeypatch):
+    change = wait_for_a_code_owner(world, monkeypatch, hourly_limit=40)
+    asked = queries(world)
+
+    for _ in range(3):
+        world.sweep()
+    assert queries(world) == asked
+    world.wait(minutes=10)
+    world.sweep()
+    assert queries(world) == asked + 1
+
+    world.webhooks_lost = True
+    change.review(by="owner")
+    world.sweep()
+    assert world.ci.running() == [[change]]
+
+
+def test_a_spent_graphql_quota_holds_up_only_those_that_need_it(world, monkeypatch):
+    world.sandbox.enforce_limits()
+    world.sweep()  # the hour of the REST API begins at its usual size
+    change = wait_for_a_code_owner(world, monkeypatch, hourly_limit=2)
+    change.review(by="owner")
+    world.ci.succeed([change])
+    world.push_commit("release", world.tip(), {"VERSION": "1"}, "Branch off")
+
+    fix = world.open_pull_request("Fix", base="release")
+    fix.label()
+    world.ci.succeed([fix])
+
+    assert (fix.merged, change.status) == (True, "Queued")
+    assert [one.path for one in world.sandbox.requests if one.limited] == ["/graphql"]
+    monkeypatch.undo()
+    world.wait(hours=1)
+    assert (change.merged, change.comments) == (True, [])
 
 
 @pytest.mark.known_failure("k35")

@@ -1,5 +1,9 @@
 """Reading pull requests and issues, and the people on them."""
 
+import hashlib
+import json
+from functools import partial
+
 from pydantic import BaseModel
 
 from mergebot.github import wire
@@ -98,8 +102,13 @@ class Pulls(RepoClient):
         found = self._find(_Permission, f"/collaborators/{quoted(login)}/permission") if login else None
         return found is not None and (found.permission == "admin" or found.role_name == "maintain")
 
-    def reviews(self, number: int, rules: Rules, *, confirm: bool = True) -> Reviews:
-        """GraphQL has no 304s. So without `confirm`, approvals that look sufficient are not put to GitHub."""
+    def reviews(
+        self, number: int, rules: Rules, *, head: str = "", confirm: bool = True, routine: bool = False
+    ) -> Reviews:
+        """GraphQL has no 304s. So without `confirm`, approvals that look sufficient are not put to GitHub.
+
+        On a `routine` read, what GraphQL last said may stand until the head, the reviews or the rules change.
+        """
         listed = self.all_reviews(number) if rules.requires_review else []
         latest = {
             review.author: review
@@ -111,7 +120,11 @@ class Pulls(RepoClient):
         counted = [review for review in standing if not review.by_bot and self.can_write(review.author)]
         suffice = len(counted) >= rules.approvals and all(review.state == "APPROVED" for review in counted)
         ask = rules.needs_review_decision or rules.resolved_threads or (confirm and rules.requires_review and suffice)
-        decision, unresolved, may_push = self._review_state(number) if ask or apps else (None, 0, {})
+        decision, unresolved, may_push = None, 0, dict[str, bool]()
+        if ask or apps:
+            signs = hashlib.sha256(repr((head, listed, counted, rules)).encode()).hexdigest()
+            state = self._http.rationed(f"/pulls/{number}", signs, partial(self._review_state, number), routine=routine)
+            decision, unresolved, may_push = json.loads(state)
         for review in apps:
             approves = review.state == "APPROVED"
             # If GitHub does not say what an App may do, its objection counts and its approval does not.
@@ -124,8 +137,8 @@ class Pulls(RepoClient):
             unresolved,
         )
 
-    def _review_state(self, number: int) -> tuple[str | None, int, dict[str, bool]]:
-        """GitHub's decision, how many conversations are unresolved, and whether each App that reviewed may push."""
+    def _review_state(self, number: int) -> bytes:
+        """As JSON: GitHub's decision, how many conversations are open, and whether each App that reviewed may push."""
         owner, name = self.facts.full_name.split("/")
         unresolved, after = 0, None
         for _ in range(limits.LISTED // 100):
@@ -138,7 +151,7 @@ class Pulls(RepoClient):
                     for review in pull["latestOpinionatedReviews"]["nodes"]
                     if review["author"] and review["author"]["__typename"] == "Bot"
                 }
-                return pull["reviewDecision"], unresolved, may_push
+                return json.dumps([pull["reviewDecision"], unresolved, may_push]).encode()
             after = pull["reviewThreads"]["pageInfo"]["endCursor"]
         raise TooMany(limits.too_many("conversations", limits.LISTED))
 
