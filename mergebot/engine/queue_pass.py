@@ -27,6 +27,7 @@ from mergebot.planning.orders import RETRYABLE
 from mergebot.planning.pacing import builds_may_start_at
 from mergebot.planning.reasons import Ejection, Reason
 from mergebot.planning.scheduler import Schedule
+from mergebot.planning.sweeping import ENTRIES_A_QUEUE
 from mergebot.planning.text import storable
 from mergebot.store import entries, queues
 from mergebot.store.builds import under_test
@@ -34,7 +35,6 @@ from mergebot.store.effects import watched
 from mergebot.store.tables import HintRow, Topic
 
 _MOST_ROUNDS = 10  # then other queues have their turn
-_REREAD_ON_A_SWEEP = 25  # entries that no webhook has named, longest unread first
 
 
 @dataclass(frozen=True)
@@ -213,7 +213,7 @@ class QueuePass:
         if hints.everything and not self._backlog.is_thrifty(len(active)):
             seen_to = {*stale, *newcomers}
             unnamed = [entry for number, entry in active.items() if number not in seen_to]
-            for entry in sorted(unnamed, key=lambda entry: entry.read_at)[:_REREAD_ON_A_SWEEP]:
+            for entry in sorted(unnamed, key=lambda entry: entry.read_at)[:ENTRIES_A_QUEUE]:
                 self._reviewer.review(entry.number, base, thorough=False, routine=True)
         for build in self._builds.running:
             urgent = build.commit in hints.commits or (build.deadline and build.deadline <= now)

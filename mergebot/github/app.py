@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
@@ -13,13 +13,14 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from githubkit import AppAuthStrategy
 from pydantic import BaseModel, SecretStr
 
-from mergebot.github import wire
+from mergebot.github import glances, wire
 from mergebot.github.answers import Memory
 from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused
 from mergebot.github.http import Http, client
 from mergebot.github.repo import Repo
 from mergebot.planning import limits
 from mergebot.planning.facts import Installation, Repository
+from mergebot.planning.sweeping import Glance, Queue
 from mergebot.settings import Settings, SettingsError
 
 _RETRY_SECONDS = 10.0
@@ -138,6 +139,13 @@ class App:
     def repositories(self, installation: int) -> list[Repository]:
         pages = self._http(installation).pages("/installation/repositories", most=limits.REPOSITORIES)
         return [one.fact() for page in pages for one in wire.parse(_Repositories, page).repositories]
+
+    def glance(self, installation: int, queues: Sequence[Queue], usual_labels: Sequence[str]) -> dict[int, Glance]:
+        """By the queues' ids. One that has never been read is taken to have the usual labels."""
+        return glances.glance(self._http(installation), queues, usual_labels)
+
+    def quota_left(self, installation: int, resource: str = "core") -> float:
+        return self._http(installation).quota_left(resource)
 
     def delivery_attempts(self) -> Iterator[DeliveryAttempt]:
         """Newest first, read only as far as they are used. GitHub's filter for failures would miss timeouts."""

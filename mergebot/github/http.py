@@ -145,7 +145,8 @@ class Http:
         writer._token = self._writing_token
         return writer._request(method, path, body=body).content
 
-    def graphql(self, query: str, variables: Mapping[str, object]) -> Any:
+    def graphql(self, query: str, variables: Mapping[str, object], *, in_part: bool = False) -> Any:
+        """With `in_part`, a field that GitHub cannot give is None, and the others stand."""
         if (until := self._memory.no_queries_until.get(self._account, 0)) > self._clock():
             raise OutOfQueries(until)
         base = str(self._github.config.base_url).rstrip("/")
@@ -154,7 +155,7 @@ class Http:
         errors = response.json().get("errors") or []
         if any(error.get("type") in ("RATE_LIMITED", "RATE_LIMIT") for error in errors):  # GraphQL says so inside a 200
             raise self._limited(response)
-        if errors:
+        if errors and not (in_part and response.json().get("data")):
             raise Unavailable(f"GraphQL: {errors[0].get('message')}")
         return response.json()["data"]
 

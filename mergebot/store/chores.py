@@ -1,7 +1,7 @@
 """Taking turns at periodic work, with no scheduler to lose, and holding off together when GitHub says so."""
 
 from sqlalchemy import Connection, Engine
-from sqlmodel import Session, col, select, update
+from sqlmodel import col, select, update
 
 from mergebot.store.queues import ensure, upsert
 from mergebot.store.tables import ChoreRow
@@ -29,13 +29,14 @@ def marked(connection: Connection, name: str) -> float:
 
 
 def cursor_of(database: Engine, name: str) -> str:
-    with Session(database) as session:
-        return session.get_one(ChoreRow, name).cursor
+    with database.connect() as connection:
+        return connection.scalar(select(ChoreRow.cursor).where(ChoreRow.name == name)) or ""
 
 
 def set_cursor(database: Engine, name: str, cursor: str) -> None:
+    row = upsert(database.dialect.name)(ChoreRow).values(name=name, at=0, cursor=cursor)
     with database.begin() as connection:
-        connection.execute(update(ChoreRow).filter_by(name=name).values(cursor=cursor))
+        connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"cursor": cursor}))
 
 
 def hold_back(database: Engine, installation: int, until: float) -> None:

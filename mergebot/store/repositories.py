@@ -1,14 +1,16 @@
 """Repositories: finding them by the names that people give, and keeping them as the sweep finds them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Update
+from sqlalchemy import Connection, Engine, Select, Update
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, and_, col, delete, exists, func, or_, select, update
 
+from mergebot.planning import sweeping
 from mergebot.planning.facts import Repository
+from mergebot.planning.lifecycles import EntryState
 from mergebot.store import chores
 from mergebot.store.postgres import Lock, take
 from mergebot.store.queues import ensure_queue, hint, upsert
@@ -135,36 +137,62 @@ def _store(connection: Connection, installation: int, repository: Repository) ->
     connection.execute(ensure_queue(dialect, repository.id, repository.default_branch))
 
 
-def hint_everything(database: Engine, installation: int, unheard: set[int]) -> None:
-    """Have its queues read everything again. The `unheard` repositories look for labels on their other bases too."""
-    for batch in _batches(served(database, installation)):
-        with _routing(database) as connection:
-            _hint_everything(connection, batch, unheard.intersection(batch))
-
-
-def _hint_everything(connection: Connection, repositories: Sequence[int], unheard: Collection[int]) -> None:
+def to_be_swept(database: Engine, installation: int) -> list[sweeping.Queue]:
     """The default branch's queue finds its label on every base, and hands it on. So the others may rest when idle.
 
     But one with another label has to look for itself, and one that is paused has to notice if it is renamed.
     """
-    its_repository = exists().where(col(RepositoryRow.id) == QueueRow.repository)
-    is_default = its_repository.where(col(RepositoryRow.default_branch) == QueueRow.base)
     default = aliased(QueueRow)
-    shares_its_label = its_repository.where(
+    shares_its_label = exists().where(
         col(default.repository) == RepositoryRow.id,
         col(default.base) == RepositoryRow.default_branch,
         col(default.label) == QueueRow.label,
         col(default.ready_label) == QueueRow.ready_label,
     )
     apart = or_(~shares_its_label, col(QueueRow.alarm) != "", col(QueueRow.paused_by) != "")
-    ours = col(QueueRow.repository).in_(repositories)
-    queues = (ours, or_(col(QueueRow.idle).is_(False), is_default, and_(col(QueueRow.tip) != "", apart)))
-    theirs = col(HintRow.queue).in_(select(QueueRow.id).where(*queues))
-    unheeded = select(HintRow.id).where(theirs, col(HintRow.topic).in_([Topic.EVERYTHING, Topic.OTHER_BASES]))
-    connection.execute(delete(HintRow).where(col(HintRow.id).in_(unheeded.with_for_update(skip_locked=True))))
-    connection.execute(hint(Topic.EVERYTHING, *queues))
-    if unheard:
-        connection.execute(hint(Topic.OTHER_BASES, col(QueueRow.repository).in_(unheard), is_default))
+    is_default = col(RepositoryRow.default_branch) == QueueRow.base
+    active = col(EntryRow.state).in_([EntryState.WAITING, EntryState.QUEUED])
+    lengths = select(EntryRow.queue, func.count()).where(active).group_by(col(EntryRow.queue))
+    columns = (QueueRow.id, QueueRow.base, QueueRow.label, QueueRow.ready_label, QueueRow.tip, QueueRow.idle)
+    swept = (
+        Select[Any](*map(col, columns), col(QueueRow.not_before), col(RepositoryRow.full_name))
+        .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
+        .where(col(RepositoryRow.installation) == installation, col(RepositoryRow.installed))
+        .where(or_(col(QueueRow.idle).is_(False), is_default, and_(col(QueueRow.tip) != "", apart)))
+    )
+    with database.connect() as connection:
+        rows = connection.execute(swept).all()
+        busy = [row.id for row in rows if not row.idle]
+        theirs = (lengths.where(col(EntryRow.queue).in_(batch)) for batch in _batches(busy))
+        entries = {queue: count for query in theirs for queue, count in connection.execute(query)}
+    return [
+        sweeping.Queue(
+            row.id,
+            row.full_name,
+            row.base,
+            tuple(filter(None, (row.label, row.ready_label))),
+            row.tip,
+            row.idle,
+            entries.get(row.id, 0),
+            read_at=row.not_before,
+        )
+        for row in rows
+    ]
+
+
+def hint_everything(database: Engine, queues: Sequence[int], unheard: Set[int]) -> None:
+    """Have them read everything again. Those that are `unheard` look for labels on their repositories' other bases."""
+    is_default = exists().where(
+        col(RepositoryRow.id) == QueueRow.repository, col(RepositoryRow.default_branch) == QueueRow.base
+    )
+    for batch in _batches(queues):
+        theirs = (col(HintRow.queue).in_(batch), col(HintRow.topic).in_([Topic.EVERYTHING, Topic.OTHER_BASES]))
+        unheeded = select(HintRow.id).where(*theirs).with_for_update(skip_locked=True)
+        with _routing(database) as connection:
+            connection.execute(delete(HintRow).where(col(HintRow.id).in_(unheeded)))
+            connection.execute(hint(Topic.EVERYTHING, col(QueueRow.id).in_(batch)))
+            if others := unheard & set(batch):
+                connection.execute(hint(Topic.OTHER_BASES, col(QueueRow.id).in_(others), is_default))
 
 
 @contextmanager

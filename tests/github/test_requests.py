@@ -21,6 +21,7 @@ from mergebot.planning import status
 from mergebot.planning.commit_messages import Message
 from mergebot.planning.facts import Rules, WorkflowRun
 from mergebot.planning.model import Method
+from mergebot.planning.sweeping import Queue
 from mergebot.settings import Settings
 from tests.github import description
 from tests.github.conformance import problems, watch
@@ -114,6 +115,9 @@ def test_every_request_that_the_client_can_make_is_as_github_describes_it(shop, 
         "name": "main",
         "token": sandbox.token,
         "subjects": [],
+        "queues": [Queue(1, "acme/shop", "main"), Queue(2, "acme/gone", "main")],
+        "usual_labels": ["merge-queue"],
+        "resource": "core",
         "fields": status.cleared(pull["head"]["sha"]).fields(),
     }
 

@@ -5,14 +5,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from types import SimpleNamespace
 
+import pytest
 from sqlalchemy import event
 from sqlmodel import Session, select, update
 
 from mergebot.engine import router, sweeps
 from mergebot.engine.runtime import Runtime
 from mergebot.github import App
+from mergebot.planning import sweeping
 from mergebot.store import repositories
 from mergebot.store.tables import RepositoryRow
+from tests.world.ci import BOT
 from webhooks import Delivery, Inbox
 
 
@@ -59,7 +62,8 @@ def test_a_webhook_that_contradicts_what_is_stored_has_the_next_sweep_find_out(w
         assert session.exec(select(RepositoryRow.full_name)).all() == ["acme/shop"]
 
 
-def test_a_huge_installation_is_swept_in_short_transactions(world):
+def test_a_huge_installation_is_swept_in_short_transactions(world, monkeypatch):
+    monkeypatch.setattr(sweeping, "READS_A_SWEEP", 10**6)
     [shop] = world.bot.app.repositories(installation(world))
     many = [replace(shop, id=10**6 + number, full_name=f"acme/{number}") for number in range(5 * repositories.BATCH)]
     statements = [0]
@@ -70,6 +74,34 @@ def test_a_huge_installation_is_swept_in_short_transactions(world):
 
     assert max(statements) <= 2 * repositories.BATCH + 1
     assert len(world.bot.due()) == len(many)
+
+
+@pytest.mark.parametrize("label", ["merge-queue", "merge-when-ready"])
+def test_a_large_installation_reads_an_idle_queue_only_for_a_label_or_a_push(world, monkeypatch, label):
+    world.webhooks_lost = True
+    change = world.open_pull_request("Change")
+    world.sweep()
+    monkeypatch.setattr(sweeping, "READS_A_SWEEP", 0)
+    monkeypatch.setattr(sweeping, "_QUIET_A_SWEEP", 0)
+    if label == "merge-queue":
+        world.configure(f"label: {(label := 'ship-it')}\njobs: {{unit: {{}}}}")
+        world.sweep()
+    before = len(world.sandbox.requests)
+
+    world.sweep()
+    assert not [one for one in world.sandbox.requests[before:] if one.actor == BOT and "/repos/" in one.path]
+
+    change.label(label)
+    world.sweep()
+    assert world.ci.running() == [[change]]
+
+
+def test_a_repository_that_is_gone_spoils_no_glance_at_the_others(world):
+    queues = [sweeping.Queue(1, "acme/gone", "main"), sweeping.Queue(2, "acme/shop", "main")]
+
+    glances = world.bot.app.glance(installation(world), queues, ["merge-queue"])
+
+    assert glances == {1: sweeping.Glance(None), 2: sweeping.Glance(world.tip())}
 
 
 def test_an_installation_whose_token_is_slow_to_come_holds_up_no_other(world, monkeypatch):

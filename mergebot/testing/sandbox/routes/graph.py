@@ -1,10 +1,10 @@
 """A small, true subset of GitHub's GraphQL schema."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
-from graphql import GraphQLError, GraphQLSchema, build_schema, graphql_sync
+from graphql import DocumentNode, GraphQLError, GraphQLSchema, build_schema, execute_sync, parse, validate
 
 from mergebot.testing.sandbox import auth, protection, pulls, rules
 from mergebot.testing.sandbox.errors import ApiError, not_found
@@ -19,7 +19,14 @@ enum PullRequestState { OPEN CLOSED MERGED }
 enum PullRequestReviewDecision { APPROVED CHANGES_REQUESTED REVIEW_REQUIRED }
 
 type Query { repository(owner: String!, name: String!): Repository }
-type Repository { id: ID!  nameWithOwner: String!  pullRequest(number: Int!): PullRequest }
+type Repository {
+  id: ID!  nameWithOwner: String!  pullRequest(number: Int!): PullRequest  ref(qualifiedName: String!): Ref
+  pullRequests(states: [PullRequestState!], labels: [String!], first: Int): PullRequestConnection!
+}
+type Ref { target: GitObject }
+interface GitObject { oid: GitObjectID! }
+type Commit implements GitObject { oid: GitObjectID! }
+type PullRequestConnection { totalCount: Int! }
 type PullRequest {
   id: ID!  number: Int!  title: String!  state: PullRequestState!  isDraft: Boolean!  merged: Boolean!
   baseRefName: String!  headRefName: String!  headRefOid: GitObjectID!
@@ -59,6 +66,16 @@ def _schema() -> GraphQLSchema:
     return build_schema(_SCHEMA)
 
 
+@lru_cache(32)
+def _checked(query: str) -> DocumentNode | list[GraphQLError]:
+    """Checking a long query costs far more than answering it."""
+    try:
+        document = parse(query)
+    except GraphQLError as error:
+        return [error]
+    return validate(_schema(), document) or document
+
+
 @routes.on("POST /graphql", "token")
 def execute(call: Call) -> Reply:
     """Errors travel inside a 200 [docs]."""
@@ -69,9 +86,12 @@ def execute(call: Call) -> Reply:
         "resolveReviewThread": _field(partial(_set_resolved, call, True)),
         "unresolveReviewThread": _field(partial(_set_resolved, call, False)),
     }
-    result = graphql_sync(
+    document = _checked(call.required("query", str))
+    if isinstance(document, list):
+        return reply({"errors": [_error(error) for error in document]})
+    result = execute_sync(
         _schema(),
-        call.required("query", str),
+        document,
         root,
         variable_values=call.optional("variables", dict),
         operation_name=call.optional("operationName", str),
@@ -107,7 +127,19 @@ def _repository(call: Call, owner: str, name: str) -> Json:
             raise not_found(f"Could not resolve to a PullRequest with the number of {number}.")
         return _pull(repo, pull)
 
-    return {"id": f"R_{repo.id}", "nameWithOwner": repo.full_name, "pullRequest": _field(pull_request)}
+    def pull_requests(states: list[str] | None = None, labels: list[str] | None = None, first: int = 0) -> Json:
+        auth.require(_within(call, repo.full_name), "pull_requests:read", "read")
+        wanted = {label.casefold() for label in labels or ()}
+        found = [pull for pull in repo.pulls() if not states or _pull(repo, pull)["state"] in states]
+        return {"totalCount": sum(wanted <= {label.name.casefold() for label in pull.labels} for pull in found)}
+
+    def ref(**given: str) -> Json | None:
+        auth.require(_within(call, repo.full_name), "contents:read", "read")
+        tip = repo.tip(given["qualifiedName"].removeprefix("refs/heads/"))
+        return {"target": {"__typename": "Commit", "oid": tip}} if tip else None
+
+    fields = {"pullRequest": _field(pull_request), "pullRequests": _field(pull_requests), "ref": _field(ref)}
+    return {"id": f"R_{repo.id}", "nameWithOwner": repo.full_name, **fields}
 
 
 def _pull(repo: Repo, pull: Pull) -> Json:
