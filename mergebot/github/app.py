@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from pydantic import BaseModel, SecretStr
 
 from mergebot.github import glances, wire
 from mergebot.github.answers import Memory
-from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused
+from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused, Unavailable
 from mergebot.github.http import Http, client
 from mergebot.github.repo import Repo
 from mergebot.planning import limits
@@ -26,6 +27,8 @@ from mergebot.settings import Settings, SettingsError
 _RETRY_SECONDS = 10.0
 _TRUSTED_SECONDS = 60.0
 _RENEW_BEFORE = 5 * 60
+_PAUSES = (1.0, 2.0, 3.0)  # between tries of a new token
+_HOPELESS_AFTER = 60.0
 
 
 class _Owned(BaseModel):
@@ -68,6 +71,9 @@ class Accounts:
 class _Token(BaseModel):
     token: SecretStr
     expires_at: wire.Time
+    permissions: dict[str, str] = wire.at("permissions", default={})
+    has_worked: bool = False
+    made_at: float = 0.0
 
 
 class _Installation(wire.Identified):
@@ -166,22 +172,56 @@ class App:
         scope = installation, only
         with self._renewing.setdefault(scope, threading.Lock()):  # a slow answer holds up no other installation
             known = self._tokens.get(scope)
-            if renew or known is None or known.expires_at - _RENEW_BEFORE < self._clock():
+            if known is None or known.expires_at - _RENEW_BEFORE < self._clock():
                 known = self._tokens[scope] = self._new_token(installation, only)
+            elif renew:  # a newer token is the likelier to be refused, so it has to be needed
+                newer = self._new_token(installation, only)
+                if newer.permissions != known.permissions or not self._works(installation, known):
+                    known = self._tokens[scope] = newer
+                else:  # some of GitHub's servers may have yet to hear of it
+                    time.sleep(self._new_for(known))
+            if not known.has_worked:
+                self._wait_for(scope, known)
             return known.token.get_secret_value()
 
+    def _wait_for(self, scope: tuple[int, int | None], token: _Token) -> None:
+        """For a few seconds, a new token can get 401, 403 or 404. Nothing is asked with it until that is over."""
+        for pause in (*_PAUSES, None):
+            if self._works(scope[0], token):
+                token.has_worked = True
+                return
+            if pause:
+                time.sleep(pause)
+        if self._clock() - token.made_at >= _HOPELESS_AFTER:
+            self._tokens.pop(scope, None)
+        raise NotSent(f"GitHub does not yet accept its new token for installation {scope[0]}")
+
+    def _works(self, installation: int, token: _Token) -> bool:
+        secret = token.token.get_secret_value()
+        try:
+            return Http(self._as_installation, self.memory, self._clock, installation, lambda _: secret).token_works()
+        except Unavailable as error:  # the request that wanted the token was never made
+            raise NotSent(str(error)) from error
+
     def forget_token(self, installation: int, only: int) -> None:
-        self._tokens.pop((installation, only), None)
+        if (known := self._tokens.get((installation, only))) and known.has_worked and not self._new_for(known):
+            self._tokens.pop((installation, only), None)
+
+    def _new_for(self, token: _Token) -> float:
+        age = self._clock() - token.made_at
+        return sum(_PAUSES) - age if 0 <= age < sum(_PAUSES) else 0.0
 
     def _new_token(self, installation: int, only: int | None) -> _Token:
         path, body = f"/app/installations/{installation}/access_tokens", {"repository_ids": [only]} if only else None
         try:
-            return wire.parse(_Token, self._as_app.send("POST", path, body))
+            token = wire.parse(_Token, self._as_app.send("POST", path, body))
         except RateLimited:
             raise
         except GitHubError as error:  # whatever went wrong, the request that wanted the token was never made
             kind = OutOfReach if isinstance(error, Refused) else NotSent
             raise kind(f"no token for installation {installation}: {error}") from error
+        token.made_at = self._clock()
+        return token
 
     def _http(self, installation: int, queue: tuple[int, str] | None = None) -> Http:
         """Reads share the installation's token, so that a repository which is only swept needs none of its own."""

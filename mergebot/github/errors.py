@@ -28,6 +28,10 @@ class NotSent(GitHubError):
     """The request certainly had no effect, and may be made again later."""
 
 
+class BadCredentials(NotSent):
+    """GitHub answered with a 401."""
+
+
 class OutOfReach(NotSent):
     """The repository is archived, gone or no longer ours, so a refusal says nothing of the request itself."""
 

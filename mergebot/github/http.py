@@ -19,7 +19,7 @@ from githubkit.auth import BaseAuthStrategy
 from githubkit.exception import RequestError, RequestFailed
 
 from mergebot.github.answers import Memory, Page
-from mergebot.github.errors import NotSent, OutOfQueries, RateLimited, Refused, TooMany, Unavailable
+from mergebot.github.errors import BadCredentials, NotSent, OutOfQueries, RateLimited, Refused, TooMany, Unavailable
 from mergebot.planning import limits, pacing
 
 # Later versions drop a pull request's `merge_commit_sha`, and Enterprise servers lack them.
@@ -78,6 +78,13 @@ class Http:
 
     def get(self, path: str, params: Params | None = None) -> bytes:
         return self._page(str(httpx.URL(path, params=params))).content
+
+    def token_works(self) -> bool:
+        try:
+            self._request("GET", "/installation/repositories?per_page=1")
+        except (Refused, BadCredentials):
+            return False
+        return True
 
     def remembered(self, path: str) -> bytes | None:
         """The last answer, however old."""
@@ -196,7 +203,7 @@ class Http:
             return response
         message = _message(response)
         if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise NotSent(f"GitHub refused the App's credentials: {message}")
+            raise BadCredentials(f"GitHub refused the App's credentials: {message}")
         if _is_rate_limit(response, message):
             raise self._limited(response)
         raise Refused(response.status_code, message, response.content)

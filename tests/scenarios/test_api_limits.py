@@ -1,5 +1,7 @@
 """Rate limits, short-lived tokens and missing permissions delay a change or are named. None loses one."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from mergebot.testing.sandbox import quotas
@@ -166,6 +168,47 @@ def test_a_spent_graphql_quota_holds_up_only_those_that_need_it(world, monkeypat
     monkeypatch.undo()
     world.wait(hours=1)
     assert (change.merged, change.comments) == (True, [])
+
+
+@pytest.fixture(autouse=True)
+def pauses_take_the_storys_time(world, monkeypatch):
+    def sleep(pause):
+        world.now += pause
+
+    monkeypatch.setattr("mergebot.github.app.time", SimpleNamespace(sleep=sleep))
+
+
+def test_a_push_that_is_refused_for_a_token_too_new_is_repeated_with_that_token(world, monkeypatch):
+    admit, first_seen = smart_http._admit, {}
+
+    def refuse_new_tokens(call, level):
+        if (
+            call.actor.login == BOT
+            and world.now < first_seen.setdefault(call.actor, world.now) + 5
+            and level == "write"
+        ):
+            raise ApiError(403, "Forbidden")
+        admit(call, level)
+
+    monkeypatch.setattr(smart_http, "_admit", refuse_new_tokens)
+    [change] = world.queue("Change")
+
+    assert any(one.status == 403 for one in world.sandbox.requests)
+    assert (world.ci.running(), change.comments, len(first_seen)) == ([[change]], [], 1)
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(401, 4), (403, 10), (404, 10)])
+def test_a_new_token_that_is_refused_is_waited_for_and_not_replaced(world, status, seconds):
+    world.sandbox.lag_tokens(seconds, status)
+
+    [change] = world.queue("Change")
+    for _ in range(2):
+        world.wait(seconds=5)
+    world.ci.succeed([change])
+
+    assert (change.merged, change.comments) == (True, [])
+    assert any(one.status == status for one in world.sandbox.requests if one.path == "/installation/repositories")
+    assert sum(one.path.endswith("/access_tokens") for one in world.sandbox.requests) == 2  # to read, and to write
 
 
 @pytest.mark.known_failure("k35")

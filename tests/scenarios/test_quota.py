@@ -1,5 +1,7 @@
 """What the bot spends of GitHub's quota. `benchmarks/quota.py` measures more cases in the same way."""
 
+from collections import Counter
+
 from benchmarks import quota
 
 
@@ -17,4 +19,4 @@ def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_co
     assert 0 < bill.writes <= 6, bill.requests
     assert 0 < bill.queries <= 3
     world.wait(hours=1)
-    assert quota.idle(world, minutes=5) == quota.Bill()
+    assert quota.idle(world, minutes=5) == quota.Bill(Counter(["GET /installation/repositories"]))  # a new token

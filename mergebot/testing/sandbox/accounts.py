@@ -66,6 +66,7 @@ class Actor:
     only_permissions: dict[str, str] | None = field(default=None)
     only_repositories: frozenset[int] | None = None
     installation: Installation | None = None
+    works_from: float = 0
 
     @property
     def login(self) -> str:

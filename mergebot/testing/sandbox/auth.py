@@ -12,6 +12,7 @@ from mergebot.testing.sandbox.routing import Call, Route
 
 _MAX_JWT_SECONDS = 600  # [docs]
 _BAD_JWT = "A JSON web token could not be decoded"
+_TOO_NEW = {401: "Bad credentials", 403: "Resource not accessible by integration", 404: "Not Found"}
 
 
 def authenticate(hub: Hub, authorization: str) -> Actor | None:
@@ -25,6 +26,8 @@ def authenticate(hub: Hub, authorization: str) -> Actor | None:
     actor = hub.tokens.get(secret.strip()) if scheme.lower() in ("basic", "bearer", "token") else None
     if actor is None or (actor.expires_at is not None and hub.clock() >= actor.expires_at):
         raise ApiError(401, "Bad credentials")
+    if actor.works_from and hub.clock() < actor.works_from:
+        raise ApiError(hub.token_lag[1], _TOO_NEW[hub.token_lag[1]])
     if actor.installation:
         require_unsuspended(actor.installation)
     return actor

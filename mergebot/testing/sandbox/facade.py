@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from mergebot.testing.sandbox import checks, refs
 from mergebot.testing.sandbox.accounts import Actor
@@ -174,6 +174,10 @@ class Sandbox:
         with self._hub.lock:
             self._hub.app.refused_until = self._hub.clock() + seconds
             self._hub.app.refused_as_secondary, self._hub.app.refusal_says_how_long = secondary, says_how_long
+
+    def lag_tokens(self, seconds: float, status: Literal[401, 403, 404] = 401) -> None:
+        """Each new installation token is refused until it is this old [seen by Octokit]."""
+        self._hub.token_lag = seconds, status
 
     def lag_rules(self, seconds: float) -> None:
         """The merge API takes a required check for pending until its result is this old [seen by bors-ng]."""

@@ -74,6 +74,7 @@ class Hub:
         self.cause: int | None = None
         self.leaves_pulls_open = False
         self.rules_lag = 0.0
+        self.token_lag = 0.0, 401  # for how long a new installation token is refused, and how
         self.background: list[tuple[float, Callable[[], None]]] = []  # work that GitHub has put off, and until when
         self.requests: list[Request] = []
         self.accounts: dict[str, Account] = {}

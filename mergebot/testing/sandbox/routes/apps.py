@@ -61,7 +61,8 @@ def create_token(call: Call) -> Reply:
         raise ApiError(422, "There is at least one repository that does not exist or is not accessible.")
     only = frozenset(known[str(key)] for key in wanted) or None
     held = permissions or dict(app.permissions)  # a token gains none that is granted later [seen by antifailure]
-    actor = Actor(app.bot, app, False, int(hub.clock()) + _TOKEN_SECONDS, held, only, installation)
+    works_from = hub.clock() + hub.token_lag[0] if hub.token_lag[0] else 0
+    actor = Actor(app.bot, app, False, int(hub.clock()) + _TOKEN_SECONDS, held, only, installation, works_from)
     shape = {
         "token": hub.issue_token(actor),
         "expires_at": accounts.timestamp(actor.expires_at),
