@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from mergebot.engine import effects
 from mergebot.engine.context import Context
+from mergebot.engine.effects.protocol import Request
 from mergebot.engine.stacks import retarget_dependants
 from mergebot.github import TooMany
 from mergebot.planning import pacing, status
@@ -25,6 +26,7 @@ from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.status import Status
 from mergebot.planning.text import abbreviated, code
 from mergebot.store import entries, queues
+from mergebot.store.effects import sent_since
 from mergebot.store.landings import attempts
 from mergebot.store.tables import BuildRow, EffectRow, EffectState, EntryRow, FlakeRow, RepositoryRow
 
@@ -33,6 +35,7 @@ _MARKED_MERGED_WITHIN = 60.0
 _GITHUB_GOES_FIRST = 60.0
 _CLOCK_SKEW = 30.0
 _SEEN_LATELY = 60 * 60.0
+_HOUR = 60 * 60.0
 _MOST_NOTICES = 20
 _PACE = "reports paid for by {}"
 
@@ -272,21 +275,31 @@ def of_broken_config(context: Context, error: str, told: Collection[int]) -> Non
             effects.perform(context, notice)
 
 
+def writes_in_the_last_hour(context: Context) -> int:
+    """The installation's, through the API."""
+    installation = context.journal.get(RepositoryRow, context.queue.repository).installation
+    requests = [name for name, kind in effects.Effect.kinds.items() if issubclass(kind, Request)]
+    return sent_since(context.journal, installation, requests, context.clock() - _HOUR)
+
+
 class Pace:
     """An installation's account of the reports that could wait."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._journal = context, context.journal
+        self._writes = writes_in_the_last_hour(context)
         self._name = _PACE.format(self._journal.get(RepositoryRow, context.queue.repository).installation)
         self._paid_at = queues.paid_at(self._journal, self._name)
 
     def allows(self, *, urgent: bool) -> bool:
         """What is urgent may run further into debt, and use the last of the hour's requests."""
         affordable = urgent or self._context.repo.quota_left() >= pacing.RESERVE
+        affordable &= pacing.writes_to_spare(self._writes, urgent=urgent) > 0
         return affordable and pacing.reports_allowed(self._paid_at, self._context.clock(), urgent=urgent) > 0
 
     def spend(self, count: int) -> None:
         if count:
+            self._writes += count
             self._paid_at = pacing.after_reports(self._paid_at, count, self._context.clock())
             queues.set_paid_at(self._journal, self._name, self._paid_at)
 
@@ -318,9 +331,10 @@ def _is_urgent(entry: EntryRow) -> bool:
     return not entry.active and bool(entry.check_run)
 
 
-def _rank(entry: EntryRow) -> tuple[bool, bool, bool]:
-    """Whoever withdrew a change knows of it, so the ejected come first."""
-    return entry.active, not _is_urgent(entry), _is_urgent(entry) and entry.state == EntryState.WITHDRAWN
+def _rank(entry: EntryRow) -> tuple[bool, ...]:
+    """Whoever withdrew a change knows of it, so the ejected come first. A first check run goes before an edit."""
+    withdrawn = _is_urgent(entry) and entry.state == EntryState.WITHDRAWN
+    return entry.active, not _is_urgent(entry), withdrawn, entry.active and bool(entry.check_run)
 
 
 def _paced(context: Context, back: Sequence[EntryRow]) -> Iterator[EntryRow]:

@@ -12,7 +12,8 @@ READS_A_PASS = 50  # pull requests; then landings and other queues have their tu
 READS_A_PUSH = 10  # of those that wait for something other than the base, in case its config has changed
 RESERVE = 0.2  # of the hour's requests, kept for the front
 REST = 60.0  # before the back is tried again
-SECONDS_A_REPORT = 15.0  # 240 an hour
+SECONDS_A_REPORT = 9.0  # 400 an hour
+WRITES_AN_HOUR = 400  # of any kind, after which reports that can wait do. GitHub stops everything at 500
 REPORTS_AT_ONCE = 25  # with the front's, still under the 80 writes that a minute allows
 _TOP_UP = 5
 _PLENTY = 0.98  # the first hundred queries of an hour are not rationed
@@ -41,6 +42,10 @@ def reports_allowed(paid_at: float, now: float, *, urgent: bool = False) -> int:
     """Each report puts the installation in debt for some seconds, and `paid_at` is when that runs out."""
     credit = REPORTS_AT_ONCE + (FRONT if urgent else 0)
     return max(0, int(credit - max(0.0, paid_at - now) / SECONDS_A_REPORT))
+
+
+def writes_to_spare(in_the_last_hour: int, *, urgent: bool = False) -> int:
+    return max(0, WRITES_AN_HOUR + (FRONT if urgent else 0) - in_the_last_hour)
 
 
 def after_reports(paid_at: float, count: int, now: float) -> float:

@@ -24,9 +24,9 @@ def test_a_summary_of_long_names_and_addresses_loses_only_whole_lines():
     assert text.endswith(")\n\n…")
 
 
-def test_the_backs_of_queues_leave_most_of_an_hours_writes_alone():
+def test_the_backs_of_queues_spread_their_reports_over_the_hour():
     paid_at, written = 0.0, 0
     for now in range(1000, 1000 + 3600, 7):
         allowed = pacing.reports_allowed(paid_at, now)
         paid_at, written = pacing.after_reports(paid_at, allowed, now), written + allowed
-    assert 240 <= written <= 265
+    assert 400 <= written <= 425

@@ -112,6 +112,20 @@ def test_the_front_lands_while_the_back_waits_for_its_check_runs(world, short_fr
     assert with_a_check_run(world) == pulls
 
 
+def test_the_back_gets_only_the_writes_that_the_last_hour_has_left(world, short_front, monkeypatch):
+    monkeypatch.setattr(pacing, "REPORTS_AT_ONCE", 100)
+    monkeypatch.setattr(pacing, "WRITES_AN_HOUR", 6)
+    world.configure("jobs: {unit: {}}")
+    pulls = open_many(world, 8, draft=True)
+
+    label_at_once(world, pulls)
+    world.wait(minutes=58)
+    assert with_a_check_run(world) == pulls[:6]
+
+    world.wait(minutes=3)
+    assert with_a_check_run(world) == pulls
+
+
 def test_a_mass_withdrawal_builds_nothing_that_is_withdrawn_and_is_reported_at_the_pace(world, short_front):
     world.configure("jobs: {unit: {}}\nbatches: {size: 1}")
     pulls = open_many(world, 10)
