@@ -30,7 +30,7 @@ from mergebot.planning.facts import RequiredCheck, Rules
 from mergebot.planning.model import Change, Conflict, Method, Survey
 from mergebot.planning.rule import widened
 from mergebot.planning.scheduler.outlook import Outlook
-from mergebot.store import evidence
+from mergebot.store import evidence, outages
 
 # What a change does to the control plane. Only git is asked.
 
@@ -110,7 +110,9 @@ class Base:
         self._configs = BaseConfig(self._git, tip)
         self.tip, self.rules, self.config = tip, rules, self._configs.config
         self.config_error, self.outlook = self._configs.error, memo.outlook
-        self.timeouts = Timeouts(self.config.timeouts.start, self.config.timeouts.finish)
+        self.timeouts = Timeouts(
+            self.config.timeouts.start, self.config.timeouts.finish, outages.latest(context.journal)
+        )
         self.quarantine, self._widened = quarantine_of(self.config), context.queue.watch.widened
         self._allowed = context.repo.facts.methods & rules.methods
         self.method = choose_method(self.config.method, self._allowed) or Method.MERGE

@@ -12,12 +12,12 @@ from cachetools import LRUCache
 
 from mergebot.engine import router, sweeps
 from mergebot.engine.base import Memo
-from mergebot.engine.context import Context
+from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.effects import intend_to_notify
 from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, Unreachable
-from mergebot.github import App, GitHubError, OutOfQueries, OutOfReach, RateLimited, Refused
+from mergebot.github import App, GitHubError, NotSent, OutOfQueries, OutOfReach, RateLimited, Refused, Unavailable
 from mergebot.planning import notices
 from mergebot.settings import Settings
 from mergebot.store import (
@@ -28,6 +28,7 @@ from mergebot.store import (
     chores,
     lease,
     operations,
+    outages,
     queues,
     repositories,
 )
@@ -79,13 +80,22 @@ class Bot:
             return False
 
     def sweep(self) -> None:
-        installations = self.app.installations()
+        installations = self._installations()
         if not installations and self._was_installed:
             log.info("the App is not installed anywhere. Install it at %s", self.app.install_url)
         self._was_installed = bool(installations)
         repositories.forget_others(self.database, installations, self.clock())
         self._sweep_each(installations)
         sweeps.remove_unserved(self.database, self.settings.data_dir, self.clock())
+
+    def _installations(self) -> list[int]:
+        """A queue that only waits for its builds makes no pass, and would not see an outage."""
+        try:
+            return self.app.installations()
+        except GitHubError as error:
+            if _is_an_outage(error):
+                outages.note(self.database, self.clock(), self.clock() + min(self.settings.sweep_seconds, 60))
+            raise
 
     def find_new_installations(self) -> None:
         """Ahead of the sweep, for someone who is waiting. However many ask, GitHub is asked only every few seconds."""
@@ -139,6 +149,8 @@ class Bot:
         queue.not_before = self.clock()
         with self.context(journal, queue) as context:
             QueuePass(context, partial(self._memo, queue.id, context.mirror)).run()
+        if context.checks_went_unread:
+            outages.note(self.database, self.clock(), self.clock() + RETRY_SECONDS, queue=queue.id)
 
     @contextmanager
     def context(self, journal: Journal, queue: QueueRow) -> Iterator[Context]:
@@ -195,10 +207,16 @@ class Bot:
         queue = journal.get(QueueRow, queue_id)  # afresh, so that nothing that the failed pass changed is saved
         delay = min(2 ** min(queue.failures, 10), _LONGEST_BACKOFF)
         until = error.until if isinstance(error, RateLimited) else self.clock() + delay
+        if _is_an_outage(error):
+            outages.note(self.database, self.clock(), until, queue=queue_id)
         queue.failures, queue.not_before, queue.wake_at = queue.failures + 1, until, until
         stuck = self.settings.notify_url and queue.failures == _STUCK_AFTER
         notice = notices.of_failing_passes(_STUCK_AFTER)
         journal.save(queue, *(intend_to_notify(journal, f"{queue.id}/{queue.fence}/stuck", notice) if stuck else []))
+
+
+def _is_an_outage(error: Exception) -> bool:
+    return isinstance(error, Unavailable | NotSent | Unreachable) and not isinstance(error, RateLimited | OutOfReach)
 
 
 class CannotResolve(Exception):

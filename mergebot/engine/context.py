@@ -27,6 +27,7 @@ class Context:
     mirror_is_new: bool = False  # git failed, and the mirror was made anew, since the last pass that succeeded
     notifies: bool = False  # there is an address for notifications
     next_wake: float | None = None
+    checks_went_unread: bool = False  # GitHub failed to answer for a build
     bots: frozenset[str] = frozenset()  # those that the base's config lists, case-folded
 
     def lists(self, login: str) -> bool:

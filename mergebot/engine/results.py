@@ -38,6 +38,7 @@ def observe(context: Context, build: BuildRow, base: Base, *, glance: bool = Fal
     """Read a build's checks. Returns whether any result changed. A glance leaves one with none to its deadline."""
     with context.isolated(f"build {build.key}"):
         return read(context, build, base, glance=glance and not build.results)
+    context.checks_went_unread = True
     record(context, build, {}, context.clock() + RETRY_SECONDS)
     return False
 

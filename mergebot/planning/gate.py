@@ -225,12 +225,12 @@ def sample(
     items: list[Check | WorkflowRun] = [*runs.values(), *checks]
     absent = not items or not runs.keys() >= set(workflows)
     if any(item.conclusion is None for item in items) or (absent and report.busy):
-        deadline = started_at + timeouts.finish
+        deadline = timeouts.finish_by(started_at)
     elif absent:
-        deadline = started_at + timeouts.start
+        deadline = timeouts.start_by(started_at)
     else:
         deadline = max((check.at + QUIET for check in checks if check.suite_id not in suites), default=now)
-    if now < (deadline := min(deadline, started_at + timeouts.finish)):
+    if now < (deadline := min(deadline, timeouts.finish_by(started_at))):
         return deadline
     ran = {name: run for name, run in runs.items() if run.conclusion != "skipped"}
     conclusions = {name: run.conclusion or "unfinished" for name, run in ran.items()}

@@ -12,6 +12,7 @@ from mergebot.planning.facts import Check, CommitChecks, WorkflowRun
 from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.text import code, duration, listed
 
+_LONG_OUTAGE = 5 * 60.0
 LOST = "lost"  # our own conclusion, for a check that failed because its runner went away
 NEVER_STARTED_ADVICE = (
     "CI must run on pushes to `mergebot/**`. If this check is meant for pull requests alone, "
@@ -30,9 +31,32 @@ Declares = Callable[[str, Job], int]
 
 
 @dataclass(frozen=True)
+class Outage:
+    """The latest run of times at which GitHub did not answer. CI may well have stood still then."""
+
+    began: float = 0.0
+    ended: float = 0.0
+    long_one_ended: float = 0.0  # this one or an earlier
+
+    def extended(self, now: float, until: float) -> "Outage":
+        """GitHub has failed again, and is next asked at `until`."""
+        began = self.began if now < self.ended + _LONG_OUTAGE else now
+        return Outage(began, until, until if until >= began + _LONG_OUTAGE else self.long_one_ended)
+
+
+@dataclass(frozen=True)
 class Timeouts:
     start: float = 10 * 60
     finish: float = 2 * 60 * 60
+    outage: Outage = Outage()
+
+    def start_by(self, since: float) -> float:
+        return max(since, self.outage.ended) + self.start
+
+    def finish_by(self, since: float) -> float:
+        """A stray failure grants only a little more time. Otherwise a hung job in a busy queue would never end."""
+        outage = self.outage
+        return max(max(since, outage.long_one_ended) + self.finish, outage.ended + min(self.start, self.finish))
 
 
 class Report:
@@ -295,9 +319,9 @@ def judge_build(
 
     Jobs that are `held` count as running, whatever their checks show.
     """
-    finish_by = started_at + timeouts.finish
+    finish_by = timeouts.finish_by(started_at)
     # A summary check may not appear until a long run ends, so any activity counts as a start.
-    start_by = finish_by if report.busy else min(finish_by, max(started_at, report.last_activity) + timeouts.start)
+    start_by = finish_by if report.busy else min(finish_by, timeouts.start_by(max(started_at, report.last_activity)))
     results, deadlines = {}, []
     so_far = {job: Result() if job.name in held else report.result(job) for job in jobs}
     absent = [name for job, found in so_far.items() if not found for name in report.absent(job)]
