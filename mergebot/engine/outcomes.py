@@ -14,6 +14,7 @@ from mergebot.planning.landing import Failed, Landed, Later, advice_on, after_a_
 from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.model import Method
 from mergebot.planning.reasons import Ejection, Landing, Reason
+from mergebot.planning.scheduler import Land
 from mergebot.planning.text import abbreviated
 from mergebot.store import Write
 from mergebot.store import landings as stored
@@ -27,12 +28,18 @@ class Outcomes:
         self._context, self._journal, self._entries = context, context.journal, entries
         self._passed_over = PassedOver(context, entries)
         self.in_flight = False  # no other landing may begin
+        self._pending: set[int] = set()  # pull requests that GitHub may still be merging in the background
 
     def unfinished(self) -> list[LandingRow]:
         return stored.in_state(self._journal, LandingState.OPEN, LandingState.LANDED)
 
+    def allows(self, land: Land) -> bool:
+        """Only asking again for the same merge can show whether it is pending, and that cannot land it twice."""
+        return all({change.number for change in land.changes} == {number} for number in self._pending)
+
     def conclude(self) -> None:
         """Find out what became of every open landing."""
+        self._pending = set()
         self.in_flight, landings = False, stored.in_state(self._journal, LandingState.OPEN)
         # Newest first, or an earlier attempt at the same change would claim the commit for its own, older tree.
         for landing in [one for one in reversed(landings) if not one.carrier]:
@@ -48,6 +55,11 @@ class Outcomes:
                 case Later(at):
                     self.in_flight = True
                     self._context.wake(at)
+                case None:
+                    attempts = stored.attempts(self._journal, entry)
+                    if until := effects.may_be_pending_until(self._context, landing, attempts):
+                        self._pending.add(entry.number)
+                        self._context.wake(until)
 
     def _read_back(self, landing: LandingRow) -> EffectRow | None:
         """A push of unknown outcome is fenced off, after which it has either happened or never can."""

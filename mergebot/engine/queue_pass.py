@@ -243,7 +243,7 @@ class QueuePass:
             return True
         if self._outcomes.in_flight:
             return False  # the base may be about to move, and builds made now could be wasted
-        if self._landings.advance(steps.land, base):
+        if self._landings.advance([*filter(self._outcomes.allows, steps.land)], base):
             return True
         if self._queue.batch:
             return False  # its next member is about to move the base

@@ -326,6 +326,27 @@ def test_a_slow_native_merge_whose_answer_was_lost_is_followed_by_the_id_in_the_
     assert [one.status for one in world.sandbox.requests if one.path.endswith("merge-async")][1:] == [409]
 
 
+@pytest.mark.parametrize("fault", [Fault.ANSWER_LOST, Fault.NOT_EXECUTED])
+def test_nothing_else_lands_while_an_unanswered_native_merge_may_be_pending(world, monkeypatch, fault):
+    monkeypatch.setattr("mergebot.testing.sandbox.merging._TAKES", 15 * 60)
+    bottom, top = stack(world, None, None)
+    make_native(world, bottom, top)
+    other = world.open_pull_request("Other")
+    bottom.label()
+    spoil(world, "merge API", fault)
+    world.ci.succeed([bottom])
+    bottom.unlabel()
+    other.label()
+    world.wait(minutes=6)
+
+    world.ci.succeed([other])
+    assert world.landings() == []
+
+    if fault is Fault.NOT_EXECUTED:
+        world.wait(minutes=55)
+        assert world.landed_on("main") == [other]
+
+
 def test_a_native_stack_lands_with_no_webhooks_and_a_kill_while_github_merges(world):
     world.configure('method: squash\nsquash_message: "Land #{number}"\njobs: {unit: {}}')
     world.webhooks_lost = True

@@ -7,6 +7,7 @@ from mergebot.engine.effects.landing import (
     LandByMerge,
     LandByPush,
     PublishCertificate,
+    may_be_pending_until,
     poll_merge,
 )
 from mergebot.engine.effects.notification import Notify, intend_to_notify
@@ -58,6 +59,7 @@ __all__ = [
     "ended",
     "flag_uncertain",
     "intend_to_notify",
+    "may_be_pending_until",
     "perform",
     "perform_together",
     "poll_merge",

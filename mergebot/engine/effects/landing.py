@@ -1,13 +1,15 @@
 """Effects that move the base, and those that publish its certificates."""
 
+from collections.abc import Sequence
+
 from mergebot.engine.context import Context
-from mergebot.engine.effects.protocol import Answer, Push, Repeat, Request, record_answers
+from mergebot.engine.effects.protocol import Answer, Push, Repeat, Request, ended, record_answers
 from mergebot.git import RefUpdate, notes_ref
 from mergebot.github import NotSent, Refused
 from mergebot.planning.commit_messages import Message
 from mergebot.planning.model import Method
 from mergebot.store import landings
-from mergebot.store.tables import EffectRow, EffectState
+from mergebot.store.tables import EffectRow, EffectState, LandingRow
 
 _LONGEST_PENDING = 60 * 60.0
 _POLL = 15.0
@@ -132,6 +134,22 @@ class PublishCertificate(Push):
     def read_back(self, context: Context) -> str | None:
         notes = context.mirror.fetch_notes(context.queue.base)
         return notes if notes and context.mirror.read_note(notes, self.commit) else None
+
+
+def may_be_pending_until(context: Context, landing: LandingRow, attempts: Sequence[LandingRow]) -> float:
+    """An asynchronous merge that got no answer has no ticket to poll, and can outlast the in-flight bound.
+
+    GitHub keeps one for each pull request, so its answer to a later attempt settles it. So does a push, or a closing.
+    """
+    record = context.journal.get(EffectRow, landing.key)
+    until = landing.at + _LONGEST_PENDING
+    if not record.intent.get("later") or context.clock() >= until:
+        return 0
+    later = (context.journal.find(EffectRow, one.key) for one in attempts if one.at > landing.at)
+    if any(one and (one.ticket or ended(one)) for one in later):
+        return 0
+    pull = context.repo.pull(record.intent["number"])
+    return until if pull is None or (pull.open and pull.head == record.intent["head"]) else 0
 
 
 def poll_merge(context: Context, key: str, begun_at: float) -> None:
