@@ -205,6 +205,7 @@ class Base:
 
     def check_the_mirror(self) -> None:
         """Raises if the base itself cannot be read, in which case no change is to blame for a failure."""
+        self._git.check_room()
         self._git.close()  # so that the next lines read the disk afresh
         self._git.read_object(f"{self.tip}^{{tree}}")
         self.survey()

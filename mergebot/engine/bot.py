@@ -16,7 +16,7 @@ from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.effects import intend_to_notify
 from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
-from mergebot.git import GitError, Mirror, Remote, Unreachable
+from mergebot.git import GitError, Mirror, Remote, TooMuch, Unreachable
 from mergebot.github import App, GitHubError, NotSent, OutOfQueries, OutOfReach, RateLimited, Refused, Unavailable
 from mergebot.planning import notices
 from mergebot.settings import Settings
@@ -168,7 +168,7 @@ class Bot:
                 try:
                     yield Context(queue, journal, repo, mirror, self.clock, *limits, renewed, notifies)
                 except GitError as error:
-                    if not isinstance(error, Unreachable):  # it is only a cache, and may be what is wrong
+                    if not isinstance(error, Unreachable | TooMuch):  # it is only a cache, and may be what is wrong
                         mirror.discard()
                         self._renewed.add(queue.id)
                     raise

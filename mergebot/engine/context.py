@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mergebot.git import GitError, Identity, Mirror
+from mergebot.git import GitError, Identity, Mirror, TooMuch
 from mergebot.github import Refused, Repo, Unavailable
 from mergebot.planning.pacing import after_pushes
 from mergebot.store import Journal, queues
@@ -46,6 +46,8 @@ class Context:
 
     def may_blame_a_change(self, error: Exception) -> bool:
         """Only once a pass has failed, and for a failure of git only once a damaged mirror is ruled out."""
+        if isinstance(error, TooMuch):
+            return True
         return self.mirror_is_new if isinstance(error, GitError) else self.queue.failures > 0
 
     def wake(self, at: float) -> None:

@@ -188,6 +188,7 @@ def commit_time(context: Context, head: str) -> int:
         if isinstance(error, Unreachable) or not context.may_blame_a_change(error):
             raise
         log.warning("queue %d: %s", context.queue.id, error)
+        context.mirror.check_room()
         context.mirror.close()
         context.mirror.read_object(f"{context.queue.tip}^{{tree}}")  # a lost mirror must not pass for a bad head
         return 0

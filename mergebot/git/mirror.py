@@ -5,17 +5,23 @@ import os
 import re
 import shutil
 import subprocess
+import time
 import uuid
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from glob import glob
 from pathlib import Path
 from urllib.parse import quote
 
-from mergebot.git.repository import Git, GitError, Identity, configured, failure
+from mergebot.git.repository import Git, GitError, Identity, TooMuch, configured, failure
 
 _PUSH_TIMEOUT = 120.0
+_FETCH_TIMEOUT = 30 * 60.0
+_LEFT_ALONE_FOR = 10 * 60.0  # a commit that was too much to fetch, since each try may fill the disk
+_LEAST_ROOM = 2**20
 _WORTH_A_PROCESS = 100  # objects to look up
 _LONGEST_NOTES_NAME = 235  # a whole ref may have 255 bytes, and quoting can triple a branch's name
 _NO_ENTRY = re.compile(rb"Authentication failed|could not read Username|returned error: 401")
@@ -87,7 +93,16 @@ def notes_ref(base: str) -> str:
     return f"refs/notes/landings/{name}"
 
 
+def is_full(folder: Path) -> bool:
+    """Whether its disk is. A folder that is not there needs no room."""
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < _LEAST_ROOM
+    return False
+
+
 class Mirror(Git):
+    """Only one pass at a time may use a mirror, since it clears away what any other git would be writing."""
+
     def __init__(self, git_dir: Path, remote: Remote) -> None:
         super().__init__(git_dir)
         self._remote = remote
@@ -98,17 +113,24 @@ class Mirror(Git):
     def open(self) -> str:
         """Make sure that the mirror exists, and return a name that changes whenever it is made anew."""
         marker = self.git_dir / "generation"
+        with suppress(OSError):
+            return marker.read_bytes().hex()  # whatever the bytes are, they are a name
+        fresh = self.git_dir.with_name(f"{self.git_dir.name}.{uuid.uuid4().hex}")
         try:
-            if not marker.exists():
-                fresh = self.git_dir.with_name(f"{self.git_dir.name}.{uuid.uuid4().hex}")
-                fresh.mkdir(parents=True, mode=0o700)
-                Git(fresh).run("init", "--bare", "--quiet", "--template=")
-                (fresh / marker.name).write_text(fresh.name)
-                self.discard()
-                fresh.rename(self.git_dir)
-            return marker.read_text()
+            fresh.mkdir(parents=True, mode=0o700)
+            Git(fresh).run("init", "--bare", "--quiet", "--template=")
+            (fresh / marker.name).write_text(fresh.name)
+            self.discard()
+            fresh.rename(self.git_dir)
+            return marker.read_bytes().hex()
         except OSError as error:
             raise GitError(f"cannot create the mirror: {error}") from error
+        finally:
+            shutil.rmtree(fresh, ignore_errors=True)
+
+    def check_room(self) -> None:
+        if is_full(self.git_dir):
+            raise TooMuch("the disk that holds the mirrors is full")
 
     def discard(self) -> None:
         self.close()
@@ -130,6 +152,7 @@ class Mirror(Git):
         if head != before:  # git would look for garbage after every fetch, though most bring nothing
             # No ref reaches the trial merges. Unless they are packed too, they would call for another gc at once.
             self.attempt("-c", "gc.autoDetach=false", "-c", "gc.cruftPacks=true", "gc", "--auto", "--quiet")
+            self._remove_temporary_files()
         return Tips(head[0], notes[0] if notes else None)
 
     def fetch_notes(self, base: str) -> str | None:
@@ -152,11 +175,41 @@ class Mirror(Git):
         absent = self._absent(list(commits))
         if not absent:
             return set()
-        done = self._fetch("--stdin", stdin="\n".join(sorted(absent)).encode())
-        if done.returncode == 0 or not _NO_SUCH_COMMIT.search(done.stderr):
-            _required(done)
+        if self._fetch_whole(sorted(absent)):
             return set()
         return absent if len(absent) == 1 else {lost for commit in absent for lost in self.fetch_commits([commit])}
+
+    def _fetch_whole(self, commits: Sequence[str]) -> bool:
+        """Returns whether the remote has them all. What was too much to fetch leaves nothing on the disk."""
+        for note in (self.git_dir / f"too-much-{commit}" for commit in commits):
+            with suppress(OSError):
+                if 0 <= time.time() - note.stat().st_mtime < _LEFT_ALONE_FOR:
+                    raise TooMuch(note.read_text(errors="replace"))
+                note.unlink()
+        before = self._object_files()
+        try:
+            done = self._fetch("--stdin", stdin="\n".join(commits).encode())
+            if done.returncode and _NO_SUCH_COMMIT.search(done.stderr):
+                return False
+            _required(done)
+        except TooMuch as error:
+            self.close()
+            for file in self._object_files() - before:
+                (self.git_dir / file).unlink(missing_ok=True)
+            self.check_room()
+            if len(commits) == 1:
+                with suppress(OSError):
+                    (self.git_dir / f"too-much-{commits[0]}").write_text(str(error))
+            raise
+        return True
+
+    def _object_files(self, pattern: str = "*") -> set[str]:
+        return set(glob(f"objects/*/{pattern}", root_dir=self.git_dir))  # noqa: PTH207 (it lets folders vanish)
+
+    def _remove_temporary_files(self) -> None:
+        """Git leaves them when it fails, and they can be as large as the disk."""
+        for file in self._object_files("tmp_*"):
+            (self.git_dir / file).unlink(missing_ok=True)
 
     def _absent(self, commits: Sequence[str]) -> set[str]:
         """A fetch that is under way, or was cut short, leaves a commit without its tree. Another completes it."""
@@ -167,7 +220,10 @@ class Mirror(Git):
         return {commit for commit, kind in zip(commits, kinds, strict=True) if kind != "tree"}
 
     def remote_ref(self, ref: str) -> str | None:
-        done = _required(self._reach("ls-remote", "--heads", self._remote.url, ref))
+        try:
+            done = _required(self._reach("ls-remote", "--heads", self._remote.url, ref))
+        except TooMuch as error:
+            raise Unreachable(str(error)) from error
         return next((sha for sha, name in _rows(done.stdout) if name == ref), None)
 
     def push(self, updates: Sequence[RefUpdate], *, atomic: bool = False) -> list[PushResult]:
@@ -208,7 +264,13 @@ class Mirror(Git):
 
     def _fetch(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        return self._reach("fetch", *options, self._remote.url, *args, stdin=stdin, timeout=30 * 60)
+        done = None
+        try:
+            done = self._reach("fetch", *options, self._remote.url, *args, stdin=stdin, timeout=_FETCH_TIMEOUT)
+        finally:
+            if done is None or done.returncode:
+                self._remove_temporary_files()
+        return done
 
     def _reach(self, *args: str, stdin: bytes = b"", timeout: float = 60) -> subprocess.CompletedProcess[bytes]:
         for renew in (False, True):
@@ -245,7 +307,8 @@ class Mirror(Git):
 
 def _required(done: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
     if done.returncode:
-        raise Unreachable(str(failure(done))) if _REMOTE_FAULT.search(done.stderr) else failure(done)
+        error = failure(done)  # a full disk also breaks the transfer off
+        raise Unreachable(str(error)) if _REMOTE_FAULT.search(done.stderr) and type(error) is GitError else error
     return done
 
 

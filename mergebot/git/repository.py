@@ -21,6 +21,7 @@ from mergebot.planning.model import Conflict
 
 _TIMEOUT = 30 * 60.0  # a first fetch may be large; a stalled transfer is cut off much sooner
 _COMPLAINT = re.compile(rb"^(error:|fatal:|warning: ignoring broken ref)", re.MULTILINE)
+_NO_ROOM = re.compile(rb"^(error|fatal): .*(No space left|quota exceeded|File too large|of diskspace)", re.MULTILINE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _HASHES = {40: "sha1", 64: "sha256"}
 
@@ -40,6 +41,10 @@ _SETTINGS = (
 
 class GitError(Exception):
     """Git failed."""
+
+
+class TooMuch(GitError):
+    """Git ran out of time or of disk. That says nothing against the repository's own state."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,9 @@ class Git:
         environment = self.environment() | dict(env or {})
         try:
             return subprocess.run(["git", *args], input=stdin, env=environment, capture_output=True, timeout=timeout)
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except subprocess.TimeoutExpired as error:
+            raise TooMuch(f"git {args[0]}: it did not end within {timeout:.0f} seconds") from error
+        except OSError as error:
             raise GitError(f"git {args[0]}: {error}") from error
 
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
@@ -227,7 +234,8 @@ class Git:
 
 
 def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
-    return GitError(f"git {done.args[1]}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
+    kind = TooMuch if _NO_ROOM.search(done.stderr) else GitError
+    return kind(f"git {done.args[1]}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
 
 
 def checked(done: subprocess.CompletedProcess[bytes], *answers: int) -> subprocess.CompletedProcess[bytes]:

@@ -1,5 +1,7 @@
 """A damaged object is never an absent one, and the account's own settings never reach git."""
 
+import secrets
+import shutil
 import zlib
 from contextlib import closing
 
@@ -7,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from mergebot.cli import main
-from mergebot.git import Git, GitError
+from mergebot.git import Git, GitError, TooMuch
 from mergebot.git.base_config import BaseConfig
 from mergebot.git.repository import read_objects
 from mergebot.git.trees import read_workflows
@@ -190,3 +192,66 @@ def test_a_config_that_the_api_cannot_find_yet_is_not_remembered_as_absent(world
         assert repo.file(world.tip(), "nothing") is None
         with pytest.raises(Unavailable):
             repo.file("1" * 40, CONFIG)
+
+
+def test_bad_bytes_in_the_mirrors_name_stop_nothing(world):
+    [change] = world.queue("Change")
+    (mirror_of(world) / "generation").write_bytes(b"\xff\0\xfe")
+
+    world.ci.succeed([change])
+
+    assert change.status == "Landed"
+
+
+@pytest.mark.slow
+def test_a_timeout_keeps_the_mirror(world, monkeypatch):
+    [change] = world.queue("Change")
+    name = (mirror_of(world) / "generation").read_text()
+    monkeypatch.setattr("mergebot.git.mirror._FETCH_TIMEOUT", 1e-6)
+    world.ci.succeed([change])
+    assert change.status == "Queued"
+
+    monkeypatch.undo()
+    world.wait(minutes=1)
+
+    assert (change.status, (mirror_of(world) / "generation").read_text()) == ("Landed", name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("small_files", [2, 120], ids=["loose objects", "a pack"])
+def test_a_pull_request_too_large_for_the_disk_waits_alone_and_leaves_nothing(world, monkeypatch, small_files):
+    shim, fetches = world.directory / "bin/git", world.directory / "fetches"
+    shim.parent.mkdir()
+    limit = f"echo >> {fetches}; trap '' XFSZ; ulimit -f 100"
+    shim.write_text(f'#!/bin/sh\ncase "$*" in fetch*--stdin) {limit};; esac\nexec {shutil.which("git")} "$@"\n')
+    shim.chmod(0o755)
+    noise = {f"noise-{one}": secrets.token_hex(20_000 if one < 2 else 4) for one in range(small_files)}
+    large = world.open_pull_request("Large", noise | {"z": secrets.token_hex(200_000)})
+    [ahead], behind = world.queue("Ahead"), world.open_pull_request("Behind")
+    name = (mirror_of(world) / "generation").read_text()
+    monkeypatch.setenv("PATH", str(shim.parent), prepend=":")
+
+    world.enqueue(large, behind)
+    world.sweep()
+
+    assert (large.status, "File too large" in large.summary) == ("Waiting", True)
+    assert world.ci.running() == [[ahead], [ahead, behind]]
+    assert max(file.stat().st_size for file in mirror_of(world).glob("objects/*/*")) < 10_000
+    assert (fetches.read_text(), (mirror_of(world) / "generation").read_text()) == ("\n\n", name)
+
+
+@pytest.mark.slow
+def test_nobody_is_blamed_for_a_disk_that_is_full(world, monkeypatch):
+    def no_room(*_):
+        raise TooMuch("No space left on device")
+
+    [change] = world.queue("Change")
+    monkeypatch.setattr("mergebot.git.mirror._LEAST_ROOM", 2**70)
+    monkeypatch.setattr(Git, "merge", no_room)
+    world.push({"meanwhile.txt": "meanwhile"})
+    world.wait(minutes=1)
+    assert change.status == "Queued"
+
+    monkeypatch.undo()
+    world.wait(minutes=1)
+    assert world.ci.running() == [[change]]
