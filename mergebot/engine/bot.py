@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
 _STUCK_AFTER = 10  # failed passes in a row, which take about five minutes
+_STALLED_AFTER = 1.0
 _BATCHES_A_TICK = 10
 _NEW_INSTALLATIONS_EVERY = 2.0
 _PATIENCE = 60.0  # of an operator, with a queue that is busy
@@ -60,6 +61,7 @@ class Bot:
         self.holder = holder
         self._memos: LRUCache[int, Memo] = LRUCache(32)
         self._memos_lock = threading.Lock()
+        self._mirrors: dict[int, Mirror] = {}  # of the passes under way
         self._renewed: set[int] = set()  # queues whose mirror was discarded since their last good pass
         self._was_installed = True  # at the last sweep, so that the log gives the link once
 
@@ -115,14 +117,21 @@ class Bot:
         """The queues that have something to do now: those whose pass was cut short, then the longest left alone."""
         return list(self.due_with_installations())
 
-    def due_with_installations(self) -> dict[int, int]:
+    def due_with_installations(self) -> dict[int, queues.Due]:
         if not self._knows_whom_to_serve():
             return {}
         now = self.clock()
         due = queues.due(self.database, self.holder, now)
         limited = chores.held_back(self.database, now) if due else set()
-        served = (one for one in due if self.app.accounts.serves(one[2].partition("/")[0]))
-        return {queue: installation for queue, installation, _ in served if installation not in limited}
+        served = (
+            (queue, one) for queue, one in due.items() if self.app.accounts.serves(one.repository.partition("/")[0])
+        )
+        return {queue: one for queue, one in served if one.installation not in limited}
+
+    def stalled(self) -> set[int]:
+        """The queues whose pass has been waiting a while for GitHub's git servers."""
+        since = time.monotonic() - _STALLED_AFTER
+        return {queue for queue, mirror in self._mirrors.copy().items() if mirror.waiting_since < since}
 
     def run(self, queue_id: int) -> None:
         """Make one pass, unless another writer has the queue. A pass that fails is tried again later."""
@@ -165,6 +174,7 @@ class Bot:
             with closing(Mirror(sweeps.path_of(self.settings.data_dir, known.id), remote)) as mirror:
                 limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
                 renewed, notifies = queue.id in self._renewed, self.settings.notify_url is not None
+                self._mirrors[queue.id] = mirror
                 try:
                     yield Context(queue, journal, repo, mirror, self.clock, *limits, renewed, notifies)
                 except GitError as error:
@@ -172,6 +182,8 @@ class Bot:
                         mirror.discard()
                         self._renewed.add(queue.id)
                     raise
+                finally:
+                    self._mirrors.pop(queue.id, None)
                 self._renewed.discard(queue.id)
 
     @contextmanager

@@ -12,7 +12,7 @@ import secrets
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,11 +25,13 @@ from mergebot.github import GitHubError
 from mergebot.settings import Settings, SettingsError
 from mergebot.store import DatabaseFailure, chores, open_database
 from mergebot.store.postgres import ServerClock, end_stalled_transactions
+from mergebot.store.queues import Due
 
 log = logging.getLogger(__name__)
 
 _NOTIFY_EVERY = 5.0  # at the least
 _LAST_ANSWER = 2.0  # how long a stop waits for a receiver
+_SPARE_THREADS = 16  # for passes that only wait for GitHub's git servers
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 
@@ -41,20 +43,29 @@ class Turns:
         self._last_turn: dict[int, int] = {}
         self._turn = itertools.count(1)
 
-    def choose(self, due: dict[int, int], running: dict[int, int]) -> list[int]:
-        """The queues to start now. Both arguments map queues to their installations, and `due` is in order."""
-        load = Counter(running.values())
-        waiting = [queue for queue in due if queue not in running]
+    def choose(self, due: dict[int, Due], running: dict[int, Due], stalled: Set[int] = frozenset()) -> list[int]:
+        """The queues to start now. `due` is in order. A pass that is `stalled` gives up its thread for a spare one."""
+        running = running.copy()
+        resting = set(sorted(stalled & running.keys())[:_SPARE_THREADS])
         chosen: list[int] = []
-        while load.total() < self._threads:
-            allowed = [queue for queue in waiting if load[due[queue]] < self._most_for_one]
+        while len(working := [one for queue, one in running.items() if queue not in resting]) < self._threads:
+            load = Counter(one.installation for one in working)
+            in_use = {one.repository for one in running.values()}  # its queues share a mirror
+            failing_may_start = (
+                sum(one.failing for one in working) < max(1, self._threads // 2)
+                and sum(running[queue].failing for queue in resting) < _SPARE_THREADS // 2
+            )
+            allowed = {
+                queue: (load[one.installation], self._last_turn.get(one.installation, 0))
+                for queue, one in due.items()
+                if queue not in running and one.repository not in in_use
+                if load[one.installation] < self._most_for_one and (failing_may_start or not one.failing)
+            }
             if not allowed:
                 break
-            queue = min(allowed, key=lambda queue: (load[due[queue]], self._last_turn.get(due[queue], 0)))
-            waiting.remove(queue)
-            chosen.append(queue)
-            load[due[queue]] += 1
-            self._last_turn[due[queue]] = next(self._turn)
+            chosen.append(queue := min(allowed, key=allowed.__getitem__))
+            running[queue] = due[queue]
+            self._last_turn[due[queue].installation] = next(self._turn)
         return chosen
 
 
@@ -62,9 +73,9 @@ class Runtime:
     def __init__(self, bot: Bot) -> None:
         self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
         self._woken, self._stopping = threading.Event(), threading.Event()
-        self._running: dict[int, int] = {}
+        self._running: dict[int, Due] = {}
         self._turns = Turns(bot.settings.threads)
-        self._pool = ThreadPoolExecutor(bot.settings.threads, thread_name_prefix="queue")
+        self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
 
     def wake(self) -> None:
         self._woken.set()
@@ -95,7 +106,7 @@ class Runtime:
         _survive(self._route)  # should it keep failing, the sweep still moves the queues
         running = self._running.copy()  # taken first: a pass that ends meanwhile may have done what made it due
         due = self._bot.due_with_installations()
-        chosen = self._turns.choose(due, running)
+        chosen = self._turns.choose(due, running, self._bot.stalled())
         self._running.update({queue: due[queue] for queue in chosen})
         return [self._pool.submit(self._run, queue) for queue in chosen]
 

@@ -1,6 +1,7 @@
 """A bare copy of one repository on GitHub. It is a cache, and may vanish at any moment."""
 
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -106,6 +107,7 @@ class Mirror(Git):
     def __init__(self, git_dir: Path, remote: Remote) -> None:
         super().__init__(git_dir)
         self._remote = remote
+        self.waiting_since = math.inf  # for the remote, on the monotonic clock
 
     def environment(self) -> dict[str, str]:
         return super().environment() | {"HOME": os.devnull}  # or curl would sign in with the account's .netrc
@@ -274,9 +276,11 @@ class Mirror(Git):
 
     def _reach(self, *args: str, stdin: bytes = b"", timeout: float = 60) -> subprocess.CompletedProcess[bytes]:
         for renew in (False, True):
-            done = self.attempt(
-                *args, stdin=stdin, env=self._settings(renew, writes=args[0] == "push"), timeout=timeout
-            )
+            settings, self.waiting_since = self._settings(renew, writes=args[0] == "push"), time.monotonic()
+            try:
+                done = self.attempt(*args, stdin=stdin, env=settings, timeout=timeout)
+            finally:
+                self.waiting_since = math.inf
             if _DAMAGE.search(done.stderr + done.stdout):
                 # A push that fails only counts as unknown, so nobody else would have the mirror made anew.
                 (self.git_dir / "generation").unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Queues, the hints that wake them, and the paces that they share. Anyone may add a hint, with no lease."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Engine, Executable, Select, insert, literal
 from sqlalchemy.dialects import postgresql, sqlite
@@ -67,18 +67,25 @@ def made_for(journal: Journal, base: str) -> QueueRow:
     return journal.one(select(QueueRow).filter_by(repository=journal.queue.repository, base=base))
 
 
-def due(database: Engine, holder: str, now: float) -> Sequence[tuple[int, int, str]]:
-    """The queues with work that `holder` could lease, each with its installation and its repository's name."""
+class Due(NamedTuple):
+    installation: int
+    repository: str  # its full name
+    failing: bool = False
+
+
+def due(database: Engine, holder: str, now: float) -> dict[int, Due]:
+    """The queues with work that `holder` could lease."""
     hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
     query = (
-        select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name)
+        select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name, QueueRow.failures)
         .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
         .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
         .where(or_(QueueRow.lease_until <= now, QueueRow.holder == holder))
     )
     released = col(QueueRow.lease_until) == 0
     with Session(database) as session:
-        return session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id))).all()
+        rows = session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id)))
+        return {queue: Due(installation, name, failures > 0) for queue, installation, name, failures in rows}
 
 
 def due_hints(journal: Journal, now: float) -> list[HintRow]:

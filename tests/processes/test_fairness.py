@@ -1,5 +1,6 @@
 """Installations share the threads, and processes share a rate limit."""
 
+import socket
 import threading
 import time
 
@@ -8,8 +9,10 @@ from sqlmodel import Session, update
 
 from mergebot.engine import Bot
 from mergebot.engine.runtime import Runtime, Turns
+from mergebot.git import Remote
 from mergebot.settings import Settings
 from mergebot.store import open_database
+from mergebot.store.queues import Due
 from mergebot.store.tables import QueueRow, RepositoryRow
 from tests import services
 from tests.acceptance.shell import wait_until
@@ -67,7 +70,8 @@ def test_a_queue_whose_worker_died_does_not_go_to_the_back_of_the_line(new_bot):
 
 
 def test_installations_take_turns_at_a_single_thread():
-    turns, due = Turns(threads=1), {100: GIANT, 101: GIANT, 102: GIANT, 900: DWARF, 901: DWARF}
+    turns = Turns(threads=1)
+    due = {queue: Due(GIANT if queue < 900 else DWARF, f"acme/{queue}") for queue in (100, 101, 102, 900, 901)}
     order = []
     while due:
         [queue] = turns.choose(due, running={})
@@ -75,6 +79,58 @@ def test_installations_take_turns_at_a_single_thread():
         del due[queue]
 
     assert order == [100, 900, 101, 901, 102]
+
+
+def own(queues, *, failing=False):
+    """Each in a repository and an installation of its own."""
+    return {queue: Due(queue, f"acme/{queue}", failing) for queue in queues}
+
+
+SHOP = Due(GIANT, "acme/shop")
+
+
+@pytest.mark.parametrize(
+    ("due", "running", "stalled", "chosen"),
+    [
+        ({1: SHOP, 2: SHOP} | own([3]), {}, [], [1, 3]),
+        ({2: SHOP}, {1: SHOP}, [1], []),
+        (own(range(10), failing=True) | own([20]), {}, [], [0, 1, 20]),
+        (own([20]), own(range(4)), [], []),
+        (own([20]), own(range(10)), range(10), [20]),
+        (own([19], failing=True) | own([20]), own(range(8), failing=True), range(8), [20]),
+        (own([20]), own(range(20)), range(20), []),
+    ],
+)
+def test_who_gets_a_thread(due, running, stalled, chosen):
+    assert Turns(threads=4).choose(due, running, set(stalled)) == chosen
+
+
+def test_ten_repositories_whose_git_hangs_hold_up_no_other(shop, new_bot, monkeypatch):
+    for number in range(10):
+        shop.add_repository(f"hung-{number}")
+    bot, done = new_bot("bot"), []
+    bot.sweep()
+    silent = socket.create_server(("127.0.0.1", 0))
+    hung_url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+    monkeypatch.setattr("mergebot.engine.bot._STALLED_AFTER", 0.05)
+    monkeypatch.setattr(
+        "mergebot.engine.bot.Remote", lambda url, token: Remote(hung_url if "hung" in url else url, token)
+    )
+
+    def fetch(journal, queue):
+        with bot.context(journal, queue) as context:
+            context.mirror.open()
+            done.append(context.mirror.fetch_base("main"))
+
+    bot._pass, runtime = fetch, Runtime(bot)
+    [healthy] = [queue for queue, one in bot.due_with_installations().items() if "hung" not in one.repository]
+    with bot.database.begin() as connection:
+        connection.execute(update(QueueRow).filter_by(id=healthy).values(not_before=time.time()))  # last in line
+    try:
+        wait_until(lambda: runtime.dispatch() is not None and done and len(bot.stalled()) == 10, 40)
+    finally:
+        silent.close()
+        runtime.close()
 
 
 def test_a_rate_limit_that_one_process_meets_holds_back_that_installation_in_all(shop, new_bot):
