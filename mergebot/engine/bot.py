@@ -1,6 +1,7 @@
 """The engine as a runtime sees it: route, sweep, and run whichever queues are due. An operator may `resolve`."""
 
 import logging
+import math
 import re
 import threading
 import time
@@ -31,6 +32,7 @@ from mergebot.store import (
     outages,
     queues,
     repositories,
+    times,
 )
 from mergebot.store.tables import EffectRow, EffectState, HintRow, QueueRow, RepositoryRow
 
@@ -38,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
 _STUCK_AFTER = 10  # failed passes in a row, which take about five minutes
+CLOCK_SLACK = 60.0  # a smaller step of the clock does no lasting harm
+_CHECK_THE_CLOCK_EVERY = 10.0
 _STALLED_AFTER = 1.0
 _BATCHES_A_TICK = 10
 _NEW_INSTALLATIONS_EVERY = 2.0
@@ -63,15 +67,35 @@ class Bot:
         self._memos_lock = threading.Lock()
         self._mirrors: dict[int, Mirror] = {}  # of the passes under way
         self._renewed: set[int] = set()  # queues whose mirror was discarded since their last good pass
+        self._clock_checked_at = -math.inf
         self._was_installed = True  # at the last sweep, so that the log gives the link once
 
     def route(self) -> bool:
         """Returns whether more may be waiting. It stops short so that a flood cannot keep passes from starting."""
+        self._check_the_clock()
         if not self._knows_whom_to_serve():
             return False
         allows = self.app.accounts.serves
         routed = (router.route(self.database, self.app.id, self.clock(), allows) for _ in range(_BATCHES_A_TICK))
         return all(count == router.BATCH for count in routed)
+
+    def _check_the_clock(self) -> None:
+        """If it has gone back, mend what it wrote while it was ahead."""
+        now, before = self.clock(), self._clock_checked_at
+        if abs(now - before) < _CHECK_THE_CLOCK_EVERY:
+            return
+        self._clock_checked_at = now
+        if before > now + CLOCK_SLACK:
+            self.app = App(self.settings, self.clock)  # it keeps times of its own
+        if (ahead := times.advance(self.database, now) - now) > CLOCK_SLACK:
+            try:
+                self.app.installations()  # GitHub refuses a clock that is far out, so it is not this one that is wrong
+            except GitHubError as error:
+                log.error("the clock has gone back by %.0f seconds, and GitHub does not answer: %s", ahead, error)
+                return
+            log.error("the clock had been %.0f seconds ahead, so the times stored since were set back", ahead)
+            times.set_back(self.database, self.clock())
+            outages.note(self.database, now, now)
 
     def _knows_whom_to_serve(self) -> bool:
         """Until it does, webhooks and queues wait."""

@@ -11,6 +11,7 @@ import os
 import secrets
 import socket
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,12 +19,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from mergebot.engine.bot import Bot
+from mergebot.engine.bot import CLOCK_SLACK, Bot
 from mergebot.engine.housekeeping import keep_house
 from mergebot.engine.notifier import Notifier
 from mergebot.github import GitHubError
 from mergebot.settings import Settings, SettingsError
-from mergebot.store import DatabaseFailure, chores, open_database
+from mergebot.store import DatabaseFailure, chores, open_database, outages, times
 from mergebot.store.postgres import ServerClock, end_stalled_transactions
 from mergebot.store.queues import Due
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 _NOTIFY_EVERY = 5.0  # at the least
 _LAST_ANSWER = 2.0  # how long a stop waits for a receiver
 _SPARE_THREADS = 16  # for passes that only wait for GitHub's git servers
+_JUMP_STANDS_AFTER = 60.0
+_LONG_STOP = 5 * 60.0
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 
@@ -69,11 +72,38 @@ class Turns:
         return chosen
 
 
+class ClockWatch:
+    """Every timeout and bound would seem to end at a jump of the clock. So work waits to see if the jump stands."""
+
+    def __init__(self, bot: Bot, steady: Callable[[], float] = time.monotonic) -> None:
+        self._bot, self._steady, self._lock = bot, steady, threading.Lock()
+        self._offset, self._begun = bot.clock() - steady(), False
+        self._jumped_at: float | None = None
+
+    def is_steady(self) -> bool:
+        with self._lock:
+            database, now, steady = self._bot.database, self._bot.clock(), self._steady()
+            if not self._begun and 0 < times.advance(database, now) < now - _LONG_STOP:
+                outages.note(database, now, now)  # a long stop cannot be told from a jump
+            self._begun = True
+            if abs(jump := now - steady - self._offset) > CLOCK_SLACK:
+                if self._jumped_at is None:
+                    self._jumped_at = steady
+                    log.error("the clock has jumped by %+.0f seconds, so work waits for up to a minute", jump)
+                    times.advance(database, now)  # a pass under way may store such times
+                if steady < self._jumped_at + _JUMP_STANDS_AFTER:
+                    return False
+                outages.note(database, now, now)
+            self._offset, self._jumped_at = now - steady, None
+            return True
+
+
 class Runtime:
     def __init__(self, bot: Bot) -> None:
         self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._running: dict[int, Due] = {}
+        self._clock = ClockWatch(bot)
         self._turns = Turns(bot.settings.threads)
         self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
 
@@ -127,7 +157,7 @@ class Runtime:
             self._woken.clear()
             if self._stopping.is_set():
                 return
-            _survive(self.dispatch)
+            _survive(lambda: self._clock.is_steady() and self.dispatch())
             self._stopping.wait(_BREATH)
             self._woken.wait(self._tick)
 
@@ -148,6 +178,8 @@ class Runtime:
 
     def _sweep(self, *, out_of_turn: bool = False) -> None:
         bot = self._bot
+        if not self._clock.is_steady():
+            return
         end_stalled_transactions(bot.database)
         if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
             _survive(bot.sweep)

@@ -2,8 +2,12 @@
 
 import pytest
 
+from mergebot.engine.runtime import ClockWatch
 from mergebot.github import App, Repo, Unavailable
 from mergebot.planning.ci.verdicts import Outage, Timeouts
+from mergebot.store import chores
+
+DAY = 24 * 60 * 60
 
 
 def unavailable(*_, **__):
@@ -56,4 +60,39 @@ def test_an_outage_that_only_the_sweep_saw_does_not_count_either(world, monkeypa
 
     world.wait(minutes=2)
 
+    assert change.status == "Queued"
+
+
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_clock_that_was_a_day_ahead_stops_nothing(world, restart, caplog):
+    change = world.open_pull_request("Change")
+    world.bot.clock = lambda: world.now + DAY
+    change.label()
+    assert chores.claim(world.bot.database, "sweep", every=30, now=world.bot.clock())
+
+    world.bot.clock = lambda: world.now
+    if restart:
+        world.restart_bot()
+    world.wait(minutes=1)
+    world.ci.succeed([change])
+    world.wait(minutes=1)
+
+    assert change.status == "Landed"
+    assert chores.claim(world.bot.database, "sweep", every=30, now=world.now)
+    assert "seconds ahead" in caplog.text
+
+
+def test_work_waits_out_a_jump_of_the_clock_and_one_that_stands_ejects_nobody(world):
+    [change] = world.queue("Change")
+    steady = [0]
+    watch = ClockWatch(world.bot, lambda: steady[0])
+
+    def after(seconds, jump=0):
+        steady[0] += seconds
+        world.now += seconds + jump
+        return watch.is_steady()
+
+    assert [after(1), after(1, +DAY), after(15), after(1, -DAY)] == [True, False, False, True]
+    assert [after(1, +DAY), after(59), after(2)] == [False, False, True]
+    world.settle()
     assert change.status == "Queued"

@@ -1,0 +1,64 @@
+"""Stored times that a clock wrote while it was ahead. Left alone, each would hold something up until it came true."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Engine, true
+from sqlmodel import SQLModel, col, delete, update
+
+from mergebot.store import chores, outages
+from mergebot.store.tables import (
+    BuildRow,
+    ChoreRow,
+    EffectRow,
+    EntryRow,
+    EvidenceRow,
+    FlakeRow,
+    HintRow,
+    LandingRow,
+    QueueRow,
+    RetryRow,
+    SightingRow,
+    Topic,
+    VerificationRow,
+)
+from webhooks import Delivery
+
+_CLOCK = "clock"
+
+# Each has either happened by now, or says when to look again, and looking early is harmless.
+_NO_LATER_THAN_NOW: dict[type[SQLModel], tuple[str, ...]] = {
+    QueueRow: ("not_before", "wake_at", "lease_until", "pushes_paid_at", "freeze_changes_at"),
+    HintRow: ("due_at",),
+    ChoreRow: ("at",),
+    BuildRow: ("created_at", "started_at", "deadline"),
+    VerificationRow: ("at", "due_at"),
+    EntryRow: ("queued_at", "read_at", "unreadable_since", "ended_at"),
+    EffectRow: ("sent_at",),
+    SightingRow: ("at",),
+    EvidenceRow: ("at",),
+    FlakeRow: ("at",),
+    RetryRow: ("at",),
+    Delivery: ("received_at",),
+}
+_ONLY: dict[type[SQLModel], ColumnElement[bool]] = {HintRow: col(HintRow.topic) != Topic.BACKLOG}
+
+
+def advance(database: Engine, now: float) -> float:
+    """Note what the clock shows. Returns the latest that it had shown before, or 0."""
+    with database.begin() as connection:
+        if (latest := chores.marked(connection, _CLOCK)) < now:
+            chores.mark(connection, _CLOCK, now)
+    return latest
+
+
+def set_back(database: Engine, now: float) -> None:
+    with database.begin() as connection:
+        connection.execute(
+            delete(ChoreRow).where(col(ChoreRow.name).startswith(outages.PREFIX), col(ChoreRow.at) > now)
+        )
+        in_order = now + (col(LandingRow.at) - now) / 1e7  # attempts are sorted by this time
+        connection.execute(update(LandingRow).where(col(LandingRow.at) > now).values(at=in_order))
+        for table, names in _NO_LATER_THAN_NOW.items():
+            for name in names:
+                column: Any = getattr(table, name)
+                connection.execute(update(table).where(column > now, _ONLY.get(table, true())).values({name: now}))
