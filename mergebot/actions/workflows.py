@@ -11,6 +11,7 @@ import yaml
 
 from mergebot.actions.guards import unguarded
 from mergebot.actions.source import Node, parse
+from mergebot.planning.limits import PARSED_BYTES
 
 FOLDER = ".github/workflows"
 
@@ -56,8 +57,10 @@ class Scripts:
     @classmethod
     def of(cls, read: Callable[[str], str | None]) -> "Scripts":
         read = cache(read)
+        manifest = read("package.json") or ""
         try:
-            package = {name: str(script) for name, script in json.loads(read("package.json") or "")["scripts"].items()}
+            scripts = json.loads(manifest)["scripts"] if len(manifest) <= PARSED_BYTES else {}
+            package = {name: str(script) for name, script in scripts.items()}
         except (ValueError, LookupError, TypeError, AttributeError):
             package = {}
         return cls(package, read)

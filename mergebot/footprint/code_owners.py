@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from mergebot.footprint import globs
+from mergebot.planning.limits import PARSED_BYTES
 
 PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # GitHub reads the first that exists
 _WILDCARDS = {"*": "*", "**": "**", "?": "[ -.0-\U0010ffff]"}
@@ -11,6 +12,8 @@ _WILDCARDS = {"*": "*", "**": "**", "?": "[ -.0-\U0010ffff]"}
 
 def owners_of(codeowners: str, paths: Iterable[str]) -> frozenset[frozenset[str]]:
     """The case-folded owners of each path that has any. The last line that matches decides."""
+    if len(codeowners) > PARSED_BYTES:  # GitHub itself loads none of more than 3 MB
+        return frozenset()
     rules = []
     for line in reversed(codeowners.splitlines()):
         words = re.findall(r"(?:\\.|\S)+", re.split(r"(?:^|\s)#", line)[0])

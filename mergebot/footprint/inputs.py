@@ -23,7 +23,7 @@ from mergebot.footprint.jobs import Demand
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.links import Links
 from mergebot.footprint.model import Package
-from mergebot.footprint.objects import Kind, decode
+from mergebot.footprint.objects import Kind, TooLarge, decode
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.regions import (
     EVERYTHING,
@@ -305,8 +305,11 @@ class Inputs:
         sources += map(single_file, self._resolved_together.get(root, ()))
         sources = [source.less(layout.ignored) for source in sources]
         # Deleting a member that the root still lists breaks the whole workspace, though no other member needs it.
-        words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
-        named = (name for word in words for name in layout.in_folder(join(root, word)))
+        try:
+            words = (word for path in manifests for word in self._files.parsed(path, _words) or ())
+            named = [name for word in words for name in layout.in_folder(join(root, word))]
+        except TooLarge:
+            named = list(layout.packages)
         listed = {layout.packages[name].directory: "listed" for name in named if name in layout.packages}
         return Part(sources, list(self._pointed_at(layout.root_reads.get(root, ()))), listed)
 

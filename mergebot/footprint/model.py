@@ -30,7 +30,7 @@ class Files(Protocol):
         """What is directly in a folder. Empty for anything else."""
 
     def parsed(self, path: str, parser: Callable[[bytes], T]) -> T | None:
-        """A file through `parser`, or None if it is absent or a link. The parser's exceptions pass through.
+        """A file through `parser`, or None if it is absent or a link. It raises `TooLarge`, or what the parser does.
 
         The result is remembered for that blob and that parser, so neither may be changed.
         """

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from mergebot.footprint.regions import EVERYTHING, NOTHING, Region, join
+from mergebot.planning.limits import PARSED_BYTES
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -64,8 +65,23 @@ Walk = Generator[Any, T, T]
 ReadObjects = Callable[[Sequence[str]], Iterable[tuple[str, bytes]]]
 
 _WORTH_A_BATCH = 50
+_LARGEST_KEPT = 16 << 20
 _ROW = {size: re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % size, re.DOTALL) for size in (20, 32)}
 _HASH = {20: "sha1", 32: "sha256"}
+
+
+_OF_ANY_SIZE: set[object] = set()
+
+
+class TooLarge(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it is larger than {PARSED_BYTES // 2**20} MiB")
+
+
+def of_any_size(parser: Callable[[bytes], T]) -> Callable[[bytes], T]:
+    """Marks a parser that only searches its file, or that has a limit of its own."""
+    _OF_ANY_SIZE.add(parser)
+    return parser
 
 
 class Kind(Enum):
@@ -114,8 +130,10 @@ def unwind(walk: Walk[T]) -> T:
 class Objects:
     """One repository's objects. All that is remembered is keyed by object id, so it holds for every tree."""
 
-    def __init__(self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None) -> None:
-        self._read_object, self._read_objects = read_object, read_objects
+    def __init__(
+        self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None, *, limited: bool = True
+    ) -> None:
+        self._read_object, self._read_objects, self._limited = read_object, read_objects, limited
         self._contents: Memo[bytes, bytes] = Memo(32 << 20)
         self._listings: Memo[bytes, dict[str, Entry]] = Memo(100_000)
         self._pruned: Memo[tuple[bytes, Region], bytes] = Memo(200_000)
@@ -130,14 +148,17 @@ class Objects:
         wanted = [oid.hex() for oid in oids if self._contents.get(oid) is None]
         if self._read_objects and len(wanted) >= _WORTH_A_BATCH:
             for oid, content in self._read_objects(wanted):
-                self._contents.keep(bytes.fromhex(oid), content, len(content) + 200)
+                self._keep(bytes.fromhex(oid), content)
 
     def _content(self, oid: bytes) -> bytes:
         content = self._contents.get(oid)
         if content is None:
-            content = self._read_object(oid.hex())
-            self._contents.keep(oid, content, len(content) + 200)
+            self._keep(oid, content := self._read_object(oid.hex()))
         return content
+
+    def _keep(self, oid: bytes, content: bytes) -> None:
+        if len(content) <= _LARGEST_KEPT:
+            self._contents.keep(oid, content, len(content) + 200)
 
     def blobs(self, oids: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
         """For files that are read once, and so are not worth keeping."""
@@ -157,10 +178,16 @@ class Objects:
         return listing
 
     def parsed(self, blob: bytes, parser: Callable[[bytes], T]) -> T:
+        """Raises `TooLarge`, since a parsed file can take thirty times its size in memory."""
         kept = self._parsed.get((blob, parser))
         if kept is None:
             content = self._content(blob)
-            kept = self._parsed.keep((blob, parser), (parser(content),), len(content) + 200)
+            if self._limited and len(content) > PARSED_BYTES and parser not in _OF_ANY_SIZE:
+                kept = self._parsed.keep((blob, parser), (TooLarge,), 200)
+            else:
+                kept = self._parsed.keep((blob, parser), (parser(content),), min(len(content), _LARGEST_KEPT) + 200)
+        if kept[0] is TooLarge:
+            raise TooLarge
         return cast(T, kept[0])
 
     def folded(self, tree: bytes, fold: Callable[[list[str], dict[str, T]], T]) -> T:

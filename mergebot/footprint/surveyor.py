@@ -32,7 +32,7 @@ class Surveyor:
         With the `format` of an older certificate, it answers as the release that wrote that certificate did.
         """
         self._format = format
-        self._objects = Objects(read_object, read_objects)
+        self._objects = Objects(read_object, read_objects, limited=format >= 2)
         self._outliners: dict[tuple[str, ...], Outliner] = {}
         self._summaries = Summaries(self._objects)
         self._recipes: deque[Recipe] = deque(maxlen=_RECIPES_KEPT)

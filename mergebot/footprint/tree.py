@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from mergebot.footprint.globs import name_pattern
-from mergebot.footprint.objects import Entry, Kind, Objects
+from mergebot.footprint.objects import Entry, Kind, Objects, of_any_size
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.regions import Source, join
 
@@ -155,5 +155,6 @@ class TreeFiles:
         }
 
 
+@of_any_size
 def _link_target(content: bytes) -> str:
     return content.partition(b"\0")[0].decode("utf-8", "surrogateescape")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from mergebot.footprint import globs
 from mergebot.footprint.graphs import reachable
 from mergebot.footprint.links import Links
-from mergebot.footprint.objects import decode
+from mergebot.footprint.objects import decode, of_any_size
 from mergebot.footprint.regions import join
 from mergebot.footprint.tree import TreeFiles
 
@@ -24,6 +24,7 @@ _LOCAL_USE = re.compile(
 )
 
 
+@of_any_size
 def _local_uses(content: bytes) -> frozenset[str]:
     written = ("".join(groups).strip()[2:] for groups in _LOCAL_USE.findall(decode(content)))
     return frozenset("" if (path := posixpath.normpath(one).strip("/")) == "." else path for one in written)

@@ -8,6 +8,7 @@ CHECKS = 5_000  # check runs and statuses on one commit
 WORKFLOW_RUNS = 999  # on one commit. GitHub lists 1,000 at most, so a list of that many may have been cut short
 ENTRIES = 2_000  # waiting or queued, for one base
 LISTED = 10_000  # in any other list about a pull request, a run or a branch
+PARSED_BYTES = 4 * 2**20  # of a manifest, a workflow or CODEOWNERS
 REPOSITORIES = 100_000  # in one installation, and installations of one App
 
 

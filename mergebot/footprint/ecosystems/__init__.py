@@ -13,7 +13,7 @@ from mergebot.footprint.ecosystems.assembly import FIXTURE_FOLDERS, assemble
 from mergebot.footprint.ecosystems.locks import parser
 from mergebot.footprint.ecosystems.model import Ecosystem
 from mergebot.footprint.model import Files, Found
-from mergebot.footprint.regions import NOTHING, Region, join
+from mergebot.footprint.regions import NOTHING, Region, is_within, join
 
 __all__ = ["ECOSYSTEMS", "FIXTURE_FOLDERS", "GISTS", "MANIFESTS", "PARSERS", "discover", "manifests"]
 
@@ -47,6 +47,10 @@ def discover(files: Files, declared: Region = NOTHING, kinds: Collection[str] = 
     projects = [project for one in _chosen(kinds) for project in one.read(files, declared)]
     for project in projects:
         project.manifest = project.manifest or join(project.directory, ECOSYSTEMS[project.ecosystem].manifests[0])
+    for unread in [project for project in projects if project.too_large]:  # it may be the root of a workspace
+        for project in projects:
+            if project.ecosystem == unread.ecosystem and is_within(project.directory, unread.directory):
+                project.doubt = project.doubt or unread.too_large
     return assemble(projects)
 
 

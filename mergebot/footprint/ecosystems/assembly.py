@@ -44,7 +44,7 @@ def assemble(projects: Sequence[Project]) -> Found:
         else:
             loose.append(_described(project, project.name, reach))
     doubts = {package.doubt for package in packages} | {reach.doubt for reach in roots.values()}
-    warnings = doubts | {project.warning for project in projects}
+    warnings = doubts | {text for project in projects for text in (project.warning, project.too_large)}
     return Found(packages, dict(root_reads), sorted(warnings - {""}), loose)
 
 

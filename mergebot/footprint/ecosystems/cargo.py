@@ -52,7 +52,7 @@ def _read(files: Files, declared: Region) -> list[Project]:
         with crate.reading(_manifest(folder)):
             manifests[folder] = load(files, _manifest(folder), parse_toml)
             crate.name = text(table(manifests[folder], "package").get("name"))
-        if crate.doubt:
+        if crate.doubt and not crate.too_large:
             crate.name = files.parsed(_manifest(folder), salvage_name) or ""
         crate.eligible = bool(crate.name or crate.doubt)
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from mergebot.config.parsing import decode
 from mergebot.footprint.model import Files
+from mergebot.footprint.objects import of_any_size
 
 T = TypeVar("T")
 Table = Mapping[str, object]
@@ -47,6 +48,7 @@ def parse_json(content: bytes) -> Table:
     return table(json.loads(decode(content)))
 
 
+@of_any_size
 def salvage_name(content: bytes) -> str:
     """The first name that a file seems to declare, for a file that cannot be parsed. Empty if there is none."""
     match = _DECLARED_NAME.search(decode(content))

@@ -28,6 +28,7 @@ from mergebot.footprint.ecosystems.documents import Unreadable, find, load
 from mergebot.footprint.ecosystems.folders import Folders, fixed_part, parent, resolve
 from mergebot.footprint.ecosystems.model import Ecosystem, Project
 from mergebot.footprint.model import Files
+from mergebot.footprint.objects import of_any_size
 from mergebot.footprint.regions import Region, Source, gather, is_within, join, lineage, relative
 
 _KIND = "go-packages"
@@ -79,6 +80,7 @@ def _parse(content: bytes) -> _Code:
     return _Code(sorted(imports), sorted(strings), sorted(embeds), "testdata" in code, "runtime.Caller" in code)
 
 
+@of_any_size
 def _includes(content: bytes) -> frozenset[str]:
     return frozenset("".join(found) for found in _INCLUDE.findall(content.decode(errors="replace")))
 

@@ -17,6 +17,7 @@ import yaml
 from mergebot.config.parsing import Composer
 from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.footprint.graphs import Cycles
+from mergebot.footprint.objects import of_any_size
 
 # The first part is the kind of entry. A key never depends on where in the file its entry is.
 Key = tuple[str, ...]
@@ -117,6 +118,7 @@ class PlainYaml(Composer[object]):
 
 
 def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:
+    @of_any_size
     def parse(content: bytes) -> Lock | None:
         """None if the file cannot be read, so that it counts whole."""
         if len(content) > MAX_BYTES:

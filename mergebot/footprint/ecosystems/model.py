@@ -11,6 +11,7 @@ from mergebot.footprint.ecosystems.documents import Unreadable
 from mergebot.footprint.ecosystems.folders import Folders
 from mergebot.footprint.ecosystems.locks import Lock
 from mergebot.footprint.model import Files, Gists
+from mergebot.footprint.objects import TooLarge
 from mergebot.footprint.regions import NOTHING, Region, Source, lineage
 
 Texts = Mapping[str, str]  # by path; reading one may raise `Unreadable`
@@ -84,6 +85,7 @@ class Project:
     uses: set[str] = field(default_factory=set)  # paths of code, which brings its own dependencies
     reads: set[str] = field(default_factory=set)  # paths of plain data
     doubt: str = ""
+    too_large: str = ""  # the doubt, if it is over a file that may well be sound
     warning: str = ""  # what it may depend on unseen, where that is no reason for doubt
     manifest: str = ""  # its path, if it is not the ecosystem's usual file
     attached: bool = True  # if not, it stands for that one file, and a path to its folder does not lead to it
@@ -107,6 +109,8 @@ class Project:
             yield
         except Unreadable as error:
             self.doubt = self.doubt or f"{path}: {error}"
+            if isinstance(error.__cause__, TooLarge):
+                self.too_large = f"{path}: {error}"
 
     @classmethod
     def of_file(cls, ecosystem: str, directory: str, path: str) -> "Project":

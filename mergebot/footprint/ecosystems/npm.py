@@ -99,7 +99,7 @@ def _read(files: Files, declared: Region) -> list[Project]:
         with project.reading(path):
             manifests[project.directory] = load(files, path, parse_json)
             project.name = text(manifests[project.directory].get("name"))
-        if project.doubt:
+        if project.doubt and not project.too_large:
             project.name = files.parsed(path, salvage_name) or ""
 
     folders = Folders(projects)

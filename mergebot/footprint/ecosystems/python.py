@@ -88,7 +88,7 @@ class _Reader:
                 return  # only settings for other tools
             project.eligible, project.manifest = bool(project.name or "poetry" in tool), path
             self._manifests[project.directory] = manifest
-        if project.doubt:
+        if project.doubt and not project.too_large:
             project.name = self._files.parsed(path, salvage_name) or ""
         self.projects[project.directory] = project
 

@@ -1,6 +1,6 @@
 """The names under which Python can import the code in a package's folder."""
 
-from mergebot.footprint.objects import Kind
+from mergebot.footprint.objects import Kind, of_any_size
 from mergebot.footprint.regions import join
 from mergebot.footprint.tree import Tree
 
@@ -10,6 +10,7 @@ _PRIVATE = frozenset({"test", "tests", "docs", "examples", "conftest", "setup", 
 _MOST_FOLDERS = 2000
 
 
+@of_any_size
 def _extends_path(content: bytes) -> bool:
     return b"extend_path" in content or b"declare_namespace" in content
 

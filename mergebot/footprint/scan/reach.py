@@ -13,7 +13,7 @@ from mergebot.footprint.ecosystems.documents import Unreadable, load
 from mergebot.footprint.ecosystems.folders import parent
 from mergebot.footprint.layout import Layout, PackageInfo
 from mergebot.footprint.model import Package
-from mergebot.footprint.objects import Kind
+from mergebot.footprint.objects import Kind, TooLarge
 from mergebot.footprint.parts import Key, Part, Role
 from mergebot.footprint.regions import (
     EVERYTHING,
@@ -279,8 +279,10 @@ class Scan:
         manifests = (one for name in self._layout.in_folder(folder) for one in self._manifests(name, "npm"))
         folders = {place for one in manifests for place in (one.directory, one.workspace) if place is not None}
         folders |= {folder} & self._layout.root_reads.keys()
-        found = (self._files.parsed(join(place, "package.json"), libraries.declared_by) for place in folders)
-        declared = frozenset[str]().union(*filter(None, found))
+        declared = frozenset[str]()
+        for place in folders:
+            with suppress(TooLarge):
+                declared |= self._files.parsed(join(place, "package.json"), libraries.declared_by) or frozenset()
         home = self._node_homes[folder] = self._aliases.above(folder), declared, self._slices.around(folder, "npm")
         return home
 
