@@ -1,6 +1,10 @@
 """Reading pull requests afresh, asking `planning.admission` about each, and doing what it says."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from pydantic import ValidationError
 
 from mergebot.config import Config
 from mergebot.engine import effects, own_runs, rewrites, rivals, stacks
@@ -14,14 +18,17 @@ from mergebot.engine.pull_facts import HeadFacts, PullFacts, sight, title_of
 from mergebot.github import OutOfQueries, TooMany
 from mergebot.planning import admission, gate, pacing
 from mergebot.planning.authorisation import last_label
+from mergebot.planning.certificate import Certificate
 from mergebot.planning.commit_messages import linked_issues
 from mergebot.planning.facts import IssueEvent, PullRequest
-from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.lifecycles import EntryState, LandingState
 from mergebot.planning.model import Change, Method
-from mergebot.planning.reasons import Ejection, Reason, Wait, Withdrawal
-from mergebot.store.tables import EntryRow
+from mergebot.planning.reasons import Ejection, Landing, Reason, Wait, Withdrawal
+from mergebot.store import landings
+from mergebot.store.tables import EntryRow, LandingRow
 
 _UNREADABLE_FOR = 10 * 60.0  # then it gives up its place
+_CERTIFIED_WITHIN = 200  # commits after a merge, since only the last of a batch has the certificate
 _PASSING_FAILURES = 3  # failed passes in a row. Most are GitHub's, and not worth trying each change of a long queue
 
 
@@ -56,7 +63,11 @@ class Reviewer:
         if pull is None or not pull.open:
             gone = Withdrawal.MERGED_BY_HAND if pull and pull.merged else Withdrawal.CLOSED
             if entry := self._entries.find(number):  # a fresh pull request can be missing for a moment
-                self._entries.move(entry, gone() if pull else Wait.NOT_FOUND())
+                if pull and pull.merged and (landing := _unrecorded_landing(context, entry, pull)):
+                    entry.closes = []  # that was seen to at the time
+                    self._entries.move(entry, Landing.PROVEN(commit=pull.merge_commit or pull.head), landing)
+                else:
+                    self._entries.move(entry, gone() if pull else Wait.NOT_FOUND())
             return None
         sight(context, pull)
         events = context.repo.issue_events(number)
@@ -192,6 +203,33 @@ class Reviewer:
             self.review(entry.number, base)
         if len(changed) > pacing.READS_A_PUSH:
             context.wake(context.clock() + pacing.REST)
+
+
+def _unrecorded_landing(context: Context, entry: EntryRow, pull: PullRequest) -> LandingRow | None:
+    """A database from a backup lacks the landings since, but their certificates are in git."""
+    if any(one.state == LandingState.OPEN for one in landings.attempts(context.journal, entry)):
+        return None  # that landing's own outcome will tell
+    mirror, merged = context.mirror, pull.merge_commit or pull.head
+    tips = mirror.fetch_base(context.queue.base)
+    if not (tips.notes and mirror.find(merged)):
+        return None
+    since = mirror.run("rev-list", "--reverse", "--first-parent", tips.base, "--not", f"{merged}^@").split()
+    for note in filter(None, map(partial(mirror.read_note, tips.notes), since[:_CERTIFIED_WITHIN])):
+        with suppress(ValidationError):
+            found = Certificate.model_validate_json(note)
+            heads = [(found.pull_request, found.head), *((one.pull_request, one.head) for one in found.members)]
+            if (entry.number, entry.head) in heads:
+                key, stored, state = f"{entry.key}/land/found", found.model_dump(mode="json"), LandingState.PUBLISHED
+                return LandingRow(
+                    key=key,
+                    queue=entry.queue,
+                    entry=entry.id,
+                    by_push=False,
+                    state=state,
+                    certificate=stored,
+                    at=found.at,
+                )
+    return None
 
 
 def _hotfix_by(context: Context, pull: PullRequest, events: Sequence[IssueEvent], config: Config) -> str:

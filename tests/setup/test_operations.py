@@ -73,7 +73,7 @@ def test_a_bot_restored_to_before_a_landing_does_not_land_it_again(world, tmp_pa
     assert execute(folder / "mergebot.db", "SELECT state FROM entry") == [("queued",)]
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     world.restart_bot()
-    assert len(world.landings()) == 1
+    assert (len(world.landings()), pull.status) == (1, "Landed")
 
 
 def test_a_restore_brings_back_no_session_that_was_ended(data, tmp_path):
