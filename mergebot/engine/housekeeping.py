@@ -5,6 +5,7 @@ GUID once however often it comes.
 """
 
 import logging
+import math
 from http import HTTPStatus
 from itertools import chain, islice, takewhile
 
@@ -28,6 +29,7 @@ _REDELIVERY = "redelivery"
 
 class _Missing(BaseModel):
     attempt: int
+    accepted_at: float = 0.0  # if GitHub got a 202
     asks: int = 0
     not_before: float = 0.0
 
@@ -40,18 +42,18 @@ class _Progress(BaseModel):
     missing: dict[str, _Missing] = {}  # by GUID, oldest first
 
 
-def keep_house(database: Database, app: App, now: float) -> None:
+def keep_house(database: Database, app: App, now: float, *, running_since: float = math.inf) -> None:
     """Do whichever chores are due. Every worker may call this as often as it likes."""
     if chores.claim(database, _REDELIVERY, every=REDELIVER_EVERY, now=now):
         try:
-            _redeliver(database, app, now)
+            _redeliver(database, app, now, running_since)
         except GitHubError as error:
             log.warning("missed webhooks were not fetched again: %s", error)
     if chores.claim(database, "pruning", every=PRUNE_EVERY, now=now):
         retention.prune(database, now)
 
 
-def _redeliver(database: Database, app: App, now: float) -> None:
+def _redeliver(database: Database, app: App, now: float, running_since: float) -> None:
     if not (cursor := chores.cursor_of(database, _REDELIVERY)):  # a new database has no use for what happened before it
         _save(database, _Progress(listed_until=int(now)))  # GitHub's times are whole seconds
         return
@@ -61,6 +63,11 @@ def _redeliver(database: Database, app: App, now: float) -> None:
     listed = progress.missing | _list_further(app, progress, now)
     stored = deliveries.stored_among(database, listed)
     missing = [(guid, one) for guid, one in listed.items() if guid not in stored and one.asks < MOST_ASKS_EACH]
+    # A 202 says that it is stored. Earlier ones may have been lost with the database that a backup replaced.
+    if any(one.accepted_at > running_since for _, one in missing):
+        log.error("another mergebot, with another database, is getting this App's webhooks. Stop one of the two")
+        with database.begin() as connection:
+            chores.mark(connection, chores.ANOTHER_BOT, now)
     progress.missing = dict(missing[-MOST_LISTED:])
     _save(database, progress)
     for guid, one in [item for item in progress.missing.items() if item[1].not_before <= now][:MOST_ASKS_A_TURN]:
@@ -88,7 +95,12 @@ def _list_further(app: App, progress: _Progress, now: float) -> dict[str, _Missi
     recent = list(takewhile(lambda one: one.delivered_at >= since, islice(chain([newest], attempts), MOST_LISTED)))
     progress.listed_until = until
     settled = (one for one in reversed(recent) if one.delivered_at < until and not one.redelivery)
-    return {one.guid: _Missing(attempt=one.id) for one in settled}
+    return {
+        one.guid: _Missing(
+            attempt=one.id, accepted_at=one.delivered_at if one.status_code == HTTPStatus.ACCEPTED else 0
+        )
+        for one in settled
+    }
 
 
 def _save(database: Database, progress: _Progress) -> None:

@@ -103,7 +103,7 @@ class Runtime:
         self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._running: dict[int, Due] = {}
-        self._clock = ClockWatch(bot)
+        self._clock, self._since = ClockWatch(bot), bot.clock()
         self._turns = Turns(bot.settings.threads)
         self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
 
@@ -184,7 +184,7 @@ class Runtime:
         if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
             _survive(bot.sweep)
             self.wake()
-            keep_house(bot.database, bot.app, bot.clock())
+            keep_house(bot.database, bot.app, bot.clock(), running_since=self._since)
 
 
 def _survive(work: Callable[[], object]) -> bool:

@@ -98,6 +98,7 @@ class DeliveryAttempt(wire.Identified):
     guid: str
     delivered_at: wire.Time
     redelivery: bool = False
+    status_code: int = 0
 
 
 class App:

@@ -4,7 +4,7 @@ import pytest
 from sqlmodel import Session, select
 
 from mergebot.engine import housekeeping
-from mergebot.store import retention
+from mergebot.store import chores, retention
 from mergebot.store.tables import BuildRow, EffectRow, EvidenceRow, LandingRow, SightingRow, TranscriptRow
 from mergebot.testing.sandbox.webhooks import Attempt
 from webhooks import Delivery
@@ -62,6 +62,21 @@ def test_a_fork_s_label_that_timed_out_is_fetched_again_and_honoured(world):
     assert world.ci.running() == [[change]]
     keep_house(world, after_minutes=60)
     assert asked_for(world) == []
+
+
+@pytest.mark.parametrize(("status", "started_later", "noticed"), [(202, 0, True), (202, 60, False), (200, 0, False)])
+def test_another_bot_that_accepts_the_apps_webhooks_is_noticed(world, caplog, status, started_later, noticed):
+    keep_house(world)
+    started = world.now + started_later
+    world.now += 10
+    world.sandbox.webhooks.emit("ping", {"installation": {"id": 1}, "repository": {"id": 1}})
+    attempt(world, world.sandbox.webhooks.take(), status)
+    world.now += 6 * 60
+
+    housekeeping.keep_house(world.bot.database, world.bot.app, world.now, running_since=started)
+
+    with world.bot.database.connect() as connection:
+        assert bool(chores.marked(connection, chores.ANOTHER_BOT)) == ("another mergebot" in caplog.text) == noticed
 
 
 def test_only_what_is_missing_and_no_longer_on_its_way_is_asked_for(world):
