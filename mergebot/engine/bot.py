@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from http import HTTPStatus
 
 from cachetools import LRUCache
 
@@ -19,6 +20,7 @@ from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, TooMuch, Unreachable
 from mergebot.github import App, GitHubError, NotSent, OutOfQueries, OutOfReach, RateLimited, Refused, Unavailable
+from mergebot.github.errors import BadCredentials
 from mergebot.planning import notices
 from mergebot.settings import Settings
 from mergebot.store import (
@@ -117,11 +119,22 @@ class Bot:
     def _installations(self) -> list[int]:
         """A queue that only waits for its builds makes no pass, and would not see an outage."""
         try:
-            return self.app.installations()
+            installations = self.app.installations()
         except GitHubError as error:
+            if isinstance(error, BadCredentials) or (
+                isinstance(error, Refused) and error.status == HTTPStatus.NOT_FOUND
+            ):
+                self._note_refusal(self.clock())
             if _is_an_outage(error):
                 outages.note(self.database, self.clock(), self.clock() + min(self.settings.sweep_seconds, 60))
             raise
+        self._note_refusal(0)
+        return installations
+
+    def _note_refusal(self, at: float) -> None:
+        with self.database.begin() as connection:
+            if at or chores.marked(connection, chores.APP_REFUSED):
+                chores.mark(connection, chores.APP_REFUSED, at)
 
     def find_new_installations(self) -> None:
         """Ahead of the sweep, for someone who is waiting. However many ask, GitHub is asked only every few seconds."""

@@ -6,6 +6,7 @@ from sqlmodel import col, select, update
 from mergebot.store.queues import ensure, upsert
 from mergebot.store.tables import ChoreRow
 
+APP_REFUSED = "app refused"  # when GitHub last turned the App's own credentials down, or 0 once it takes them
 ANOTHER_BOT = "another bot"  # when one was last seen to use this App
 _LIMIT = "rate limit of "  # then an installation; the row's time is when the limit lifts
 

@@ -33,7 +33,7 @@ class _WebhooksFirst(FastAPI):
 def create_app(bot: Bot, wake: Callable[[], None]) -> FastAPI:
     verify = partial(verify_signature, bot.settings.webhook_secret.get_secret_value())
     app = _WebhooksFirst(ingress(Inbox(bot.database, clock=bot.clock), verify=verify, wake=wake))
-    app.include_router(probes(bot.database, bot.clock))
+    app.include_router(probes(bot.database, bot.clock, bot.settings.data_dir))
     app.mount(api.PREFIX, api.create_api(bot, wake))
 
     @app.get("/healthz")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cachetools import TTLCache, cached
@@ -16,6 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Mapped
 from sqlmodel import col
 
+from mergebot.git.mirror import is_full
 from mergebot.planning.lifecycles import EntryState
 from mergebot.store import chores
 from mergebot.store.tables import BuildRow, BuildState, EffectRow, EffectState, EntryRow, QueueRow, RepositoryRow
@@ -34,9 +36,12 @@ class Figure:
     label: str = ""
 
 
-def _ping(database: Engine) -> None:
+def _trouble(database: Engine, data_dir: Path) -> str:
     with database.connect() as connection:
         connection.execute(select(col(QueueRow.id)).limit(1))
+        if chores.marked(connection, chores.APP_REFUSED):
+            return "GitHub refuses the App's id or key, or this machine's clock"
+    return "the data folder's disk is full" if is_full(data_dir) else ""
 
 
 def _read(database: Engine, now: float) -> list[Figure]:
@@ -112,7 +117,7 @@ class _Figures(Collector):
             yield family
 
 
-def probes(database: Engine, clock: Callable[[], float]) -> APIRouter:
+def probes(database: Engine, clock: Callable[[], float], data_dir: Path) -> APIRouter:
     router, registry = APIRouter(), CollectorRegistry()
     registry.register(_Figures(database, clock))
     ProcessCollector(registry=registry)
@@ -124,10 +129,10 @@ def probes(database: Engine, clock: Callable[[], float]) -> APIRouter:
     @router.get("/readyz")
     def readyz() -> Response:
         try:
-            _ping(database)
+            trouble = _trouble(database, data_dir)
         except SQLAlchemyError:
             return _no_database()
-        return JSONResponse({"status": "ready"})
+        return JSONResponse({"status": trouble or "ready"}, 503 if trouble else 200)
 
     @router.get("/metrics")
     def metrics() -> Response:

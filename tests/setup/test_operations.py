@@ -11,7 +11,9 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from mergebot.cli import main
+from mergebot.engine import Bot
 from mergebot.engine.runtime import try_to_lock
+from mergebot.github import GitHubError
 from mergebot.store import open_database, sessions
 from mergebot.web import create_app
 
@@ -55,6 +57,22 @@ def test_without_its_database_the_bot_is_alive_but_not_ready(world):
             connection.exec_driver_sql("ALTER TABLE queue RENAME TO lost")
 
         assert [web.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200, 503, 503]
+
+
+def test_the_bot_is_not_ready_while_github_refuses_the_app_or_the_disk_is_full(world, monkeypatch):
+    stranger = Bot(
+        world.settings.model_copy(update={"app_id": 999}), world.bot.database, holder="x", clock=world.bot.clock
+    )
+    with TestClient(create_app(world.bot, wake=lambda: None)) as web:
+        with pytest.raises(GitHubError):
+            stranger.sweep()
+        assert (web.get("/readyz").status_code, "GitHub refuses" in web.get("/readyz").text) == (503, True)
+
+        world.bot.sweep()
+        assert web.get("/readyz").status_code == 200
+
+        monkeypatch.setattr("mergebot.git.mirror._LEAST_ROOM", 2**70)
+        assert (web.get("/readyz").status_code, "disk is full" in web.get("/readyz").text) == (503, True)
 
 
 def test_a_bot_restored_to_before_a_landing_does_not_land_it_again(world, tmp_path):
