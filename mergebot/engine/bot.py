@@ -20,7 +20,7 @@ from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, TooMuch, Unreachable
 from mergebot.github import App, GitHubError, NotSent, OutOfQueries, OutOfReach, RateLimited, Refused, Unavailable
-from mergebot.github.errors import BadCredentials
+from mergebot.github.errors import BadCredentials, for_the_log
 from mergebot.planning import notices
 from mergebot.settings import Settings
 from mergebot.store import (
@@ -104,7 +104,7 @@ class Bot:
         try:
             return self.app.accounts.are_known()
         except GitHubError as error:
-            log.warning("GitHub did not say who owns the App: %s", error)
+            log.warning("GitHub did not say who owns the App: %s", for_the_log(error))
             return False
 
     def sweep(self) -> None:
@@ -148,7 +148,7 @@ class Bot:
                 with self._sharing_limits(installation):
                     sweeps.sweep(self.database, self.app, installation, self.clock())
             except GitHubError as error:
-                log.warning("installation %d was not swept: %s", installation, error)
+                log.warning("installation %d was not swept: %s", installation, for_the_log(error))
 
     def due(self) -> list[int]:
         """The queues that have something to do now: those whose pass was cut short, then the longest left alone."""
@@ -185,7 +185,7 @@ class Bot:
                     logging.WARNING if expected else logging.ERROR,
                     "queue %d: %s",
                     queue_id,
-                    error,
+                    for_the_log(error),
                     exc_info=not expected,
                 )
                 with suppress(LeaseLost):

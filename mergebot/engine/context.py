@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mergebot.git import GitError, Identity, Mirror, TooMuch
 from mergebot.github import Refused, Repo, Unavailable
+from mergebot.github.errors import for_the_log
 from mergebot.planning.pacing import after_pushes
 from mergebot.store import Journal, queues
 from mergebot.store.tables import QueueRow
@@ -81,6 +82,6 @@ class _Isolation:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
         if not isinstance(error, Unavailable | Refused):
             return False
-        log.warning("queue %d, %s: %s", self.context.queue.id, self.subject, error)
+        log.warning("queue %d, %s: %s", self.context.queue.id, self.subject, for_the_log(error))
         self.context.wake(self.context.clock() + RETRY_SECONDS)
         return True

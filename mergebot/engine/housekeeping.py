@@ -12,6 +12,7 @@ from itertools import chain, islice, takewhile
 from pydantic import BaseModel
 
 from mergebot.github import App, GitHubError, Refused
+from mergebot.github.errors import for_the_log
 from mergebot.store import Database, chores, deliveries, retention
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def keep_house(database: Database, app: App, now: float, *, running_since: float
         try:
             _redeliver(database, app, now, running_since)
         except GitHubError as error:
-            log.warning("missed webhooks were not fetched again: %s", error)
+            log.warning("missed webhooks were not fetched again: %s", for_the_log(error))
     if chores.claim(database, "pruning", every=PRUNE_EVERY, now=now):
         retention.prune(database, now)
 

@@ -23,6 +23,7 @@ from mergebot.engine.bot import CLOCK_SLACK, Bot
 from mergebot.engine.housekeeping import keep_house
 from mergebot.engine.notifier import Notifier
 from mergebot.github import GitHubError
+from mergebot.github.errors import for_the_log
 from mergebot.settings import Settings, SettingsError
 from mergebot.store import DatabaseFailure, chores, open_database, outages, times
 from mergebot.store.postgres import ServerClock, end_stalled_transactions
@@ -191,7 +192,7 @@ def _survive(work: Callable[[], object]) -> bool:
     try:
         work()
     except GitHubError as error:
-        log.warning("%s", error)
+        log.warning("%s", for_the_log(error))
     except DatabaseFailure as error:
         log.warning("the database failed: %s", error.orig)
     except Exception:

@@ -1,8 +1,18 @@
 """The ways in which a request can fail, told apart by what they mean for a write."""
 
+from typing import Self
+
 
 class GitHubError(Exception):
-    pass
+    request: str = ""  # its method and path, where the message does not name them
+
+    def of(self, method: str, url: str) -> Self:
+        self.request = f"{method} {url}"
+        return self
+
+
+def for_the_log(error: BaseException) -> str:
+    return f"{error.request}: {error}" if isinstance(error, GitHubError) and error.request else str(error)
 
 
 class Refused(GitHubError):

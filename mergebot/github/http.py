@@ -203,10 +203,10 @@ class Http:
             return response
         message = _message(response)
         if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise BadCredentials(f"GitHub refused the App's credentials: {message}")
+            raise BadCredentials(f"GitHub refused the App's credentials: {message}").of(method, url)
         if _is_rate_limit(response, message):
             raise self._limited(response)
-        raise Refused(response.status_code, message, response.content)
+        raise Refused(response.status_code, message, response.content).of(method, url)
 
     def _once(
         self, method: str, url: str, body: Mapping[str, object] | None, headers: Mapping[str, str], *, renew: bool

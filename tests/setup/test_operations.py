@@ -14,6 +14,7 @@ from mergebot.cli import main
 from mergebot.engine import Bot
 from mergebot.engine.runtime import try_to_lock
 from mergebot.github import GitHubError
+from mergebot.github.errors import for_the_log
 from mergebot.store import open_database, sessions
 from mergebot.web import create_app
 
@@ -64,8 +65,9 @@ def test_the_bot_is_not_ready_while_github_refuses_the_app_or_the_disk_is_full(w
         world.settings.model_copy(update={"app_id": 999}), world.bot.database, holder="x", clock=world.bot.clock
     )
     with TestClient(create_app(world.bot, wake=lambda: None)) as web:
-        with pytest.raises(GitHubError):
+        with pytest.raises(GitHubError) as refusal:
             stranger.sweep()
+        assert for_the_log(refusal.value).startswith("GET /app/installations")
         assert (web.get("/readyz").status_code, "GitHub refuses" in web.get("/readyz").text) == (503, True)
 
         world.bot.sweep()
