@@ -15,8 +15,13 @@ if [ -z "$mergebot" ]; then
     # -I keeps Python from importing anything of the checkout's, which is the very code that is being judged.
     tools="$RUNNER_TEMP/mergebot-tools"
     python3 -I -m venv "$tools"
-    "$tools/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH/../.." ||
-        fail "mergebot could not be installed. It needs Python 3.11 or later as python3."
+    install() {
+        "$tools/bin/python" -I -m pip install --quiet --no-compile "$@" ||
+            fail "mergebot could not be installed. It needs Python 3.11 or later as python3."
+    }
+    here=$(dirname "$0")
+    install --requirement "$here/requirements.txt"
+    install --no-deps "$here/../.."
     mergebot="$tools/bin/mergebot"
 fi
 
