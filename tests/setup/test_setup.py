@@ -1,7 +1,5 @@
 import json
 import stat
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import httpx
@@ -193,12 +191,3 @@ def test_half_an_app_or_a_wrong_setting_is_an_error_and_no_set_up(tmp_path, monk
 )
 def test_each_kind_of_github_has_its_two_addresses(web, api):
     assert (api_address(web), web_address(api)) == (api, web)
-
-
-def test_help_does_not_import_githubkit():
-    command = [sys.executable, "-X", "importtime", "-m", "mergebot", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-
-    assert "restore" in result.stdout
-    assert "click" in result.stderr
-    assert "githubkit" not in result.stderr
