@@ -42,7 +42,7 @@ from tests.world import World
 from tests.world.ci import BOT
 from tests.world.git import git
 
-DEFAULT = Path(__file__).resolve().parents[2] / "shared" / "bench" / "workloads" / "networkx.json"
+DEFAULT = Path(__file__).resolve().parent / "reference" / "workloads" / "networkx.json"
 COMPARED = ("mean_wait", "p95_wait", "ci_minutes", "builds", "pushes_per_minute", "landed", "sound_ejected")
 TOLERANCE = 0.15  # for the first three of those
 STALLED_AFTER = 24 * 60.0  # minutes in which no change has come or gone

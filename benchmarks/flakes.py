@@ -14,7 +14,7 @@ from mergebot.replay.queue import play
 from mergebot.replay.train import Retrying, play_train
 from mergebot.replay.workload import Workload, read_workload
 
-WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "bench" / "workloads"
+WORKLOADS = Path(__file__).resolve().parent / "reference" / "workloads"
 DEPTH = 10
 
 

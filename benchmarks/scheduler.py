@@ -22,7 +22,7 @@ from mergebot.replay.history import Figures, alone, average, summarise
 from mergebot.replay.queue import play
 from mergebot.replay.workload import parse_workload, read_workload
 
-BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
+BENCH = Path(__file__).resolve().parent / "reference"
 ROOM = {"busy": 1, "roomy": 3}
 SINGLE_PACKAGE = {"networkx"}
 QUIET = ("hashes", "query", "opentelemetry-js-contrib")

@@ -116,9 +116,10 @@ def test_seeds_give_the_same_figures_in_other_processes(replay, monkeypatch):
     assert replay(monorepo(5, changes=12), "--seeds", 2, "--json") == here
 
 
-def test_the_serial_queue_scores_as_the_published_model_does(shared):
-    known = json.loads((shared / "bench/scores.json").read_text())["networkx"]["busy"]["serial"]
+def test_the_serial_queue_scores_as_the_published_model_does():
+    reference = Path(__file__).parents[2] / "benchmarks/reference"
+    known = json.loads((reference / "scores.json").read_text())["networkx"]["busy"]["serial"]
 
-    figures = score(read_workload(shared / "bench/workloads/networkx.json"), 1, seeds=10).figures
+    figures = score(read_workload(reference / "workloads/networkx.json"), 1, seeds=10).figures
 
     assert {name: figures[name] for name in known} == pytest.approx(known, rel=0.01)
