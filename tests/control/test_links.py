@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/**/*.md")])
 
 
 def prose(page):
@@ -31,8 +32,8 @@ def test_every_link_and_anchor_exists():
 
 
 def test_the_readme_leads_to_every_page():
-    linked = {ROOT / link.partition("#")[0] for link in links(PAGES[0])}
-    assert [page.name for page in PAGES[1:] if page not in linked] == []
+    linked = {ROOT / link.partition("#")[0] for link in links(README)}
+    assert [page.name for page in PAGES if page not in {README, *linked}] == []
 
 
 def test_the_source_names_only_pages_that_exist():
@@ -45,4 +46,4 @@ def test_the_source_names_only_pages_that_exist():
         for link in re.findall(r"\bdocs/[\w-]+\.md(?:#[\w-]+)?", source.read_text(encoding="utf-8"))
     }
     assert named
-    assert [link for link in named if not leads_somewhere(PAGES[0], link)] == []
+    assert [link for link in named if not leads_somewhere(README, link)] == []
