@@ -48,7 +48,11 @@ def measure(clone: Path, method: str, length: int, landings: int, *, profile: bo
                 world.enqueue(*pulls[labelled : length + landed])
                 labelled = length + landed
                 build = next(commit for commit in world.ci.builds() if world.ci.unfinished(commit))
-                world.ci.succeed(world.ci.contents(build))
+                for check in world.ci.unfinished(build):
+                    world.ci.post(build, check, "success")
+                world.settle()
+        if ejected := [pull.number for pull in pulls[:labelled] if not (pull.merged or pull.labelled)]:
+            raise RuntimeError(f"these left the queue, so the figures would mean nothing: {ejected}")
     return {name: cost / landed for name, cost in steps.figures["landings"].items()}
 
 
