@@ -53,7 +53,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    command: [redis-server, --save, "", --appendonly, "no"] # it carries only wake-ups
+    command: [redis-server, --save, "", --appendonly, "no"] # its tasks may be lost
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 5s

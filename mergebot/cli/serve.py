@@ -83,10 +83,10 @@ def _engine(settings: "Settings") -> Iterator[tuple["Bot", Callable[[], None]]]:
     from mergebot.store import open_database
 
     if settings.redis_url:
-        from mergebot.engine.distributed import WakeUps
+        from mergebot.engine.distributed import Broker
 
         onlooker = Bot(settings, open_database(settings.database), holder="")  # it takes no lease, and needs no disk
-        yield onlooker, WakeUps(settings.redis_url.get_secret_value()).sender()
+        yield onlooker, Broker(settings.redis_url.get_secret_value()).waker()
     else:
         with open_bot(settings) as bot:
             runtime = Runtime(bot)
@@ -102,10 +102,17 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @click.command()
-def worker() -> None:
+@click.option(
+    "--only",
+    type=click.Choice(["pass", "sweep", "notify"]),
+    multiple=True,
+    help="Take only this task while Redis works. May be repeated.",
+)
+def worker(only: tuple[str, ...]) -> None:
     """Run queues beside other workers. Needs MERGEBOT_DATABASE_URL (PostgreSQL) and MERGEBOT_REDIS_URL."""
-    from mergebot.engine.distributed import WakeUps
-    from mergebot.engine.runtime import Runtime, open_bot
+    from mergebot.engine.distributed import Broker, Task
+    from mergebot.engine.runtime import open_bot
+    from mergebot.engine.worker import Worker
     from mergebot.settings import Settings, SettingsError
     from mergebot.store import StoreError
 
@@ -115,8 +122,9 @@ def worker() -> None:
         if settings.redis_url is None:
             raise BadInput("a worker needs MERGEBOT_REDIS_URL. Without Redis, `mergebot serve` runs the queues itself.")
         with open_bot(settings) as bot:
-            runtime = Runtime(bot)
-            WakeUps(settings.redis_url.get_secret_value()).listen(runtime.wake)
+            runtime = Worker(bot, Broker(settings.redis_url.get_secret_value()))
+            tasks = [Task[name.upper()] for name in only] or list(Task)
+            runtime.listen(tasks, stop=lambda: signal.raise_signal(signal.SIGTERM))
             with runtime.running():
                 log.info("working as %s", bot.holder)
                 while True:

@@ -33,15 +33,22 @@ class Notifier:
     def __init__(self, settings: Settings, database: Database, clock: Callable[[], float]) -> None:
         self._settings, self._database, self._clock = settings, database, clock
 
-    def send_next(self) -> bool:
-        """Returns whether another may be due. One that has to be sent again holds back those behind it."""
+    def next_due(self) -> tuple[EffectRow, str, str] | None:
+        """With its repository and base. One that has to be sent again holds back those behind it."""
         self._give_up_waiting()
         found = notifications.oldest_unsent(self._database)
+        if found is None:
+            return None
+        record = found[0]
+        too_soon = record.sends and self._clock() < record.sent_at + min(2 ** min(record.sends, 10), _LONGEST_WAIT)
+        return None if too_soon else found
+
+    def send_next(self) -> bool:
+        """Returns whether another may be due."""
+        found = self.next_due()
         if found is None or self._settings.notify_url is None:
             return False
         record, repository, base = found
-        if record.sends and self._clock() < record.sent_at + min(2 ** min(record.sends, 10), _LONGEST_WAIT):
-            return False
         effect = Notify.model_validate(record.intent)
         body = self._body(effect, repository, base)
         if self._move(record, Answer(EffectState.SENT)):

@@ -107,6 +107,8 @@ class Runtime:
         self._clock, self._since = ClockWatch(bot), bot.clock()
         self._turns = Turns(bot.settings.threads)
         self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
+        self._notifier = Notifier(bot.settings, bot.database, bot.clock)
+        self._choosing, self._sweeping, self._notifying = threading.Lock(), threading.Lock(), threading.Lock()
 
     def wake(self) -> None:
         self._woken.set()
@@ -117,29 +119,32 @@ class Runtime:
         dispatcher = threading.Thread(target=self._keep_dispatching, name="dispatch", daemon=True)
         dispatcher.start()
         threading.Thread(target=self._keep_sweeping, name="sweep", daemon=True).start()
-        notifier = threading.Thread(target=self._keep_notifying, name="notify", daemon=True)
-        notifier.start()
+        threading.Thread(target=self._keep_notifying, name="notify", daemon=True).start()
         try:
             yield
         finally:
             self._stopping.set()
             self.wake()
             dispatcher.join()
-            log.info("stopping; passes to finish: %d", len(self._running))
+            with self._choosing:  # whoever has it next sees that this is a stop
+                log.info("stopping; passes to finish: %d", len(self._running))
             self.close()
-            notifier.join(_LAST_ANSWER)
+            self._notifying.acquire(timeout=_LAST_ANSWER)
 
     def close(self) -> None:
         self._pool.shutdown()
 
     def dispatch(self) -> list[Future[None]]:
         """Route, and start passes on the threads that are free. Nothing waits here: another process may have room."""
-        _survive(self._route)  # should it keep failing, the sweep still moves the queues
-        running = self._running.copy()  # taken first: a pass that ends meanwhile may have done what made it due
-        due = self._bot.due_with_installations()
-        chosen = self._turns.choose(due, running, self._bot.stalled())
-        self._running.update({queue: due[queue] for queue in chosen})
-        return [self._pool.submit(self._run, queue) for queue in chosen]
+        survive(self._route)  # should it keep failing, the sweep still moves the queues
+        with self._choosing:
+            running = self._running.copy()  # taken first: a pass that ends meanwhile may have done what made it due
+            due = self._bot.due_with_installations()
+            return [self._start(queue, due[queue]) for queue in self._turns.choose(due, running, self._bot.stalled())]
+
+    def _start(self, queue: int, due: Due) -> Future[None]:
+        self._running[queue] = due
+        return self._pool.submit(self._run, queue)
 
     def _route(self) -> None:
         if self._bot.route():
@@ -147,48 +152,81 @@ class Runtime:
 
     def _run(self, queue: int) -> None:
         try:
-            if not _survive(lambda: self._bot.run(queue)):
+            if not survive(lambda: self._bot.run(queue)):
                 self._stopping.wait(1)  # the database is in trouble, so the queue could not even be told to back off
         finally:
             del self._running[queue]
             self.wake()
 
+    def _step(self) -> float:
+        """Returns how long the next may wait for a wake-up."""
+        self.dispatch()
+        return self._tick
+
+    def _rest(self) -> float:
+        """Between looks for a sweep or a notification."""
+        return self._tick
+
     def _keep_dispatching(self) -> None:
+        pause = self._tick
+
+        def step() -> None:
+            nonlocal pause
+            if self._clock.is_steady():
+                pause = self._step()
+
         while True:
             self._woken.clear()
             if self._stopping.is_set():
                 return
-            _survive(lambda: self._clock.is_steady() and self.dispatch())
+            pause = self._tick
+            survive(step)
             self._stopping.wait(_BREATH)
-            self._woken.wait(self._tick)
+            self._woken.wait(pause)
 
     def _keep_sweeping(self) -> None:
-        _survive(lambda: self._sweep(out_of_turn=True))  # this process may be the first after a long gap
-        while not self._stopping.wait(min(self._tick, self._bot.settings.sweep_seconds)):
-            _survive(self._sweep)
+        survive(lambda: self._sweep(out_of_turn=True))  # this process may be the first after a long gap
+        while not self._stopping.wait(min(self._rest(), self._bot.settings.sweep_seconds)):
+            survive(self._see_to_the_sweep)
 
     def _keep_notifying(self) -> None:
-        notifier = Notifier(self._bot.settings, self._bot.database, self._bot.clock)
+        while self._bot.settings.notify_url and not self._stopping.wait(min(self._rest(), _NOTIFY_EVERY)):
+            survive(self._see_to_notifications)
 
-        def send_what_is_due() -> None:
-            while not self._stopping.is_set() and notifier.send_next():
+    def _see_to_the_sweep(self) -> None:
+        self._sweep()
+
+    def _see_to_notifications(self) -> None:
+        self._notify()
+
+    def _notify(self) -> None:
+        with _if_free(self._notifying) as free:
+            while free and not self._stopping.is_set() and self._notifier.send_next():
                 pass
-
-        while self._bot.settings.notify_url and not self._stopping.wait(min(self._tick, _NOTIFY_EVERY)):
-            _survive(send_what_is_due)
 
     def _sweep(self, *, out_of_turn: bool = False) -> None:
         bot = self._bot
-        if not self._clock.is_steady():
-            return
-        end_stalled_transactions(bot.database)
-        if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
-            _survive(bot.sweep)
-            self.wake()
-            keep_house(bot.database, bot.app, bot.clock(), running_since=self._since)
+        with _if_free(self._sweeping) as free:
+            if not free or self._stopping.is_set() or not self._clock.is_steady():
+                return
+            end_stalled_transactions(bot.database)
+            if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
+                survive(bot.sweep)
+                self.wake()
+                keep_house(bot.database, bot.app, bot.clock(), running_since=self._since)
 
 
-def _survive(work: Callable[[], object]) -> bool:
+@contextmanager
+def _if_free(lock: "threading.Lock") -> Iterator[bool]:
+    free = lock.acquire(blocking=False)
+    try:
+        yield free
+    finally:
+        if free:
+            lock.release()
+
+
+def survive(work: Callable[[], object]) -> bool:
     try:
         work()
     except GitHubError as error:

@@ -1,11 +1,12 @@
 """Queues, the hints that wake them, and the paces that they share. Anyone may add a hint, with no lease."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Engine, Executable, Select, insert, literal
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import Session, SQLModel, col, delete, exists, func, or_, select
+from sqlmodel import SQLModel, col, delete, exists, func, or_, select
 
 from mergebot.store.journal import Journal, Write
 from mergebot.store.tables import ChoreRow, HintRow, QueueRow, RepositoryRow, Topic
@@ -71,6 +72,7 @@ class Due(NamedTuple):
     installation: int
     repository: str  # its full name
     failing: bool = False
+    fence: int = 0  # each pass raises it
 
 
 def due(database: Engine, holder: str, now: float) -> dict[int, Due]:
@@ -78,14 +80,23 @@ def due(database: Engine, holder: str, now: float) -> dict[int, Due]:
     hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
     query = (
         select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name, QueueRow.failures)
+        .add_columns(col(QueueRow.fence))
         .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
-        .where(col(RepositoryRow.installed), QueueRow.not_before <= now, or_(hinted, col(QueueRow.wake_at) <= now))
+        .where(col(RepositoryRow.installed), col(QueueRow.not_before) <= now, or_(hinted, col(QueueRow.wake_at) <= now))
         .where(or_(QueueRow.lease_until <= now, QueueRow.holder == holder))
     )
     released = col(QueueRow.lease_until) == 0
-    with Session(database) as session:
-        rows = session.exec(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id)))
-        return {queue: Due(installation, name, failures > 0) for queue, installation, name, failures in rows}
+    with database.connect() as connection:
+        rows = connection.execute(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id)))
+        return {queue: Due(owner, name, failures > 0, fence) for queue, owner, name, failures, fence in rows}
+
+
+def next_timer(database: Engine, now: float) -> float:
+    """Before then, no queue falls due by the passing of time alone."""
+    timers = col(HintRow.due_at), col(QueueRow.wake_at), col(QueueRow.not_before), col(QueueRow.lease_until)
+    soonest = Select[Any](*(select(func.min(timer)).where(timer > now).scalar_subquery() for timer in timers))
+    with database.connect() as connection:
+        return min((float(at) for at in connection.execute(soonest).one() if at is not None), default=math.inf)
 
 
 def due_hints(journal: Journal, now: float) -> list[HintRow]:

@@ -58,6 +58,11 @@ class Shop:
         self._push(repository, heads)
         return names
 
+    def propose_a_rival_to(self, branch):
+        """Push a branch that conflicts with one from `propose`, and return its name."""
+        self._push("acme/shop", {"rival": self._commit(self._roots["acme/shop"], {f"{branch}.txt": "rival"})})
+        return "rival"
+
     def enqueue(self, branch=None, repository="acme/shop"):
         """Open a pull request and label it."""
         branch = branch or self.propose(1, repository)[0]

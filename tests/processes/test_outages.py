@@ -4,7 +4,7 @@ import signal
 
 import psycopg
 
-from mergebot.engine.distributed import QUEUE, WakeUps
+from mergebot.engine.distributed import Broker, Task
 from mergebot.store.postgres import Lock
 from tests import services
 from tests.acceptance.shell import wait_until
@@ -55,11 +55,11 @@ def test_with_redis_down_from_the_start_and_then_hung_queues_move_and_the_ingres
 
 
 def test_wake_ups_that_nobody_takes_do_not_pile_up(redis):
-    wake_ups = WakeUps(redis.url)
+    broker = Broker(redis.url)
     for _ in range(20):
-        wake_ups.send()
+        broker.send(Task.WAKE)
 
-    assert redis.ask("LLEN", QUEUE) == 1
+    assert redis.ask("LLEN", Task.WAKE.queue) == 1
 
 
 def test_while_postgres_is_down_nothing_is_accepted_and_afterwards_nothing_is_lost(shop, redis):

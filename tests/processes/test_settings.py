@@ -4,7 +4,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from mergebot.cli import main, serve
-from mergebot.engine.distributed import WakeUps
+from mergebot.engine.distributed import Broker, Task
 from mergebot.settings import SettingsError, SiteSettings
 from tests.services import free_port
 
@@ -60,10 +60,10 @@ def test_a_key_or_an_address_that_could_never_work_is_refused_at_the_start(shop,
 
 
 @pytest.mark.parametrize("parameter", ["password=hunter2", "socket_timeout=hunter2", "colour=hunter2"])
-def test_a_redis_parameter_that_cannot_be_used_is_named_once_and_costs_only_the_wake_ups(caplog, parameter):
-    wake_ups = WakeUps(f"redis://127.0.0.1:{free_port()}/0?{parameter}")
-    wake_ups.listen(lambda: None)
-    wake_ups.send()
+def test_a_redis_parameter_that_cannot_be_used_is_named_once_and_costs_only_the_tasks(caplog, parameter):
+    broker = Broker(f"redis://127.0.0.1:{free_port()}/0?{parameter}")
+    broker.listen("worker", {}, list(Task), stop=lambda: None)
+    broker.send(Task.WAKE)
 
     assert caplog.text.count("MERGEBOT_REDIS_URL") == 1
     assert "hunter2" not in caplog.text

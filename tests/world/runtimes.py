@@ -1,10 +1,9 @@
 """Two ways to make a bot work. Neither has a timer, so nothing happens between a story's steps."""
 
-from concurrent.futures import wait
+import uuid
+from concurrent.futures import Future
 from functools import cache
-from queue import SimpleQueue
 
-from mergebot.engine.runtime import Runtime
 from tests import services
 
 
@@ -26,29 +25,46 @@ class Direct:
 
 
 class OverCelery:
-    """A wake-up crosses Redis to a Celery worker, and the passes run on a worker's threads."""
+    """Each pass crosses Redis as a task, and a worker takes it."""
 
     def __init__(self, bot):
-        self._runtime = Runtime(bot)
+        from mergebot.engine.worker import Worker
+
+        self._bot, self._worker = bot, Worker(bot, _celery().broker)
 
     def work(self):
-        wake_ups, woken = _celery_worker()
-        wake_ups.send()
-        woken.get(timeout=60)
-        passes = self._runtime.dispatch()
-        wait(passes)
-        for one in passes:
-            one.result()
-        return bool(passes)
+        while self._bot.route():
+            pass
+        due = self._bot.due()
+        for queue in due:
+            assert _celery().hand(queue, self._worker)
+        return bool(due)
 
     def close(self):
-        self._runtime.close()
+        self._worker.close()
 
 
-@cache
-def _celery_worker():
-    from mergebot.engine.distributed import WakeUps
+class _Celery:
+    """One Celery worker serves every story in the process."""
 
-    wake_ups, woken = WakeUps(services.shared_redis().url), SimpleQueue()
-    wake_ups.listen(lambda: woken.put(None))
-    return wake_ups, woken
+    def __init__(self):
+        from mergebot.engine.distributed import Broker, Task
+
+        self.broker, self._task, self._waiting = Broker(services.shared_redis().url), Task.PASS, {}
+        self.broker.listen("stories", {Task.PASS: self._take}, [Task.PASS], stop=lambda: None)
+
+    def hand(self, queue, worker):
+        ticket, taken = uuid.uuid4().hex, Future()
+        self._waiting[ticket] = worker, taken
+        self.broker.send(self._task, queue=queue, ticket=ticket)
+        return taken.result(timeout=600)
+
+    def _take(self, queue, ticket):
+        worker, taken = self._waiting.pop(ticket)
+        try:
+            taken.set_result(worker.take(queue))
+        except BaseException as error:
+            taken.set_exception(error)
+
+
+_celery = cache(_Celery)
