@@ -72,6 +72,11 @@ class Pull:
     def wanted(self) -> bool:
         return bool(self.labelled) and self.labelled[-1][2] == float("inf")
 
+    @property
+    def stands(self) -> bool:
+        """Whether no person has ended its label. One that is wanted has not been pushed to either."""
+        return bool(self.labelled) and self.labelled[-1][2] >= _UNTIL_WITHDRAWN
+
 
 class People:
     def __init__(self, sandbox: Sandbox, api: httpx.Client, timeline: Timeline, dice: random.Random) -> None:
@@ -164,16 +169,16 @@ class People:
             self._unlabel(self._dice.choice(waiting))
 
     def held_up(self) -> list[Pull]:
-        """Those that are wanted, and wait for a change that has not landed."""
-        wanted = [pull for pull in self.pulls.values() if pull.wanted]
-        return [pull for pull in wanted if not all(self.has_landed(self.pulls[other]) for other in pull.after)]
+        """Those whose labels stand, and that wait for a change that has not landed."""
+        standing = [pull for pull in self.pulls.values() if pull.stands]
+        return [pull for pull in standing if not all(self.has_landed(self.pulls[other]) for other in pull.after)]
 
     def give_up(self) -> bool:
         """Once all is at rest, those that are still held up are unlabelled. Returns whether there were any."""
         held_up, place = self.held_up(), len(self._sandbox.ledger)
         for pull in held_up:
             self._unlabel(pull)
-            pull.given_up = None if pull.wanted else place  # if the bot took the label, it must have had a reason
+            pull.given_up = None if pull.stands else place  # if the bot took the label, it must have had a reason
         return bool(held_up)
 
     def _label(self, pull: Pull) -> None:
@@ -193,7 +198,7 @@ class People:
     def _amend(self, pull: Pull) -> None:
         if not self.has_landed(pull):
             pull.head = self._push(pull.branch, pull.head, {self._new_path(): "more"})
-            followed = pull.label == READY_LABEL and pull.wanted
+            followed = pull.label == READY_LABEL and pull.stands
             self._withdraw(pull)
             if followed:  # unless the push came as it was landing
                 pull.labelled.append((pull.head, self._timeline.now, _UNTIL_WITHDRAWN))
