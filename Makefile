@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 # The tests start many processes, and compiling the imports again is most of each one's start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install github-api test test-slow test-services test-live lint format demo
+.PHONY: install github-api test test-slow test-services test-live lint format docs demo
 
 install: $(UV)
 	$(UV) sync --locked --quiet
@@ -42,6 +42,9 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: install
+	$(BIN)/python -m docs.generate
 
 demo: install
 	$(BIN)/mergebot demo $(if $(KEEP_OPEN),--keep-open)
