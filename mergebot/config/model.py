@@ -27,6 +27,7 @@ from mergebot.config.values import (
     Only,
     Rate,
     Retries,
+    Reuse,
     Switch,
     Template,
     Text,
@@ -89,8 +90,8 @@ class JobConfig(Section):
     """The checks that prove the job, where * is any text. Default: the check with the job's name."""
     workflow: Workflow | None = None
     """A workflow's file name. Its whole run proves the job, or with `checks`, those checks of it."""
-    reuse_pull_request: Switch = False
-    """Count the pull request's own green run, if the tree that it tested had the same digest. Default: false."""
+    reuse_pull_request: Reuse = False
+    """Count the pull request's own run: `auto` if `workflow` shows that it tests as much, `true` on your promise."""
     only: Only | None = None
     """`pull_request` if the job must pass on the pull request, and is not expected of builds."""
     accept_skipped: Switch = False
@@ -104,6 +105,12 @@ class JobConfig(Section):
     def _has_a_rest(self) -> "JobConfig":
         if self.rest and (not self.workflow or self.package or self.each is not None):
             raise ValueError("`rest` needs a `workflow`, and cannot go with `package` or `each`")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_compared(self) -> "JobConfig":
+        if self.reuse_pull_request == "auto" and not self.workflow:
+            raise ValueError("`reuse_pull_request: auto` needs a `workflow`, in which to see what a pull request tests")
         return self
 
 

@@ -112,6 +112,12 @@ def _switch(value: object) -> bool:
     return _SWITCHES[word]
 
 
+def _reuse(value: object) -> bool | str:
+    if (word := text(value).lower()) not in ("auto", *_SWITCHES):
+        raise ValueError(f"{quoted(value)} is not a choice; write `auto`, `true` or `false`")
+    return _SWITCHES.get(word, word)
+
+
 def _count(value: object) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,5}", text(value)):
         raise ValueError(f"{quoted(value)} is not a count; write a whole number from 1 to 999999, such as 20")
@@ -239,6 +245,11 @@ Rate = Annotated[
 ]
 Switch = Annotated[
     bool, BeforeValidator(_switch), WithJsonSchema({"anyOf": [{"type": "boolean"}, _spellings(*_SWITCHES)["anyOf"][1]]})
+]
+Reuse = Annotated[
+    bool | Literal["auto"],
+    BeforeValidator(_reuse),
+    WithJsonSchema({"anyOf": [{"enum": ["auto", True, False]}, _spellings("auto", *_SWITCHES)["anyOf"][1]]}),
 ]
 Duration = Annotated[float, BeforeValidator(_seconds), WithJsonSchema({"type": "string", "pattern": f"^({_AMOUNT})+$"})]
 Date = Annotated[date, BeforeValidator(_date), WithJsonSchema({"type": "string", "pattern": r"^\d{4}-\d{2}-\d{2}$"})]

@@ -119,7 +119,8 @@ def _job(name: str, entry: JobConfig, checks: tuple[str, ...], workflow: str | N
         workflow,
         accept_skipped=entry.accept_skipped,
         expires=entry.expires,
-        reuse_pull_request=entry.reuse_pull_request,
+        reuse_pull_request=bool(entry.reuse_pull_request),
+        promised=entry.reuse_pull_request is True,
         package=package,
     )
 
@@ -166,6 +167,7 @@ def _merged(specs: Sequence[JobSpec]) -> JobSpec:
         accept_skipped=all(job.accept_skipped for job in jobs),
         expires=min(job.expires for job in jobs),
         reuse_pull_request=all(job.reuse_pull_request for job in jobs),
+        promised=all(job.promised for job in jobs),
         package=first.package if all(job.package == first.package for job in jobs) else None,
         folder=None,
     )

@@ -28,6 +28,7 @@ class Job:
     accept_skipped: bool = False
     expires: float = DAY
     reuse_pull_request: bool = False  # the pull request's own run counts, if it tested the same digest
+    promised: bool = False  # a person has said that such a run tests as much as a build
     package: str | None = None
     each: str | None = None  # if it is one of `each`, the name of its entry in the config
     folder: str | None = None  # and then its package's folder, if the package claims nothing outside it

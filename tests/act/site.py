@@ -43,7 +43,7 @@ def serving(folder, *options):
 def build_every_change(clone):
     """For stories about what builds run, which a pull request's own run would spare."""
     config = clone / ".github/mergebot.yml"
-    config.write_text(config.read_text().replace("reuse_pull_request: true", "reuse_pull_request: false"))
+    config.write_text(config.read_text().replace("reuse_pull_request: auto", "reuse_pull_request: false"))
 
 
 class Project:

@@ -71,6 +71,7 @@ MISTAKES = [
     ("jobs:\n  t {package}: {each: []}", "2: jobs.t {package}.each", "picks no package"),
     ("jobs:\n  t {package}: {each: package, package: a}", "2: jobs.t {package}.package", "keep one"),
     ("jobs: {a: {only: pull_request, expires: 1d}}", "1: jobs.a.expires", "remove `expires` or `only`"),
+    ("jobs: {a: {reuse_pull_request: auto}}", "1: jobs.a", "needs a `workflow`"),
     ("jobs:\n- unit\n- mergebot", "3: jobs.mergebot", "bot's own check"),
     ("jobs: {a: {checks: [b, Mergebot]}}", "1: jobs.a.checks", "bot's own check"),
     # Limits

@@ -26,6 +26,7 @@ def test_a_job_for_each_package_is_filled_in_with_its_name(repo):
             True,
             3600,
             reuse_pull_request=True,
+            promised=True,
             package="api",
             each="test {package}",
             folder="packages/api",

@@ -36,7 +36,7 @@ def proposed(text):
 
 def counting(text):
     jobs = yaml.safe_load(proposed(text).config)["jobs"]
-    return [name for name, job in jobs.items() if job.get("reuse_pull_request")]
+    return [name for name, job in jobs.items() if job.get("reuse_pull_request") == "auto"]
 
 
 AS_MUCH = {
@@ -156,5 +156,5 @@ def test_a_name_is_kept_and_a_second_patch_adds_nothing():
     assert not proposed(once).patch
 
 
-def test_a_run_that_cannot_name_its_commit_is_not_taken_on_trust():
+def test_a_run_that_cannot_name_its_commit_is_left_out():
     assert counting(workflow("run: pytest", checkout="{uses: actions/checkout@v4, if: always()}")) == []

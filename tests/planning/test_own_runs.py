@@ -46,7 +46,7 @@ class Facts:
         return self.testing
 
     def may_differ(self, job, run):
-        return job.name in self.differing
+        return job.name in self.differing and not job.promised
 
     def skipped_a_test(self, job, run):
         return job.name in self.skipping
@@ -116,6 +116,13 @@ def test_what_counts(name):
     facts, answer = CASES[name]
 
     assert judge(replace(UNIT, accept_skipped=True), "digest", Facts(**facts)) == answer
+
+
+@pytest.mark.parametrize(("promised", "answer"), [(False, Refusal.VETO), (True, PASSED)])
+def test_a_veto_that_may_test_less_is_trusted_only_on_a_promise(promised, answer):
+    facts = Facts(checks=[GREEN, replace(GREEN, id=2, name="lint")], vetoes=[Job("lint")], differing=["lint"])
+
+    assert judge(replace(UNIT, promised=promised), "digest", facts) == answer
 
 
 def test_a_whole_run_is_as_old_as_its_oldest_job():

@@ -5,6 +5,10 @@ import json
 import pytest
 
 from benchmarks import quota
+from mergebot.actions.workflows import Scripts
+from mergebot.onboarding import propose
+from mergebot.onboarding.proposal import Project
+from mergebot.planning.ci.own_runs import CLAIM
 from mergebot.store import retention
 from tests.scenarios.test_lanes import manifest
 from tests.world.git import git
@@ -128,6 +132,27 @@ def test_a_workflow_that_has_changed_is_not_taken_on_trust(shop, edit):
     pull.label()
 
     assert shop.ci.running() == [[pull]]
+
+
+def test_what_init_inferred_never_becomes_a_promise(shop):
+    written = propose(Project({CI: WORKFLOW.replace(f" {CLAIM}", "")}, Scripts(), "main", [CI], {}, {}, []))
+    unnamed = written.patched[CI].replace(f" {CLAIM}", "")
+    less = unnamed.replace("--slow", "${{ startsWith(github.ref, 'refs/heads/mergebot/') && '--slow' || '' }}")
+    by_hand = "jobs: {ci: {workflow: ci.yml, reuse_pull_request: true}}"
+    odd = ".github/workflows/odd.yml"
+
+    for files, counts in [
+        ({CONFIG: written.config, CI: less}, False),
+        ({odd: "on: fork\njobs: {a: {needs: gone}}"}, False),  # with which no workflow can be judged
+        ({odd: None, CI: unnamed}, True),
+        ({CONFIG: by_hand, CI: less}, True),
+    ]:
+        shop.push(files)
+        pull = OwnRun(shop, web(shop)).end(says="")
+        pull.label()
+        assert (pull.merged, shop.ci.running()) == (counts, [] if counts else [[pull]]), files
+        if not counts:
+            pull.unlabel()
 
 
 @pytest.mark.slow
