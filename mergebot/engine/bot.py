@@ -14,6 +14,7 @@ from cachetools import LRUCache
 
 from mergebot.engine import router, sweeps
 from mergebot.engine.base import Memo
+from mergebot.engine.clock import SLACK
 from mergebot.engine.context import RETRY_SECONDS, Context
 from mergebot.engine.effects import intend_to_notify
 from mergebot.engine.effects.protocol import Effect
@@ -42,7 +43,6 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
 _STUCK_AFTER = 10  # failed passes in a row, which take about five minutes
-CLOCK_SLACK = 60.0  # a smaller step of the clock does no lasting harm
 _CHECK_THE_CLOCK_EVERY = 10.0
 _STALLED_AFTER = 1.0
 _BATCHES_A_TICK = 10
@@ -87,9 +87,9 @@ class Bot:
         if abs(now - before) < _CHECK_THE_CLOCK_EVERY:
             return
         self._clock_checked_at = now
-        if before > now + CLOCK_SLACK:
+        if before > now + SLACK:
             self.app = App(self.settings, self.clock)  # it keeps times of its own
-        if (ahead := times.advance(self.database, now) - now) > CLOCK_SLACK:
+        if (ahead := times.advance(self.database, now) - now) > SLACK:
             try:
                 self.app.installations()  # GitHub refuses a clock that is far out, so it is not this one that is wrong
             except GitHubError as error:
@@ -159,7 +159,9 @@ class Bot:
             return {}
         now = self.clock()
         due = queues.due(self.database, self.holder, now)
-        limited = chores.held_back(self.database, now) if due else set()
+        if not due or chores.sees_another_bot(self.database):
+            return {}
+        limited = chores.held_back(self.database, now)
         served = (
             (queue, one) for queue, one in due.items() if self.app.accounts.serves(one.repository.partition("/")[0])
         )

@@ -1,4 +1,4 @@
-"""Work that belongs to no queue: asking again for webhooks that never arrived, and pruning.
+"""Work that belongs to no queue: asking again for webhooks that never arrived, noticing another bot, and pruning.
 
 Asking for a redelivery is no effect in the sense of rule 3. It changes nothing on GitHub, and the inbox stores a
 GUID once however often it comes.
@@ -6,12 +6,14 @@ GUID once however often it comes.
 
 import logging
 import math
+from collections.abc import Sequence
 from http import HTTPStatus
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 
 from pydantic import BaseModel
 
 from mergebot.github import App, GitHubError, Refused
+from mergebot.github.app import DeliveryAttempt
 from mergebot.github.errors import for_the_log
 from mergebot.store import Database, chores, deliveries, retention
 
@@ -26,11 +28,11 @@ MOST_ASKS_A_TURN = 50
 MOST_ASKS_EACH = 3
 
 _REDELIVERY = "redelivery"
+_RELAYED_WITHIN = 30.0  # a relay in front of the bot may answer first, and deliver afterwards
 
 
 class _Missing(BaseModel):
     attempt: int
-    accepted_at: float = 0.0  # if GitHub got a 202
     asks: int = 0
     not_before: float = 0.0
 
@@ -55,20 +57,19 @@ def keep_house(database: Database, app: App, now: float, *, running_since: float
 
 
 def _redeliver(database: Database, app: App, now: float, running_since: float) -> None:
-    if not (cursor := chores.cursor_of(database, _REDELIVERY)):  # a new database has no use for what happened before it
+    cursor = chores.cursor_of(database, _REDELIVERY)
+    progress = _Progress.model_validate_json(cursor) if cursor else None
+    # A new database has no use for what happened before it, and none for how far a clock got while it was ahead.
+    if progress is None or max(progress.listed_until, progress.resting_until - REST) > now:
         _save(database, _Progress(listed_until=int(now)))  # GitHub's times are whole seconds
         return
-    progress = _Progress.model_validate_json(cursor)
-    if now < max(progress.resting_until, progress.listed_until + ON_ITS_WAY):
+    if now < progress.resting_until:
         return
-    listed = progress.missing | _list_further(app, progress, now)
+    recent = _attempts_since(app, progress.listed_until)
+    _look_for_another_bot(database, recent, now, running_since)
+    listed = progress.missing | _list_further(recent, progress, now)
     stored = deliveries.stored_among(database, listed)
     missing = [(guid, one) for guid, one in listed.items() if guid not in stored and one.asks < MOST_ASKS_EACH]
-    # A 202 says that it is stored. Earlier ones may have been lost with the database that a backup replaced.
-    if any(one.accepted_at > running_since for _, one in missing):
-        log.error("another mergebot, with another database, is getting this App's webhooks. Stop one of the two")
-        with database.begin() as connection:
-            chores.mark(connection, chores.ANOTHER_BOT, now)
     progress.missing = dict(missing[-MOST_LISTED:])
     _save(database, progress)
     for guid, one in [item for item in progress.missing.items() if item[1].not_before <= now][:MOST_ASKS_A_TURN]:
@@ -80,28 +81,50 @@ def _redeliver(database: Database, app: App, now: float, running_since: float) -
             log.warning("delivery %s cannot be fetched again: %s", guid, refusal, extra={"delivery": guid})
 
 
-def _list_further(app: App, progress: _Progress, now: float) -> dict[str, _Missing]:
-    """The first attempts that have had time to arrive since the last look, oldest first. Moves `progress` on."""
+def _attempts_since(app: App, since: float) -> list[DeliveryAttempt]:
+    """Newest first. The newest of all is among them, however old it is."""
     attempts = app.delivery_attempts()
     try:
-        newest = next(attempts, None)
+        newest = list(islice(attempts, 1))
     except Refused as refusal:
         if refusal.status != HTTPStatus.NOT_FOUND:
             raise
-        newest = None
-    if newest is None:
+        return []
+    return [*newest, *takewhile(lambda one: one.delivered_at >= since, islice(attempts, MOST_LISTED - 1))]
+
+
+def _look_for_another_bot(
+    database: Database, recent: Sequence[DeliveryAttempt], now: float, running_since: float
+) -> None:
+    """A bot that lacks webhooks would land past the other's pauses, and two can merge at the same moment. So it stops.
+
+    A 202 says that a delivery is stored. Earlier ones may have been lost with the database that a backup replaced.
+    """
+    accepted = [one for one in recent if one.status_code == HTTPStatus.ACCEPTED and one.delivered_at > running_since]
+    stored = deliveries.stored_among(database, [one.guid for one in accepted])
+    elsewhere = [one.delivered_at for one in accepted if one.guid not in stored]
+    if elsewhere and min(elsewhere) < now - _RELAYED_WITHIN:
+        log.error(
+            "another mergebot, with another database, is getting this App's webhooks, so this one runs no queue. "
+            "Stop one of the two, and restart this one if it is to stay"
+        )
+        with database.begin() as connection:
+            chores.mark(connection, chores.ANOTHER_BOT, now)
+    elif not elsewhere and chores.sees_another_bot(database):
+        log.info("no other mergebot is getting this App's webhooks any more, so the queues run again")
+        with database.begin() as connection:
+            chores.mark(connection, chores.ANOTHER_BOT, 0)
+
+
+def _list_further(recent: Sequence[DeliveryAttempt], progress: _Progress, now: float) -> dict[str, _Missing]:
+    """The first attempts that have had time to arrive since the last look, oldest first. Moves `progress` on."""
+    if not recent:
         progress.resting_until = now + REST
         return {}
     since, until = progress.listed_until, now - ON_ITS_WAY
-    recent = list(takewhile(lambda one: one.delivered_at >= since, islice(chain([newest], attempts), MOST_LISTED)))
-    progress.listed_until = until
-    settled = (one for one in reversed(recent) if one.delivered_at < until and not one.redelivery)
-    return {
-        one.guid: _Missing(
-            attempt=one.id, accepted_at=one.delivered_at if one.status_code == HTTPStatus.ACCEPTED else 0
-        )
-        for one in settled
-    }
+    progress.listed_until = max(since, until)
+    settled = (one for one in reversed(recent) if since <= one.delivered_at < until and not one.redelivery)
+    return {one.guid: _Missing(attempt=one.id) for one in settled}
 
 
 def _save(database: Database, progress: _Progress) -> None:

@@ -19,13 +19,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from mergebot.engine.bot import CLOCK_SLACK, Bot
+from mergebot.engine.bot import Bot
+from mergebot.engine.clock import SteadyClock
 from mergebot.engine.housekeeping import keep_house
 from mergebot.engine.notifier import Notifier
 from mergebot.github import GitHubError
 from mergebot.github.errors import for_the_log
 from mergebot.settings import Settings, SettingsError
-from mergebot.store import DatabaseFailure, chores, open_database, outages, times
+from mergebot.store import DatabaseFailure, chores, open_database
 from mergebot.store.postgres import ServerClock, end_stalled_transactions
 from mergebot.store.queues import Due
 
@@ -34,8 +35,6 @@ log = logging.getLogger(__name__)
 _NOTIFY_EVERY = 5.0  # at the least
 _LAST_ANSWER = 2.0  # how long a stop waits for a receiver
 _SPARE_THREADS = 16  # for passes that only wait for GitHub's git servers
-_JUMP_STANDS_AFTER = 60.0
-_LONG_STOP = 5 * 60.0
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 
@@ -73,38 +72,12 @@ class Turns:
         return chosen
 
 
-class ClockWatch:
-    """Every timeout and bound would seem to end at a jump of the clock. So work waits to see if the jump stands."""
-
-    def __init__(self, bot: Bot, steady: Callable[[], float] = time.monotonic) -> None:
-        self._bot, self._steady, self._lock = bot, steady, threading.Lock()
-        self._offset, self._begun = bot.clock() - steady(), False
-        self._jumped_at: float | None = None
-
-    def is_steady(self) -> bool:
-        with self._lock:
-            database, now, steady = self._bot.database, self._bot.clock(), self._steady()
-            if not self._begun and 0 < times.advance(database, now) < now - _LONG_STOP:
-                outages.note(database, now, now)  # a long stop cannot be told from a jump
-            self._begun = True
-            if abs(jump := now - steady - self._offset) > CLOCK_SLACK:
-                if self._jumped_at is None:
-                    self._jumped_at = steady
-                    log.error("the clock has jumped by %+.0f seconds, so work waits for up to a minute", jump)
-                    times.advance(database, now)  # a pass under way may store such times
-                if steady < self._jumped_at + _JUMP_STANDS_AFTER:
-                    return False
-                outages.note(database, now, now)
-            self._offset, self._jumped_at = now - steady, None
-            return True
-
-
 class Runtime:
     def __init__(self, bot: Bot) -> None:
         self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._running: dict[int, Due] = {}
-        self._clock, self._since = ClockWatch(bot), bot.clock()
+        self._since = bot.clock()
         self._turns = Turns(bot.settings.threads)
         self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
         self._notifier = Notifier(bot.settings, bot.database, bot.clock)
@@ -142,6 +115,9 @@ class Runtime:
             due = self._bot.due_with_installations()
             return [self._start(queue, due[queue]) for queue in self._turns.choose(due, running, self._bot.stalled())]
 
+    def _knows_the_time(self) -> bool:
+        return not isinstance(self._bot.clock, SteadyClock) or self._bot.clock.settle()
+
     def _start(self, queue: int, due: Due) -> Future[None]:
         self._running[queue] = due
         return self._pool.submit(self._run, queue)
@@ -172,7 +148,7 @@ class Runtime:
 
         def step() -> None:
             nonlocal pause
-            if self._clock.is_steady():
+            if self._knows_the_time():
                 pause = self._step()
 
         while True:
@@ -207,13 +183,14 @@ class Runtime:
     def _sweep(self, *, out_of_turn: bool = False) -> None:
         bot = self._bot
         with _if_free(self._sweeping) as free:
-            if not free or self._stopping.is_set() or not self._clock.is_steady():
+            if not free or self._stopping.is_set() or not self._knows_the_time():
                 return
             end_stalled_transactions(bot.database)
             if chores.claim(bot.database, "sweep", every=bot.settings.sweep_seconds, now=bot.clock()) or out_of_turn:
-                survive(bot.sweep)
+                swept = survive(bot.sweep)
                 self.wake()
-                keep_house(bot.database, bot.app, bot.clock(), running_since=self._since)
+                if swept:  # GitHub refuses a clock that is far out, by which all history could be old enough to prune
+                    keep_house(bot.database, bot.app, bot.clock(), running_since=self._since)
 
 
 @contextmanager
@@ -254,7 +231,8 @@ def _alone(settings: Settings) -> Iterator[Bot]:
     if lock is None:
         raise SettingsError(f"MERGEBOT_DATA_DIR: another mergebot is using {settings.data_dir}")
     with lock:
-        yield Bot(settings, open_database(settings.database), holder=f"embedded:{settings.data_dir.resolve()}")
+        database, holder = open_database(settings.database), f"embedded:{settings.data_dir.resolve()}"
+        yield Bot(settings, database, holder=holder, clock=SteadyClock(time.time, database, holder))
 
 
 @contextmanager
@@ -264,8 +242,9 @@ def _one_of_many(settings: Settings) -> Iterator[Bot]:
     folders = (settings.data_dir / f"worker-{number}" for number in itertools.count(1))
     folder, lock = next((folder, lock) for folder in folders if (lock := try_to_lock(folder)))
     holder = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(6)}"  # containers can share the first two
-    clock = ServerClock(database)
-    with lock, clock.kept_in_step():
+    shared = ServerClock(database)
+    with lock, shared.kept_in_step():
+        clock = SteadyClock(shared, database, holder)
         yield Bot(settings.model_copy(update={"data_dir": folder}), database, holder=holder, clock=clock)
 
 

@@ -41,7 +41,7 @@ class Worker(Runtime):
 
     def _pass(self, queue: int, repository: str, hops: int = 0) -> None:
         """`repository` is for operators to read."""
-        if self._clock.is_steady() and not self.take(queue) and hops < _MOST_HOPS:
+        if self._knows_the_time() and not self.take(queue) and hops < _MOST_HOPS:
             self._broker.post(Task.PASS, queue=queue, repository=repository, hops=hops + 1)
 
     def take(self, queue: int) -> bool:

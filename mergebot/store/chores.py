@@ -7,7 +7,7 @@ from mergebot.store.queues import ensure, upsert
 from mergebot.store.tables import ChoreRow
 
 APP_REFUSED = "app refused"  # when GitHub last turned the App's own credentials down, or 0 once it takes them
-ANOTHER_BOT = "another bot"  # when one was last seen to use this App
+ANOTHER_BOT = "another bot"  # when one was last seen to use this App, or 0 once it has gone
 _LIMIT = "rate limit of "  # then an installation; the row's time is when the limit lifts
 
 
@@ -28,6 +28,11 @@ def mark(connection: Connection, name: str, at: float) -> None:
 
 def marked(connection: Connection, name: str) -> float:
     return connection.scalar(select(ChoreRow.at).where(ChoreRow.name == name)) or 0.0
+
+
+def sees_another_bot(database: Engine) -> bool:
+    with database.connect() as connection:
+        return bool(marked(connection, ANOTHER_BOT))
 
 
 def cursor_of(database: Engine, name: str) -> str:

@@ -51,6 +51,13 @@ def advance(database: Engine, now: float) -> float:
     return latest
 
 
+def fence_off(database: Engine, holder: str) -> None:
+    """Have its passes record nothing more. Each would hold the times that it has read against the new one."""
+    under_way = update(QueueRow).where(col(QueueRow.holder) == holder, col(QueueRow.lease_until) > 0)
+    with database.begin() as connection:
+        connection.execute(under_way.values(fence=QueueRow.fence + 1))
+
+
 def set_back(database: Engine, now: float) -> None:
     with database.begin() as connection:
         connection.execute(

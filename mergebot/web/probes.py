@@ -84,7 +84,7 @@ def _health(db: Connection, now: float) -> list[Figure]:
         _one("unrouted_deliveries", "Webhooks stored and not yet read.", _count(db, unrouted)),
         _one("oldest_unrouted_seconds", "The age of the oldest of those.", oldest),
         _one("last_sweep_timestamp_seconds", "When a sweep last began.", chores.marked(db, "sweep")),
-        _one("another_bot_timestamp_seconds", "When another was last seen.", chores.marked(db, chores.ANOTHER_BOT)),
+        _one("another_bot_timestamp_seconds", "When another was seen, or 0.", chores.marked(db, chores.ANOTHER_BOT)),
     ]
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 from sqlmodel import update
 
+from mergebot.engine.clock import SteadyClock
 from mergebot.engine.distributed import Task
 from mergebot.engine.worker import Worker
 from mergebot.store.tables import QueueRow
@@ -103,7 +104,9 @@ def test_a_task_makes_no_pass_just_after_the_clock_has_jumped(rig):
     add_due_queues(rig.bot, GIANT, [100])
     assert rig.bot.due() == [100]
     rig.released.set()
-    rig.bot.clock = lambda: time.time() + 86400
+    ahead = [0]
+    rig.bot.clock = SteadyClock(lambda: time.time() + ahead[0], rig.bot.database, "bot")
+    ahead[0] = 86400
 
     rig.worker._pass(100, "acme/shop")
 

@@ -4,7 +4,7 @@ import pytest
 from sqlmodel import Session, select
 
 from mergebot.engine import housekeeping
-from mergebot.store import chores, retention
+from mergebot.store import chores, retention, times
 from mergebot.store.tables import BuildRow, EffectRow, EvidenceRow, LandingRow, SightingRow, TranscriptRow
 from mergebot.testing.sandbox.webhooks import Attempt
 from webhooks import Delivery
@@ -71,12 +71,48 @@ def test_another_bot_that_accepts_the_apps_webhooks_is_noticed(world, caplog, st
     world.now += 10
     world.sandbox.webhooks.emit("ping", {"installation": {"id": 1}, "repository": {"id": 1}})
     attempt(world, world.sandbox.webhooks.take(), status)
-    world.now += 6 * 60
+    world.now += 60
 
     housekeeping.keep_house(world.bot.database, world.bot.app, world.now, running_since=started)
 
     with world.bot.database.connect() as connection:
         assert bool(chores.marked(connection, chores.ANOTHER_BOT)) == ("another mergebot" in caplog.text) == noticed
+
+
+def test_a_bot_runs_no_queue_from_when_another_gets_its_webhooks_until_they_come_here_again(world):
+    change, started = world.open_pull_request("Change"), world.now - 1
+    keep_house(world)
+
+    def look(after_minutes):
+        world.now += 60 * after_minutes
+        housekeeping.keep_house(world.bot.database, world.bot.app, world.now, running_since=started)
+        world.sandbox.webhooks.take()  # what it asks for again goes to the other too
+        world.sweep()
+
+    with world.while_the_bot_looks_away():
+        change.label()
+        attempt(world, world.sandbox.webhooks.take(), 202)
+    for minutes in (1, 60, 60):
+        look(minutes)
+    assert world.ci.running() == []
+
+    world.sandbox.webhooks.emit("ping", {"installation": {"id": 1}, "repository": {"id": 1}})
+    [ours] = world.sandbox.webhooks.take()
+    world.deliver(ours)
+    attempt(world, [ours], 202)
+    look(1)
+    assert world.ci.running() == [[change]]
+
+
+def test_a_clock_that_was_a_day_ahead_does_not_stop_redelivery(world):
+    housekeeping.keep_house(world.bot.database, world.bot.app, world.now + 60 * DAY)
+    times.set_back(world.bot.database, world.now)
+    keep_house(world, after_minutes=1)
+    lost = miss(world, 1)
+
+    keep_house(world, after_minutes=6)
+
+    assert asked_for(world) == lost
 
 
 def test_only_what_is_missing_and_no_longer_on_its_way_is_asked_for(world):

@@ -1,11 +1,14 @@
 """An outage or a wrong clock ejects nobody, and the trouble ends when its cause does."""
 
 import pytest
+from sqlmodel import func, select, update
 
-from mergebot.engine.runtime import ClockWatch
+from mergebot.engine.clock import SteadyClock
+from mergebot.engine.runtime import Runtime
 from mergebot.github import App, Repo, Unavailable
 from mergebot.planning.ci.verdicts import Outage, Timeouts
-from mergebot.store import chores
+from mergebot.store import chores, retention
+from mergebot.store.tables import BuildRow, TranscriptRow
 
 DAY = 24 * 60 * 60
 
@@ -82,17 +85,65 @@ def test_a_clock_that_was_a_day_ahead_stops_nothing(world, restart, caplog):
     assert "seconds ahead" in caplog.text
 
 
+class Machine:
+    """Gives the story's bot the clock of a real one, and makes that jump."""
+
+    def __init__(self, world):
+        self.world, self.steady = world, 0
+        self.clock = SteadyClock(lambda: world.now, world.bot.database, world.bot.holder, lambda: self.steady)
+        world.bot.clock = self.clock
+
+    def after(self, seconds, jump=0):
+        """Whether work may start then."""
+        self.steady += seconds
+        self.world.now += seconds + jump
+        return self.clock.settle()
+
+
 def test_work_waits_out_a_jump_of_the_clock_and_one_that_stands_ejects_nobody(world):
     [change] = world.queue("Change")
-    steady = [0]
-    watch = ClockWatch(world.bot, lambda: steady[0])
-
-    def after(seconds, jump=0):
-        steady[0] += seconds
-        world.now += seconds + jump
-        return watch.is_steady()
+    after = Machine(world).after
 
     assert [after(1), after(1, +DAY), after(15), after(1, -DAY)] == [True, False, False, True]
     assert [after(1, +DAY), after(59), after(2)] == [False, False, True]
+    assert world.bot.clock() == world.now
     world.settle()
     assert change.status == "Queued"
+
+
+@pytest.mark.parametrize("lasts", [15, 61])
+def test_a_jump_in_the_middle_of_a_pass_ejects_nobody_and_stores_no_wrong_time(world, monkeypatch, lasts):
+    [change] = world.queue("Change")
+    machine, checks, before = Machine(world), Repo.checks, world.now
+
+    def jump(*arguments, **options):
+        monkeypatch.undo()
+        answer = checks(*arguments, **options)
+        assert [machine.after(0, +DAY), machine.after(lasts)] == [False, lasts > 60]
+        return answer
+
+    monkeypatch.setattr(Repo, "checks", jump)
+    world.now += 30
+    with world.bot.database.begin() as connection:
+        connection.execute(update(BuildRow).values(deadline=world.now))
+    world.bot.sweep()
+    world.bot.run(*world.bot.due())
+
+    with world.bot.database.connect() as connection:
+        assert connection.scalar(select(func.max(TranscriptRow.at))) < before + 120
+        assert connection.scalar(select(BuildRow.deadline)) < before + DAY
+    assert world.now > before + DAY
+    assert change.status == "Queued"
+
+
+def test_nothing_is_pruned_by_a_clock_that_github_refuses(world, monkeypatch):
+    pruned = []
+    monkeypatch.setattr(retention, "prune", lambda database, now: pruned.append(now))
+    runtime = Runtime(world.bot)
+    with monkeypatch.context() as refusal:
+        refusal.setattr(App, "installations", unavailable)
+        runtime._sweep(out_of_turn=True)
+    assert pruned == []
+
+    runtime._sweep(out_of_turn=True)
+    assert pruned == [world.now]
