@@ -1,6 +1,6 @@
 """Checking a branch's certificates against its history, with nothing but a clone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, partial
@@ -42,7 +42,7 @@ class Audit:
                 blob, _, path = line.partition(" ")
                 self._notes[path.replace("/", "")] = blob
 
-    def findings(self, tip: str, since: str | None) -> Iterator[Finding]:
+    def findings(self, tip: str, since: str | None, progress: Callable[[int, int], None]) -> Iterator[Finding]:
         """A finding for each commit that the branch has pointed at, newest first.
 
         Without `since`, history before the first certificate is taken to predate mergebot.
@@ -52,6 +52,7 @@ class Audit:
         last = len(history) - 1 if since or not certified else certified[-1]
         index = 0
         while index <= last:
+            progress(index, last + 1)
             finding = self._check(self._git.commit(history[index]))
             inner = finding.certificate.intermediate if finding.certificate else ()
             yield finding

@@ -6,7 +6,7 @@ import click
 
 # For each group of `--help`: its commands, each with its module and a summary that fits on one line of 80 columns.
 # A command's module imports what is slow to load (githubkit, FastAPI, SQLModel) inside the command's body.
-_GROUPS = {
+GROUPS = {
     "For authors of pull requests": {
         "status": ("control", "List what is queued or waiting, and when it should land."),
         "explain": ("control", "Say where a pull request stands, and why."),
@@ -52,7 +52,7 @@ _GROUPS = {
         "chaos": ("testing", "Run the bot through seeded faults and crashes, and judge it."),
     },
 }
-_MODULES = {command: module for group in _GROUPS.values() for command, (module, _) in group.items()}
+_MODULES = {command: module for group in GROUPS.values() for command, (module, _) in group.items()}
 
 
 class _LazyGroup(click.Group):
@@ -67,7 +67,7 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
-        for heading, group in _GROUPS.items():
+        for heading, group in GROUPS.items():
             with formatter.section(heading):
                 formatter.write_dl([(command.ljust(width), summary) for command, (_, summary) in group.items()])
 

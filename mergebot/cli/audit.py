@@ -10,25 +10,42 @@ import click
 from mergebot.audit import Audit, Finding, Verdict
 from mergebot.cli.checkout import checkout
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import command
+from mergebot.cli.progress import showing_progress
 from mergebot.git import GitError
 
 _NOTES = "+refs/notes/landings/*:refs/notes/landings/*"
 
 
-@click.command()
+@command(
+    exits={0: "Every landing is proven.", 1: "A commit lacks proof."},
+    examples=["mergebot audit origin/main --since v2.0"],
+)
 @click.argument("revision", metavar="[REV]", default="HEAD")
-@click.option("--repo", type=click.Path(path_type=Path), default=".", help="A clone.  [default: .]")
-@click.option("--since", metavar="REV", help="Check only later commits.  [default: from the first certificate]")
-@click.option("--remote", default="origin", show_default=True, help="Where to fetch the certificates from.")
+@click.option(
+    "--repo",
+    type=click.Path(path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The clone to read. Default: the one that you are in.",
+)
+@click.option("--since", metavar="REV", help="Check only later commits. Default: start at the first certificate.")
+@click.option("--remote", metavar="NAME", default="origin", show_default=True, help="The remote to fetch from.")
 @click.option("--no-fetch", is_flag=True, help="Use the certificates that the clone already has.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def audit(revision: str, repo: Path, since: str | None, remote: str, no_fetch: bool, as_json: bool) -> None:
-    """Recompute each landing's certificate, and name any commit that lacks proof (exit 1)."""
+    """Check from a clone that every landing had passed CI.
+
+    It fetches the certificates, and walks the first parents of REV, which is HEAD by default. For each landing, it
+    works out the jobs and digests again, and checks that the certificate has evidence for each digest that changed. It
+    names every commit that fails this or has no certificate.
+    """
     with reported(GitError), checkout(repo) as git:
         tip, start = git.commit(revision).sha, git.commit(since).sha if since else None
         if not no_fetch and remote in git.run("remote").split():
             _fetch_certificates(git.git_dir, remote)
-        findings = list(Audit(git).findings(tip, start))
+        with showing_progress("Checking commits") as progress:
+            findings = list(Audit(git).findings(tip, start, progress))
     unproven = [finding for finding in findings if finding.verdict is Verdict.UNPROVEN]
     if as_json:
         click.echo(json.dumps({"ok": not unproven, "commits": [_as_json(finding) for finding in findings]}, indent=2))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import Command
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.config.document import MAX_BYTES
 from mergebot.config.schema import json_schema
@@ -15,12 +16,13 @@ def config() -> None:
     """Check a config file, or print its JSON Schema."""
 
 
-@config.command()
+@config.command(cls=Command, exits={0: "The file is valid.", 2: "The file is invalid, or cannot be read."})
 @click.argument("file", default=CONFIG_PATH, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 def check(file: Path) -> None:
-    """Say what is wrong with FILE, one problem a line. Exits with 0 if nothing is, and otherwise with 2.
+    """Say what is wrong with a config file, one problem to a line.
 
-    FILE is .github/mergebot.yml unless given; - is standard input.
+    FILE is `.github/mergebot.yml` by default, and `-` is standard input. Only that file is read, so this cannot tell
+    whether a package or a check exists.
     """
     try:
         with click.open_file(file, "rb") as stream:
@@ -33,7 +35,7 @@ def check(file: Path) -> None:
     click.echo(f"{file} is valid.")
 
 
-@config.command()
+@config.command(cls=Command)
 def schema() -> None:
     """Print the JSON Schema of the config file, for editors."""
     click.echo(json_schema(), nl=False)

@@ -9,25 +9,41 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mergebot.cli.errors import reported
+from mergebot.cli.help import DATABASE, command
+from mergebot.planning.orders import HIGHEST_NUMBER, HIGHEST_PRIORITY, LONGEST_REASON, BadOrder, Kind, Order
 from mergebot.planning.text import one_line
 
 if TYPE_CHECKING:
     from mergebot.cli.backends import Backend, Json
 
 _repository = click.argument("repository", metavar="OWNER/REPO")
-_number = click.argument("number", metavar="PR", type=click.IntRange(1, 2**31 - 1))
-_reason = click.option("--reason", default="", help="Why, for the transcript.")
+_number = click.argument("number", metavar="PR", type=click.IntRange(1, HIGHEST_NUMBER))
+_WHY = f"Why you give this order, in up to {LONGEST_REASON} characters."
+_reason = click.option("--reason", default="", help=f"{_WHY} It goes in the transcript.")
+_VARIABLES = {
+    "MERGEBOT_URL": "Stands in for --url. Plain http is refused except to loopback, and redirects are not followed.",
+    "GH_TOKEN, GITHUB_TOKEN": "Your GitHub token, which --url needs. The first that is set is used.",
+    **DATABASE,
+}
 
 
-def _command(function: Callable[..., None]) -> click.Command:
-    where = "The bot's address, or MERGEBOT_URL. The token is GH_TOKEN or GITHUB_TOKEN. Default: the local database."
+def _command(function: Callable[..., None], failure: str = "The bot cannot be reached.") -> click.Command:
+    where = (
+        "The bot's address, to use its API. Without it, the command opens the bot's database, "
+        "where you count as a maintainer and are recorded under your user name."
+    )
     function = click.option("--json", "as_json", is_flag=True, help="Print JSON, as the API gives it.")(function)
-    return click.command()(click.option("--url", envvar="MERGEBOT_URL", help=where)(function))
+    function = click.option("--url", metavar="URL", envvar="MERGEBOT_URL", help=where)(function)
+    return command(exits={1: failure, 2: "The input is bad, or you lack access."}, variables=_VARIABLES)(function)
+
+
+def _order(function: Callable[..., None]) -> click.Command:
+    return _command(function, "The queue refused the order, or the bot cannot be reached.")
 
 
 def _order_about_a_pull_request(function: Callable[..., None]) -> click.Command:
     head = click.option(
-        "--head", default="", metavar="COMMIT", help="Refuse unless this is the commit that was labelled."
+        "--head", default="", metavar="COMMIT", help="A whole commit id. Refuse unless this commit was labelled."
     )
     wait = click.option(
         "--wait",
@@ -35,9 +51,9 @@ def _order_about_a_pull_request(function: Callable[..., None]) -> click.Command:
         default=5,
         show_default=True,
         metavar="SECONDS",
-        help="How long to wait for the outcome.",
+        help="How long to wait for the outcome. The order still stands after that.",
     )
-    return _command(_repository(_number(_reason(head(wait(function))))))
+    return _order(_repository(_number(_reason(head(wait(function))))))
 
 
 def _backend(url: str | None) -> "AbstractContextManager[Backend]":
@@ -53,7 +69,10 @@ def _say(text: str, indent: int = 0) -> None:
 @_command
 @click.argument("repository", metavar="[OWNER/REPO]", required=False)
 def status(repository: str | None, url: str | None, as_json: bool) -> None:
-    """List what is queued, when it should land and why, what is waiting, and which queues are paused."""
+    """List what is queued or waiting, and when it should land.
+
+    It also says which queues are paused or frozen. Without a repository, it covers all that you can read.
+    """
     with _backend(url) as backend:
         found = backend.queues(repository)
     if as_json:
@@ -88,7 +107,10 @@ def _heading(entry: "Json") -> str:
 @_repository
 @_number
 def explain(repository: str, number: int, url: str | None, as_json: bool) -> None:
-    """Say where a pull request stands and why, and what has happened to it."""
+    """Say where a pull request stands, and why.
+
+    PR is the number of a pull request that has been labelled. The command also prints what has happened to it.
+    """
     with _backend(url) as backend:
         found = backend.pull(repository, number)
     if as_json:
@@ -101,24 +123,25 @@ def explain(repository: str, number: int, url: str | None, as_json: bool) -> Non
         _say(f"{event['at']} {event['kind']}: {event['text']}", 2)
 
 
-@_command
+@_order
 @_repository
-@click.option("--base", help="Which base branch's queue. Default: the default branch's.")
-@click.option("--reason", required=True, help="Why, for the check runs and the transcript.")
+@click.option("--base", metavar="BRANCH", help="The queue's branch. Default: the repository's default branch.")
+@click.option("--reason", required=True, help=f"{_WHY} The check runs show it.")
 def pause(repository: str, url: str | None, as_json: bool, **fields: Any) -> None:
-    """Stop a queue's landings. Everyone keeps their place, and testing goes on."""
+    """Stop a queue's landings.
+
+    Every change keeps its place, and testing goes on. Proven changes land as soon as the queue is resumed.
+    """
     order = _give("pause", repository, url, 0, fields)
     _tell(order, as_json, f"Paused {order['base']}.")
 
 
 @_command
 @_repository
-@click.option("--base", help="Only this base branch's queue.")
+@click.option("--base", metavar="BRANCH", help="Resume only this branch's queue. Default: all that are paused.")
 @_reason
 def resume(repository: str, base: str | None, reason: str, url: str | None, as_json: bool) -> None:
     """Let a paused queue land changes again."""
-    from mergebot.planning.orders import Kind, Order
-
     with _backend(url) as backend:
         bases = [
             one["base"] for one in backend.queues(repository)["queues"] if one["pause"] and base in (None, one["base"])
@@ -133,27 +156,40 @@ def resume(repository: str, base: str | None, reason: str, url: str | None, as_j
 
 
 @_order_about_a_pull_request
-@click.option("--level", "priority", type=int, default=1, show_default=True, help="Up to 100. 0 takes it back.")
+@click.option(
+    "--level",
+    "priority",
+    type=int,
+    default=1,
+    show_default=True,
+    metavar="N",
+    help=f"The priority, up to {HIGHEST_PRIORITY}. 0 takes it back.",
+)
 def prioritise(repository: str, url: str | None, as_json: bool, wait: int, **fields: Any) -> None:
-    """Put a queued pull request ahead of those with a lower level."""
+    """Move a queued pull request ahead of those with a lower level.
+
+    If it also has a level from one of the config's `priority_labels`, the higher of the two counts.
+    """
     _tell(_give("priority", repository, url, wait, fields), as_json)
 
 
 @_order_about_a_pull_request
 def retry(repository: str, url: str | None, as_json: bool, wait: int, **fields: Any) -> None:
-    """Put the commit that was labelled back in the queue."""
+    """Put an ejected or dequeued pull request back in the queue.
+
+    This covers only the commit that was labelled. It is refused after a push, while the change conflicts with its base,
+    and when the budget of retries is spent.
+    """
     _tell(_give("retry", repository, url, wait, fields), as_json)
 
 
 @_order_about_a_pull_request
 def dequeue(repository: str, url: str | None, as_json: bool, wait: int, **fields: Any) -> None:
-    """Take a pull request out of the queue."""
+    """Take a pull request out of the queue, and remove its label."""
     _tell(_give("dequeue", repository, url, wait, fields), as_json)
 
 
 def _give(kind: str, repository: str, url: str | None, wait: int, fields: dict[str, Any]) -> "Json":
-    from mergebot.planning.orders import BadOrder, Kind, Order
-
     with reported(BadOrder):
         order = Order(Kind(kind), **fields)
     with _backend(url) as backend:

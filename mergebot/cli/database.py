@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 import click
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import DATABASE, SETTINGS, Command, command
+from mergebot.cli.progress import showing_progress
 from mergebot.planning.text import code, counted, date_and_time, escaped, one_line, printable, timestamp
 
 if TYPE_CHECKING:
@@ -41,13 +43,23 @@ def database() -> Iterator["Engine"]:
         yield open_database(settings.database)
 
 
-@click.command()
+@command(
+    exits={
+        0: "Nothing was repeated.",
+        1: "A write was done twice, sent again without cause or duplicated by GitHub, or a change landed twice.",
+    },
+    variables=DATABASE,
+)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.argument("number", type=click.IntRange(1, 2**31 - 1), required=False)
-@click.option("--base", help="Only this base branch's queue.")
+@click.argument("number", metavar="[PR]", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.option("--base", metavar="BRANCH", help="Print only this branch's queue.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def transcript(repository: str, number: int | None, base: str | None, as_json: bool) -> None:
-    """Print what the bot decided and did, and why. Exits with 1 if an effect was repeated."""
+    """Print what the bot decided and did, and why.
+
+    It prints every decision and every write to GitHub, for a repository or for the pull request numbered PR. The oldest
+    comes first, and times are in UTC. It also checks that nothing in those lines happened twice.
+    """
     from mergebot.store.transcript import history, repetitions
 
     with database() as store:
@@ -87,12 +99,17 @@ def _print_verdict(lines: Sequence["Line"], repeated: Sequence["Repetition"]) ->
     click.echo(f"{effects} sent, {len({one.key for one in repeated}) or 'none'} repeated.")
 
 
-@click.command()
+@command(variables=DATABASE)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.option("--days", type=click.IntRange(1, 90), default=30, show_default=True, help="How far back to look.")
+@click.option(
+    "--days", metavar="N", type=click.IntRange(1, 90), default=30, show_default=True, help="Days to look back."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def flaky(repository: str, days: int, as_json: bool) -> None:
-    """Rank flaky jobs and tests by the CI minutes that they have cost."""
+    """Rank flaky jobs and tests by the CI minutes that they have cost.
+
+    A flake costs its failed run, and the runs of that job on the base that the failure caused.
+    """
     from mergebot.planning.model import DAY
     from mergebot.store.evidence import ranking
 
@@ -128,14 +145,19 @@ def _flaky_as_json(one: "Flaky") -> dict[str, object]:
     return {**named, "flakes": len(history), "minutes": round(one.minutes, 2), "history": history}
 
 
-@click.command()
+@command(
+    variables=DATABASE, examples=["mergebot reports acme/shop 12", "mergebot reports acme/shop 12 3 --html > 3.html"]
+)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.argument("number", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.argument("number", metavar="[PR]", type=click.IntRange(1, 2**31 - 1), required=False)
 @click.argument("report_id", metavar="[ID]", type=click.IntRange(1, 2**63 - 1), required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--html", is_flag=True, help="Print the report as one self-contained page.")
+@click.option("--html", is_flag=True, help="Print the report as one self-contained page. It needs PR and ID.")
 def reports(repository: str, number: int | None, report_id: int | None, as_json: bool, html: bool) -> None:
-    """List the gate's verification reports, or print one of a pull request's."""
+    """List or print the gate's reports on pipeline changes that ran twice.
+
+    It lists a repository's reports, or those of the pull request numbered PR. Add an ID from that list to print one.
+    """
     if html and (as_json or report_id is None):
         raise BadInput("--html needs a pull request's number and a report's id, and does not go with --json")
     if number is None or report_id is None:
@@ -181,15 +203,15 @@ def _print_report(repository: str, number: int, report_id: int, as_json: bool, h
 
 @click.group()
 def evidence() -> None:
-    """List or drop what CI has proven."""
+    """List or drop evidence: the stored results of CI jobs."""
 
 
-@evidence.command("list")
+@evidence.command("list", cls=Command, variables=DATABASE)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.option("--job", help="Only this job's.")
-@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--job", metavar="NAME", help="List only this job's evidence.")
+@click.option("--limit", metavar="N", type=click.IntRange(1), default=50, show_default=True, help="The most to list.")
 def list_evidence(repository: str, job: str | None, limit: int) -> None:
-    """The newest evidence first."""
+    """List evidence, the newest first. Each line has a time, a result, a digest, a job and its run."""
     from mergebot.store import operations
 
     with database() as store:
@@ -197,12 +219,16 @@ def list_evidence(repository: str, job: str | None, limit: int) -> None:
             click.echo(f"{timestamp(row.at)} {'passed' if row.passed else 'failed'} {row.digest} {row.job} {row.run}")
 
 
-@evidence.command()
+@evidence.command(cls=Command, variables=DATABASE)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.option("--job", help="Only this job's.")
-@click.option("--digest", help="Only for digests that begin like this.")
+@click.option("--job", metavar="NAME", help="Drop only this job's evidence.")
+@click.option("--digest", metavar="PREFIX", help="Drop only the evidence for digests that begin like this.")
 def drop(repository: str, job: str | None, digest: str | None) -> None:
-    """Disown evidence, so that its jobs run again before anything lands on it."""
+    """Drop evidence, so that its jobs run again before anything lands on it.
+
+    Do this when something outside the tree has changed, such as a base image. With no option, it drops all of the
+    repository's evidence.
+    """
     from mergebot.store import operations
 
     with database() as store:
@@ -210,9 +236,12 @@ def drop(repository: str, job: str | None, digest: str | None) -> None:
     click.echo(f"Dropped {counted(dropped, 'piece')} of evidence.")
 
 
-@click.command()
+@command(variables=DATABASE)
 def uncertain() -> None:
-    """List the writes to GitHub, and the notifications, whose outcome is unknown."""
+    """List the writes to GitHub, and the notifications, whose outcome is unknown.
+
+    Each line has the key that `mergebot resolve` takes, the kind of write, and the last answer.
+    """
     from mergebot.store.operations import unknown_effects
 
     with database() as store:
@@ -223,14 +252,24 @@ def uncertain() -> None:
         click.echo("Nothing is uncertain.")
 
 
-@click.command()
+@command(
+    exits={2: "Nothing was changed: the input is bad, GitHub cannot be reached, or it shows something else."},
+    variables=SETTINGS,
+)
 @click.argument("key")
-@click.option("--done/--not-done", default=None, help="Whether GitHub shows that it happened.")
-@click.option("--result", default="", help="With --done: the commit that landed, or the id of what was created.")
+@click.option("--done/--not-done", default=None, help="Whether GitHub shows that it happened. One is required.")
+@click.option(
+    "--result",
+    metavar="ID",
+    default="",
+    help="With --done: the commit that landed, or the id of the comment or check run.",
+)
 def resolve(key: str, done: bool | None, result: str) -> None:
     """Say what became of an uncertain write. One that is not done may be sent again at once.
 
-    It needs the settings of `mergebot serve`, since it refuses what GitHub contradicts.
+    KEY comes from `mergebot uncertain`. The command first looks at GitHub. It refuses --done for a landing, a push, a
+    comment or a check run that GitHub does not show, and --not-done for any write that GitHub does show. Other writes,
+    such as removing a label, can be undone without a trace, so there it takes your word and records your name.
     """
     from mergebot.engine.bot import Bot, CannotResolve
     from mergebot.engine.bot import resolve as resolve_effect
@@ -246,22 +285,30 @@ def resolve(key: str, done: bool | None, result: str) -> None:
     click.echo(f"Resolved {key}.")
 
 
-@click.command()
+@command(variables=DATABASE)
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Copy the embedded database to a new FILE. Safe while the bot runs."""
+    """Copy the embedded database to a new FILE. This is safe while the bot runs.
+
+    The copy is one checked SQLite file with mode 600, and never replaces a file. It holds the bodies of webhooks, and
+    not the App's credentials. For PostgreSQL, use `pg_dump`.
+    """
     from mergebot.settings import SettingsError, StoreSettings
     from mergebot.store import StoreError, backups
 
-    with reported(SettingsError, StoreError):
+    with reported(SettingsError, StoreError), showing_progress("Copying and checking the database"):
         backups.back_up(backups.embedded_file(StoreSettings.from_environment().database), file)
     click.echo(f"Backed up to {file}")
 
 
-@click.command()
+@command(variables=DATABASE)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def restore(file: Path) -> None:
-    """Replace the embedded database with a backup. The bot must be stopped."""
+    """Replace the embedded database with the backup in FILE. The bot must be stopped.
+
+    It checks the backup, and migrates one from an older release. What it replaces is kept in a folder `replaced-TIME-*`
+    beside the database.
+    """
     from mergebot.engine.runtime import try_to_lock
     from mergebot.settings import SettingsError, StoreSettings
     from mergebot.store import StoreError, backups
@@ -272,7 +319,7 @@ def restore(file: Path) -> None:
         lock = try_to_lock(settings.data_dir)
         if lock is None:
             raise BadInput(f"a mergebot is using {settings.data_dir}. Stop the bot first.")
-        with lock:
+        with lock, showing_progress("Checking and restoring the backup"):
             kept = backups.restore(file, database)
     click.echo(f"Restored {file}." + (f" What it replaced is in {kept}" if kept else ""))
     click.echo("The bot will not know of what it did after that backup: a comment or a build may be repeated.")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import SETTINGS, command
+from mergebot.cli.progress import showing_progress
 from mergebot.planning.text import counted, printable
 
 if TYPE_CHECKING:
@@ -15,14 +17,22 @@ if TYPE_CHECKING:
     from mergebot.doctor import Diagnosis
 
 
-@click.command()
+@command(
+    exits={
+        0: "It found nothing, or only notes.",
+        1: "Something would stall the queue or go untested.",
+        2: "The input is bad, or it could not look.",
+    },
+    variables=SETTINGS,
+)
 @click.argument("repository", metavar="OWNER/REPO")
-@click.option("--base", metavar="BRANCH", help="The queue's branch.  [default: the repository's default branch]")
+@click.option("--base", metavar="BRANCH", help="The queue's branch. Default: the repository's default branch.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def doctor(repository: str, base: str | None, as_json: bool) -> None:
-    """Name whatever would stall a repository's queue or leave its builds untested (exit 1), with the fix.
+    """Name whatever would stall a repository's queue or leave its builds untested, with the fix.
 
-    It uses the bot's own MERGEBOT_* settings, and only reads.
+    It only reads: GitHub's API, and the base's tip, which it fetches into a temporary folder. The bot need not be
+    running. If the App is not installed on the repository, it prints the link that installs it.
     """
     if not re.fullmatch(r"\w[\w.-]{0,99}/(?!\.\.?$)[\w.-]{1,100}", repository, re.ASCII):
         raise BadInput(f"{repository!r} is not OWNER/REPO")
@@ -36,7 +46,8 @@ def doctor(repository: str, base: str | None, as_json: bool) -> None:
 
     with reported(SettingsError, NothingToExamine, GitHubError, GitError):
         app = App(Settings.from_environment(), time.time)
-        diagnosis = examine(app, repository, base, needs().reasons, needs().events)
+        with showing_progress("Examining the repository"):
+            diagnosis = examine(app, repository, base, needs().reasons, needs().events)
     ok = not any(one.stalls for one in diagnosis.findings)
     if as_json:
         head = {"repository": repository, "base": diagnosis.base, "ok": ok, "complete": diagnosis.complete}
@@ -46,12 +57,13 @@ def doctor(repository: str, base: str | None, as_json: bool) -> None:
     raise SystemExit(0 if ok else 1)
 
 
-@click.command()
-@click.option("--base", metavar="BRANCH", help="The queue's branch.  [default: the repository's default branch]")
+@command(variables=SETTINGS, examples=["mergebot ruleset > ruleset.json"])
+@click.option("--base", metavar="BRANCH", help="The queue's branch. Default: the repository's default branch.")
 def ruleset(base: str | None) -> None:
-    """Print a ruleset that keeps people from merging past the queue. Import it under Settings, Rules, Rulesets.
+    """Print a ruleset that keeps people from merging past the queue.
 
-    It takes the App's id from the bot's own MERGEBOT_* settings.
+    The ruleset requires the check `mergebot` from this App, and lets the App bypass it. Import it on GitHub, under the
+    repository's Settings, Rules, Rulesets.
     """
     _check_branch(base)
 

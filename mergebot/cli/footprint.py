@@ -14,6 +14,8 @@ import click
 from mergebot.cli.checkout import checkout
 from mergebot.cli.config import read_config_file
 from mergebot.cli.errors import reported
+from mergebot.cli.help import command
+from mergebot.cli.progress import showing_progress
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
 from mergebot.footprint import Explanation, Reason, Surveyor, has_jobs
 from mergebot.git import Commit, Git
@@ -26,31 +28,45 @@ from mergebot.planning.text import escaped
 _NO_JOBS = "The config names no job, so the jobs are the branch's required checks. Name those with --check."
 _OUTDATED = "A workflow has changed since `init`, so its jobs are not narrowed. Run `mergebot init --apply --force`."
 _OPTIONS = (
-    click.option("--repo", type=Path, default=".", metavar="DIR", help="A clone. Default: the one you are in."),
-    click.option("--config", "config_file", type=Path, metavar="FILE", help="Use this instead of the committed one."),
-    click.option("--check", "checks", multiple=True, metavar="NAME", help="A required check. May be repeated."),
+    click.option(
+        "--repo", type=Path, default=".", metavar="DIR", help="The clone to read. Default: the one that you are in."
+    ),
+    click.option("--config", "config_file", type=Path, metavar="FILE", help="Use this config, not the committed one."),
+    click.option(
+        "--check",
+        "checks",
+        multiple=True,
+        metavar="NAME",
+        help="A check that the branch requires. These are the jobs if the config names none.",
+    ),
     click.option("--json", "as_json", is_flag=True, help="Print JSON."),
 )
 
 
-def _with_options(command: Callable[..., None]) -> Callable[..., None]:
+def _with_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+        function = option(function)
+    return function
 
 
-@click.command()
+@command(examples=["mergebot footprint main my-branch"])
 @click.argument("base")
 @click.argument("head", default="HEAD")
 @_with_options
 def footprint(base: str, head: str, repo: Path, config_file: Path | None, checks: Sequence[str], as_json: bool) -> None:
-    """Show the packages and jobs that merging HEAD into BASE would affect, and why."""
+    """Show the packages and jobs that merging HEAD into BASE would affect, and why.
+
+    It compares BASE with that merge, under BASE's config. If the two conflict, it compares HEAD with their merge base.
+    Each line gives the shortest way from a package or a job to a changed file. It reads commits, and not the working
+    tree.
+    """
     required = [RequiredCheck(name) for name in checks]
     with checkout(repo) as clone, _without_trace(clone) as git:
         onto = git.commit(base)
         config = _config(git, onto, config_file)
-        before, after, notes = _trees(git, onto, git.commit(head))
-        found = Surveyor(git.read_object, partial(read_objects, git)).explain(before, after, config, required)
+        with showing_progress("Reading packages and their source"):
+            before, after, notes = _trees(git, onto, git.commit(head))
+            found = Surveyor(git.read_object, partial(read_objects, git)).explain(before, after, config, required)
     notes += found.warnings
     if as_json:
         click.echo(json.dumps(_as_data(found, notes), indent=2))
@@ -59,18 +75,22 @@ def footprint(base: str, head: str, repo: Path, config_file: Path | None, checks
     _print(notes if has_jobs(config, required) else [*notes, _NO_JOBS], err=True)
 
 
-@click.command()
+@command()
 @click.argument("revision", metavar="[REV]", default="HEAD")
 @_with_options
 def digest(revision: str, repo: Path, config_file: Path | None, checks: Sequence[str], as_json: bool) -> None:
-    """Show each job's digest on a commit."""
+    """Show each job's digest: the hash of its config and of every file that it reads.
+
+    It reads the commit REV, which is HEAD by default, under that commit's config. It does not read the working tree.
+    """
     required = [RequiredCheck(name) for name in checks]
     with checkout(repo) as git:
         commit = git.commit(revision)
         config = _config(git, commit, config_file)
         surveyor = Surveyor(git.read_object, partial(read_objects, git))
-        digests = dict(sorted(surveyor.survey(commit.tree, config, required).digests.items()))
-        notes = () if as_json else surveyor.warnings(commit.tree, config, required) if digests else [_NO_JOBS]
+        with showing_progress("Reading packages and their source"):
+            digests = dict(sorted(surveyor.survey(commit.tree, config, required).digests.items()))
+            notes = () if as_json else surveyor.warnings(commit.tree, config, required) if digests else [_NO_JOBS]
     if as_json:
         click.echo(json.dumps(digests, indent=2))
     else:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import command
+from mergebot.cli.progress import showing_progress
 from mergebot.planning.text import counted, printable
 
 if TYPE_CHECKING:
@@ -17,17 +19,38 @@ if TYPE_CHECKING:
     from mergebot.onboarding.coverage import Verdict
 
 
-@click.command()
-@click.option("--repo", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", help="A clone.")
-@click.option("--patch", type=click.Path(dir_okay=False, path_type=Path), help="Write the workflows' patch here.")
-@click.option("--apply", is_flag=True, help="Apply the patch to the workflows.")
-@click.option("--force", is_flag=True, help="Replace a config that exists.")
-@click.option("--dry-run", is_flag=True, help="Print the config and the patch, and write nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@command(
+    exits={
+        0: "Every test runs on builds, except those that you keep off them.",
+        1: "A test cannot be made to run on builds. The config and the patch are written all the same.",
+        2: "The input is bad, or a config exists and none of --force, --patch, --apply and --dry-run is given.",
+    },
+    examples=["mergebot init --dry-run", "mergebot init --apply"],
+)
+@click.option(
+    "--repo",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="The clone to work in. Default: the one that you are in.",
+)
+@click.option(
+    "--patch",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the patch here, for `git apply` at the repository's root.",
+)
+@click.option("--apply", is_flag=True, help="Edit the workflows in place.")
+@click.option("--force", is_flag=True, help="Replace a config that exists. Otherwise --patch and --apply keep it.")
+@click.option(
+    "--dry-run", is_flag=True, help="Write nothing. Print the config and the patch, with the notes on standard error."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with the text on standard error.")
 def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool, as_json: bool) -> None:
-    """Write a config for a repository, and offer a patch for its workflows.
+    """Write a first `.github/mergebot.yml`, and offer the patch that makes the workflows test builds.
 
-    It exits with 1 if a test cannot be made to run on builds.
+    It reads GitHub Actions workflows from the working tree, and packages and history from HEAD. It calls no API and
+    runs none of the repository's code. It lists what to review and the tests that builds would lack, and ends with what
+    the repository would gain, judged by its recent commits.
     """
     from mergebot.cli.checkout import checkout
     from mergebot.cli.init_gain import as_text, measure
@@ -41,8 +64,9 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
     with reported(OnboardingError, GitError, OSError):
         root = work_tree(repo)
         with checkout(root) as git:
-            project = read_project(root, git)
-            proposal = propose(project)
+            with showing_progress("Reading packages and workflows"):
+                project = read_project(root, git)
+                proposal = propose(project)
             gain = measure(git, proposal)
         found = f"{counted(len(project.directories), 'package')} and {counted(len(project.workflows), 'workflow')}"
         if dry_run:
@@ -53,7 +77,8 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
             writes_patch = bool(patch or apply)
             done = [_write_config(root, CONFIG_PATH, proposal, force=force, may_keep=writes_patch)]
             done.append(_deliver_patch(root, proposal, patch, apply=apply))
-        unpinned = len(find_pins(TrackedFiles(root)).findings)
+        with showing_progress("Looking for unpinned inputs"):
+            unpinned = len(find_pins(TrackedFiles(root)).findings)
     notes = (*_warnings(proposal), *_overlaps(proposal, len(project.history)), *_pins(unpinned))
     for line in (f"Found {found}.", *done, *notes, *_tests(proposal), *as_text(gain)):
         click.echo(_bytes(line), err=dry_run or as_json)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from mergebot.cli.replay import showing_progress
+from mergebot.cli.progress import showing_progress
 from mergebot.cli.replay_subject import replayed_policy
 from mergebot.config import Config, read_config
 from mergebot.footprint import Surveyor
@@ -107,7 +107,8 @@ def _saving(changes: Sequence[PastChange], jobs: Sequence[CiJob], members: Membe
     try:
         workload = model_workload("", changes, runners, Assumptions(rate=_CHANGES_AN_HOUR))
         workload = workload.model_copy(update={"job_minutes": {job: minutes[job] for job in workload.job_minutes}})
-        found = compare(workload, replayed_policy(config, runners), 1, lambda done, steps: None)
+        with showing_progress("Simulating") as progress:
+            found = compare(workload, replayed_policy(config, runners), 1, progress)
     except (WorkloadError, SimulationFault):
         return None
 

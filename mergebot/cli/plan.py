@@ -7,21 +7,44 @@ from pathlib import Path
 import click
 
 from mergebot.cli.errors import BadInput
+from mergebot.cli.help import command
 from mergebot.git import GitError
-from mergebot.pipeline.plan import NoPlan, Plan, commit_message, find_ref, full_ref, read_plan
+from mergebot.pipeline.plan import (
+    PULL_REQUEST_VARIABLES,
+    REF_VARIABLES,
+    NoPlan,
+    Plan,
+    commit_message,
+    find_ref,
+    full_ref,
+    read_plan,
+)
 
 
-@click.command()
-@click.argument("rev", default="HEAD")
+@command(
+    exits={
+        0: "It succeeded. With --job: the job must run, or the commit cannot be read.",
+        1: "With --job: the plan leaves the job out. With --step: this build verifies no step.",
+        2: "The input is bad, or the commit cannot be read and --job is not given.",
+    },
+    variables={
+        ", ".join(REF_VARIABLES): "The first that is set names the branch.",
+        ", ".join(PULL_REQUEST_VARIABLES): "Any of these marks a pull request's run, which has no plan.",
+    },
+    examples=['mergebot plan --job "test (api)"'],
+)
+@click.argument("rev", metavar="[REV]", default="HEAD")
 @click.option("--repo", metavar="DIR", type=Path, default=".", help="The checkout. Default: the current folder.")
-@click.option("--ref", metavar="REF", help="The branch being tested. Default: from CI's variables, or else from git.")
+@click.option("--ref", metavar="REF", help="The branch being tested, by its short or full name. Never give a fork's.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON. With no plan, both lists are null.")
 @click.option("--job", metavar="NAME", help="Exit with 0 if this job must run, and 1 if it may be skipped.")
 @click.option("--step", is_flag=True, help="Print the step that this build verifies, or exit with 1 if there is none.")
 def plan(rev: str, repo: Path, ref: str | None, as_json: bool, job: str | None, step: bool) -> None:
     """Show the jobs and packages that a build asks for.
 
-    Only a build on its own mergebot/ branch has a plan. Anywhere else, everything must run.
+    It reads the message of the commit REV, which is HEAD by default. Only a build on its own `mergebot/` branch has a
+    plan. Anywhere else, everything must run. Without --ref, the branch comes from the variables of your CI service, or
+    else from git.
     """
     if job == "":
         raise BadInput("--job needs a job's name")

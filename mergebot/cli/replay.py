@@ -3,9 +3,7 @@
 import json
 import math
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,7 +13,10 @@ import click
 from click.core import ParameterSource
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import command
+from mergebot.cli.progress import showing_progress
 from mergebot.planning.text import escaped
+from mergebot.replay.modelling import BROKEN, FLAKE_RATE, MEDIAN_MINUTES, RATE, USUAL_COMMITS, Assumptions
 
 if TYPE_CHECKING:
     from mergebot.cli.replay_subject import Subject
@@ -38,33 +39,96 @@ def _job_minutes(ctx: click.Context, param: click.Parameter, values: Sequence[st
     return [(job or None, _Number(0, LONGEST_JOB).convert(minutes, param, ctx)) for job, _, minutes in parts]
 
 
-@click.command()
+@command(
+    exits={1: "The simulation failed."},
+    examples=[
+        "mergebot replay --repo . --rate 4 --runners 60 --job-minutes 'e2e *=25'",
+        "mergebot replay workload.json --json",
+    ],
+)
 @click.argument("file", metavar="[WORKLOAD.json]", type=Path, required=False)
-@click.option("--runners", type=click.IntRange(1, 1_000_000), metavar="N", help="Jobs that CI runs at once.")
-@click.option("--seeds", type=click.IntRange(1, 1000), default=10, metavar="N", help="Flake seeds. Default: 10.")
+@click.option(
+    "--runners",
+    type=click.IntRange(1, 1_000_000),
+    metavar="N",
+    help="How many jobs CI runs at once. Default: the workload's or the config's `runners`.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 1000),
+    default=10,
+    metavar="N",
+    show_default=True,
+    help="How many times to play it, each with other flakes. The figures are means.",
+)
 @click.option("--no-batching", is_flag=True, help="Land changes one at a time.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--trace", type=_FILE, help="Write the first seed's history here, as JSON lines.")
-@click.option("--html", type=_FILE, help=f"Write a report here. Default, with --repo: {_REPORT}.")
-@click.option("--repo", type=Path, metavar="DIR", help="Replay this clone's history. The options below need it.")
-@click.option("--last", type=click.IntRange(1, 10_000), metavar="N", help="How many commits. Default: up to 200.")
-@click.option("--config", "config_file", type=Path, metavar="FILE", help="Use this instead of the clone's own.")
-@click.option("--rate", type=_Number(0.1, 100_000), metavar="PER_HOUR", help="Changes labelled. Default: 10.")
+@click.option(
+    "--html",
+    type=_FILE,
+    help=f"Write the report here. Default: for a clone, `{_REPORT}`, in a temporary folder if you are inside it.",
+)
+@click.option(
+    "--repo", type=Path, metavar="DIR", help="Replay this clone's history. The options below are only for a clone."
+)
+@click.option(
+    "--last",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help=f"How many commits to replay. Given alone, it implies `--repo .`. Default: up to {USUAL_COMMITS}.",
+)
+@click.option(
+    "--config",
+    "config_file",
+    type=Path,
+    metavar="FILE",
+    help="Use this config. Default: the clone's, or else what `mergebot init` would propose.",
+)
+@click.option(
+    "--rate",
+    type=_Number(0.1, 100_000),
+    metavar="PER_HOUR",
+    help=f"How many changes are labelled in an hour, at random times. Default: {RATE:g}.",
+)
 @click.option(
     "--job-minutes",
     multiple=True,
     callback=_job_minutes,
     metavar="[JOB=]MINUTES",
-    help="How long a job takes, or all others; * is any text. May be repeated. Default: drawn around 8.",
+    help="How long a job takes, or with no name, every other job. `*` is any text, and the last match wins. "
+    f"Default: log-normal, with a median of {MEDIAN_MINUTES:g}.",
 )
-@click.option("--broken", type=_Number(0, 1), metavar="CHANCE", help="That a change is broken. Default: 0.05.")
-@click.option("--flake-rate", type=_Number(0, 1, max_open=True), metavar="CHANCE", help="For a run. Default: 0.01.")
-@click.option("--model-seed", "seed", default=0, metavar="N", help="Draws arrivals, job times and breakage.")
+@click.option(
+    "--broken",
+    type=_Number(0, 1),
+    metavar="CHANCE",
+    help=f"The chance that a change breaks one of its jobs. Default: {BROKEN}.",
+)
+@click.option(
+    "--flake-rate",
+    type=_Number(0, 1, max_open=True),
+    metavar="CHANCE",
+    help=f"The chance that a sound run fails. Default: {FLAKE_RATE}.",
+)
+@click.option(
+    "--model-seed",
+    "seed",
+    default=0,
+    metavar="N",
+    show_default=True,
+    help="The seed that draws arrivals, reviews, job times and breakage.",
+)
 @click.option("--save-workload", type=_FILE, help="Write the workload here, to edit or replay again.")
 def replay(file: Path | None, repo: Path | None, html: Path | None, **options: Any) -> None:
-    """Simulate the queue on a workload or on your history, beside a serial queue and a train."""
+    """Simulate the queue on a workload or on your history, beside a serial queue and a train.
+
+    Name a workload's file, or a clone with --repo. Each of the clone's last first-parent commits becomes a change, with
+    its real footprint. Git does not know the timings, so they are modelled unless you give them. The clone is only
+    read, and none of its code runs. A shallow clone must hold one commit more than --last, and a partial clone is
+    refused.
+    """
     from mergebot.cli.replay_subject import from_clone, from_file
-    from mergebot.replay.modelling import Assumptions
     from mergebot.replay.workload import WorkloadError
 
     _check_mode(file, repo)
@@ -148,16 +212,3 @@ def _write(file: Path, parts: Iterable[str]) -> None:
             opened.writelines(parts)
     except OSError as error:
         raise BadInput(f"cannot write {file}: {error.strerror}") from None
-
-
-@contextmanager
-def showing_progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    def show(done: int, total: int) -> None:
-        if sys.stderr.isatty():
-            click.echo(f"\r{title}: {done} of {total}", nl=False, err=True)
-
-    try:
-        yield show
-    finally:
-        if sys.stderr.isatty():
-            click.echo("\r\x1b[K", nl=False, err=True)

@@ -17,6 +17,7 @@ from mergebot.onboarding import OnboardingError, propose, read_project, work_tre
 from mergebot.planning.model import Method
 from mergebot.planning.scheduler import Policy
 from mergebot.replay.modelling import (
+    USUAL_COMMITS,
     Assumptions,
     Ingredient,
     ingredients,
@@ -27,8 +28,6 @@ from mergebot.replay.modelling import (
     with_own_runs,
 )
 from mergebot.replay.workload import MOST_RUNNERS, Workload, WorkloadError, read_workload
-
-_USUAL_COMMITS = 200
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def from_clone(
 ) -> Subject:
     with checkout(repo) as git:
         try:
-            commits = last_commits(git, last, usual=_USUAL_COMMITS)
+            commits = last_commits(git, last, usual=USUAL_COMMITS)
         except WorkloadError as error:
             raise BadInput(f"{repo}: {error}") from None
         tree = _work_tree(repo)

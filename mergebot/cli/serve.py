@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mergebot.cli.errors import BadInput, reported
+from mergebot.cli.help import SETTINGS, command
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -22,14 +23,28 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_EXITS = {
+    0: "SIGTERM stopped it, once the passes under way had ended.",
+    2: "It cannot start, and the message says why.",
+}
 
-@click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+
+@command(exits=_EXITS, variables=SETTINGS)
+@click.option("--host", metavar="HOST", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    default=8000,
+    show_default=True,
+    help="The port to listen on.",
+)
 def serve(host: str, port: int) -> None:
-    """Receive webhooks, and run the queues unless workers do. Settings come from MERGEBOT_* variables.
+    """Run the bot: its webhooks, dashboard, API and queues.
 
-    With no credentials, it prints a link to a page that creates the GitHub App.
+    With no credentials, it logs a link to a page that creates the GitHub App. With MERGEBOT_REDIS_URL, it leaves the
+    queues to `mergebot worker`. It speaks plain HTTP and does not limit the rate of requests, so put a proxy that does
+    both TLS and limits in front of it.
     """
     import uvicorn
 
@@ -101,15 +116,18 @@ def _listen(host: str, port: int) -> socket.socket:
         raise BadInput(f"cannot listen on {host} port {port}: {error.strerror}") from None
 
 
-@click.command()
+@command(exits=_EXITS, variables=SETTINGS)
 @click.option(
     "--only",
     type=click.Choice(["pass", "sweep", "notify"]),
     multiple=True,
-    help="Take only this task while Redis works. May be repeated.",
+    help="Take only this kind of task. Leave each kind a worker. While Redis fails, every worker takes all kinds.",
 )
 def worker(only: tuple[str, ...]) -> None:
-    """Run queues beside other workers. Needs MERGEBOT_DATABASE_URL (PostgreSQL) and MERGEBOT_REDIS_URL."""
+    """Run queues beside other workers, on any number of machines.
+
+    It needs a PostgreSQL database in MERGEBOT_DATABASE_URL, and MERGEBOT_REDIS_URL. It listens on no port.
+    """
     from mergebot.engine.distributed import Broker, Task
     from mergebot.engine.runtime import open_bot
     from mergebot.engine.worker import Worker

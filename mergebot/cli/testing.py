@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mergebot.cli.help import Command
+
 if TYPE_CHECKING:
     from mergebot.testing.chaos.episode import Options
     from mergebot.testing.chaos.judge import Ruling
@@ -52,15 +54,25 @@ def _check_url(_context: click.Context, _option: click.Parameter, value: str | N
     return value
 
 
-@click.command()
+@click.command(
+    cls=Command,
+    exits={0: "SIGINT or SIGTERM stopped it.", 1: "It cannot start, and the message says why."},
+    examples=["mergebot sandbox --dir /tmp/github --ci 'test=pytest -q'"],
+)
 @click.option(
     "--dir",
     "directory",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where to keep the repositories and write sandbox.json.",
+    help="A new folder, for the repositories and `sandbox.json`.",
 )
-@click.option("--port", default=0, type=click.IntRange(0, 65535), help="Port on 127.0.0.1; any free one by default.")
+@click.option(
+    "--port",
+    default=0,
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="The port on 127.0.0.1. Default: any free one.",
+)
 @click.option("--webhook", metavar="URL", callback=_check_url, help="Where to deliver the App's webhooks.")
 @click.option(
     "--ci",
@@ -68,7 +80,7 @@ def _check_url(_context: click.Context, _option: click.Parameter, value: str | N
     metavar="NAME=COMMAND",
     multiple=True,
     callback=_parse_jobs,
-    help="Run COMMAND on every pushed commit, as the check NAME. Repeatable.",
+    help="Run COMMAND on every pushed commit, as the check NAME.",
 )
 @click.option("--act", is_flag=True, help="Run the repository's own workflow files, with the `act` on PATH.")
 @click.option(
@@ -77,7 +89,7 @@ def _check_url(_context: click.Context, _option: click.Parameter, value: str | N
     metavar="OWNER/NAME=FOLDER",
     multiple=True,
     callback=_parse_actions,
-    help="With --act, take this action from FOLDER. With no FOLDER, it does nothing. Repeatable.",
+    help="With --act, take this action from FOLDER. With no FOLDER, it does nothing.",
 )
 @click.option(
     "--app",
@@ -95,7 +107,12 @@ def sandbox(
     actions: dict[str, Path | None],
     app: str,
 ) -> None:
-    """Run a local GitHub, with the App installed on an empty repository acme/shop."""
+    """Run a local GitHub, with the App installed on an empty repository, `acme/shop`.
+
+    Once it is ready, it writes `sandbox.json`. That holds `env` (the settings for `mergebot serve`), `api_url`, the
+    `token` of the user `acme-admin`, and `git_url`, which includes that token. There is no CI without --ci or --act,
+    whose commands run as you and can read and write your files.
+    """
     from mergebot.testing.sandbox import Sandbox, SandboxError
 
     if act and jobs:
@@ -119,7 +136,11 @@ def sandbox(
         raise click.ClickException(str(error)) from error
 
 
-@click.command()
+@click.command(
+    cls=Command,
+    exits={1: "The bot did not do as expected, or --test fails on the last commit."},
+    examples=["mergebot demo --keep-open", "mergebot demo --repo ../shop --last 5 --test 'make test'"],
+)
 @click.option(
     "--repo",
     "project",
@@ -130,15 +151,25 @@ def sandbox(
     "--last",
     metavar="N",
     type=click.IntRange(1, 1000),
-    help=f"How many of its first-parent commits become pull requests; {_DEFAULT_LAST} by default.",
+    help=f"How many of its first-parent commits become pull requests. Default: {_DEFAULT_LAST}.",
 )
 @click.option(
-    "--test", "command", metavar="CMD", help="Its CI: a shell command, run here in a checkout of each commit."
+    "--test", "command", metavar="CMD", help="Its CI: a shell command, which runs as you in a checkout of each commit."
 )
 @click.option("--keep-open", is_flag=True, help="Keep the dashboard open afterwards, until Ctrl-C.")
-@click.option("--port", default=0, type=click.IntRange(0, 65535), help="The dashboard's; any free one by default.")
+@click.option(
+    "--port",
+    default=0,
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="The dashboard's port. Default: any free one.",
+)
 def demo(project: Path | None, last: int | None, command: str | None, keep_open: bool, port: int) -> None:
-    """Run the bot against a local GitHub, and check that it does as told."""
+    """Watch the bot land changes on a local GitHub.
+
+    It runs the real bot against the sandbox, on a small shop or on your own history, and checks what landed. It needs
+    no GitHub account.
+    """
     if project is None and (last is not None or command is not None):
         raise click.UsageError("--last and --test need --repo.")
     if project is not None and not (command and command.strip()):
@@ -162,16 +193,38 @@ def demo(project: Path | None, last: int | None, command: str | None, keep_open:
         raise click.ClickException(str(error)) from error
 
 
-@click.command()
-@click.option("--episodes", type=click.IntRange(1), default=100, show_default=True)
-@click.option("--seed", type=int, default=0, show_default=True, help="The first episode's. The others count up.")
-@click.option("--fault-rate", type=click.FloatRange(0, 0.5), default=0.1, show_default=True, help="For each write.")
+@click.command(
+    cls=Command,
+    exits={0: "Every episode passed.", 1: "An episode failed."},
+    examples=["mergebot chaos --episodes 1 --seed 42 --verbose"],
+)
+@click.option(
+    "--episodes", metavar="N", type=click.IntRange(1), default=100, show_default=True, help="How many to play."
+)
+@click.option(
+    "--seed", type=int, default=0, show_default=True, metavar="N", help="The first episode's seed. The others count up."
+)
+@click.option(
+    "--fault-rate",
+    type=click.FloatRange(0, 0.5),
+    default=0.1,
+    show_default=True,
+    metavar="CHANCE",
+    help="The chance that a write or a webhook meets a fault. Crashes and rate limits scale with it.",
+)
 @click.option("--blind-retries", is_flag=True, help="Repeat lost writes blindly, to see that the judge notices.")
-@click.option("--processes", type=click.IntRange(1), default=os.cpu_count() or 1, help="[default: one for each core]")
+@click.option(
+    "--processes",
+    type=click.IntRange(1),
+    default=os.cpu_count() or 1,
+    metavar="N",
+    help="How many episodes to play at once. Default: one for each core.",
+)
 @click.option(
     "--record",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Append each ruling to this file, and do not play again the seeds that it holds.",
+    help="Append each ruling to this file as a JSON line. Seeds that it holds for the same options are not played "
+    "again, so start a new file after a change to the code.",
 )
 @click.option("--verbose", is_flag=True, help="Print the bot's log, playing one episode at a time.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -185,7 +238,12 @@ def chaos(
     verbose: bool,
     as_json: bool,
 ) -> None:
-    """Run the engine through seeded faults and crashes, and judge it by the sandbox's ledger (exit 1 if it fails)."""
+    """Run the bot through seeded faults and crashes, and judge it.
+
+    Each episode plays a few pull requests through the real engine and the sandbox, on a virtual clock. The judge then
+    reads the sandbox's ledger: nothing may land unproven or twice, and nothing may be forgotten. A failure prints its
+    seed, with which you can play it again at the same --fault-rate.
+    """
     from mergebot.testing.chaos.campaign import RecordError
     from mergebot.testing.chaos.episode import Options
 

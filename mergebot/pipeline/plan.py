@@ -51,7 +51,7 @@ def _trailers(lines: list[str], prefix: str) -> tuple[str, ...] | None:
 
 
 # On a pull request, some services give the name of its branch, which the owner of a fork is free to choose.
-_PULL_REQUEST_VARIABLES = (
+PULL_REQUEST_VARIABLES = (
     "BUILDKITE_PULL_REQUEST",
     "CHANGE_ID",  # Jenkins
     "CI_EXTERNAL_PULL_REQUEST_IID",  # GitLab
@@ -61,7 +61,7 @@ _PULL_REQUEST_VARIABLES = (
     "TRAVIS_PULL_REQUEST",
     "ghprbPullId",  # Jenkins
 )
-_REF_VARIABLES = (
+REF_VARIABLES = (
     "GITHUB_REF",
     "BUILD_SOURCEBRANCH",  # Azure Pipelines
     "DRONE_COMMIT_REF",
@@ -83,9 +83,9 @@ def commit_message(repo: Path, revision: str) -> str:
 
 def find_ref(repo: Path, revision: str, environment: Mapping[str, str]) -> str | None:
     """Ask CI's variables, then git. None for a pull request or a detached commit."""
-    if any(environment.get(name, "") not in ("", "false") for name in _PULL_REQUEST_VARIABLES):
+    if any(environment.get(name, "") not in ("", "false") for name in PULL_REQUEST_VARIABLES):
         return None
-    named = next(filter(None, map(environment.get, _REF_VARIABLES)), None)
+    named = next(filter(None, map(environment.get, REF_VARIABLES)), None)
     named = named or _git(repo, "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision).strip()
     return None if named in ("", "HEAD") else full_ref(named)
 

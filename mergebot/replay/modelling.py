@@ -78,7 +78,8 @@ def _subject(git: Git, commit: Commit) -> str:
 
 
 _REVIEW_MINUTES = 60.0  # the median
-_RATE, _MEDIAN_MINUTES, _BROKEN, _FLAKE_RATE = 10.0, 8.0, 0.05, 0.01
+USUAL_COMMITS = 200
+RATE, MEDIAN_MINUTES, BROKEN, FLAKE_RATE = 10.0, 8.0, 0.05, 0.01
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def model_workload(repository: str, changes: Sequence[PastChange], runners: int,
     clock, fate = random.Random(f"arrivals {assumed.seed}"), random.Random(f"breakage {assumed.seed}")
     arrivals, now = [], 0.0
     for number, change in enumerate(changes, 1):
-        broken, which = fate.random() < _or(assumed.broken, _BROKEN), fate.random()
+        broken, which = fate.random() < _or(assumed.broken, BROKEN), fate.random()
         arrivals.append(
             Arrival(
                 number=number,
@@ -124,12 +125,12 @@ def model_workload(repository: str, changes: Sequence[PastChange], runners: int,
                 subject=change.subject,
             )
         )
-        now += clock.expovariate(_or(assumed.rate, _RATE) / 60)
+        now += clock.expovariate(_or(assumed.rate, RATE) / 60)
     return Workload(
         repository=repository,
         runners=runners,
         job_minutes={job: _or(_given_minutes(job, assumed), _drawn_minutes(job, assumed.seed)) for job in jobs},
-        flake_rate=_or(assumed.flake_rate, _FLAKE_RATE),
+        flake_rate=_or(assumed.flake_rate, FLAKE_RATE),
         changes=tuple(arrivals),
     )
 
@@ -167,8 +168,8 @@ def ingredients(changes: Sequence[PastChange], assumed: Assumptions) -> list[Ing
     given = sum(_given_minutes(job, assumed) is not None for job in jobs)
     times = [f"{counted(given, 'job')} as given"] if given else []
     if given < len(jobs) or not jobs:
-        times.append(f"{counted(len(jobs) - given, 'job')} drawn around a median of {_MEDIAN_MINUTES:g} minutes")
-    rate, broken = _or(assumed.rate, _RATE), _or(assumed.broken, _BROKEN)
+        times.append(f"{counted(len(jobs) - given, 'job')} drawn around a median of {MEDIAN_MINUTES:g} minutes")
+    rate, broken = _or(assumed.rate, RATE), _or(assumed.broken, BROKEN)
     real = f"in git, the busiest hour has {counted(_busiest_hour(changes), 'commit')}"
     return [
         Ingredient("Changes", "from git", f"{counted(len(changes), 'commit')} up to {changes[-1].commit[:10]}"),
@@ -183,7 +184,7 @@ def ingredients(changes: Sequence[PastChange], assumed: Assumptions) -> list[Ing
         Ingredient(
             "Flakes",
             _source(assumed.flake_rate),
-            f"a sound run fails with chance {_or(assumed.flake_rate, _FLAKE_RATE):g} (--flake-rate)",
+            f"a sound run fails with chance {_or(assumed.flake_rate, FLAKE_RATE):g} (--flake-rate)",
         ),
     ]
 
@@ -207,7 +208,7 @@ def _given_minutes(job: str, assumed: Assumptions) -> float | None:
 
 
 def _drawn_minutes(job: str, seed: int) -> float:
-    drawn = random.Random(f"minutes {seed} {job}").lognormvariate(math.log(_MEDIAN_MINUTES), 0.5)
+    drawn = random.Random(f"minutes {seed} {job}").lognormvariate(math.log(MEDIAN_MINUTES), 0.5)
     return max(1.0, round(drawn, 1))
 
 

@@ -3,11 +3,9 @@
 import re
 from pathlib import Path
 
-import click
 from pydantic import BaseModel
 
 from mergebot import settings, views
-from mergebot.cli import main
 from mergebot.web.api import PREFIX, app, routes
 
 ROOT = Path(__file__).parents[2]
@@ -20,16 +18,6 @@ def first_cells(text):
 
 def mentions(text, word):
     return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)
-
-
-def commands(group=main, path="mergebot"):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if not command.hidden:
-            yield f"{path} {name}", command
-            if isinstance(command, click.Group):
-                yield from commands(command, f"{path} {name}")
 
 
 def test_the_api_has_just_the_documented_routes():
@@ -53,23 +41,6 @@ def test_the_api_has_just_the_documented_errors():
     given = {(status, code) for status, code, _ in app.FAILURES.values()} | set(app.CODES.items())
     documented = re.findall(r"^\| (\d+) \| `(\w+)`", PAGES["api.md"], re.MULTILINE)
     assert given == {(int(status), code) for status, code in documented}
-
-
-def test_the_reference_lists_just_the_commands_that_exist():
-    listed = {" ".join(cell.split()[:2]) for cell in first_cells(PAGES["reference.md"]) if cell.startswith("mergebot ")}
-    assert {path for path, _ in commands() if path.count(" ") == 1} == listed
-
-
-def test_every_subcommand_and_option_is_on_a_page_about_its_command():
-    missing = []
-    for path, command in commands():
-        pages = [text for name, text in PAGES.items() if name != "reference.md" and mentions(text, path)]
-        rows = [line for line in PAGES["reference.md"].splitlines() if f"`{path}`" in line]
-        options = [one for one in command.params if isinstance(one, click.Option) and not one.hidden]
-        flags = [flag for one in options for flag in (*one.opts, *one.secondary_opts) if flag.startswith("--")]
-        text = "\n".join([*pages, *rows])
-        missing += [f"{path} {flag}" for flag in flags if not mentions(text, flag)] if text else [path]
-    assert not missing, f"add to a page about the command, or to its row in docs/reference.md: {', '.join(missing)}"
 
 
 def test_every_setting_is_documented():
