@@ -90,7 +90,7 @@ def measure(git: Git, proposal: Proposal) -> Gain:
 def _costliest(needs: Sequence[tuple[CiJob, float]], total: float) -> list[Costly]:
     costs: dict[tuple[str, str, str, str], float] = defaultdict(float)
     for job, need in needs:
-        if not job.each and need >= _MOST_COMMITS:
+        if not (job.each or job.one_package) and need >= _MOST_COMMITS:
             costs[job.workflow, job.job, job.obstacle.why, job.obstacle.remedy] += job.weight * need / total
     ranked = Counter(costs).most_common(_MOST_LISTED)
     return [Costly(workflow, job, round(cost, 4), why, remedy) for (workflow, job, why, remedy), cost in ranked]

@@ -33,6 +33,7 @@ class CiJob:
     guards: Sequence[Sequence[str]]  # it runs if the plan has one of the config's jobs from each of these
     each: str = ""  # the entry whose planned packages are all that it tests
     obstacle: Obstacle = Obstacle.UNKNOWN  # why it has no such entry
+    one_package: bool = False  # it is one package's leg, which the builds of other packages leave out
 
     def need(self, plan: Set[str], members: Members) -> float:
         """From 0 to 1."""
@@ -58,7 +59,7 @@ def ci_jobs(checks: Mapping[str, Sequence[Check]], unwired: Mapping[str, Workflo
 def _parts(check: Check, unwired: Mapping[str, Workflow], patched: Patched) -> Iterator[CiJob]:
     place, guards = check.route[-1], list(_guards(check, patched))
     systems = ["\n".join(some) for some in product(*_legs(check, unwired))]
-    job = CiJob(check.workflow.file, check.job.id, len(systems), guards)
+    job = CiJob(check.workflow.file, check.job.id, len(systems), guards, one_package=any(_leg_guards(check, patched)))
     if narrowed := patched.per_package.get(place):
         on_windows = sum("windows" in text.lower() for text in systems)
         rest = job.weight - on_windows
@@ -86,8 +87,12 @@ def _guards(check: Check, patched: Patched) -> Iterator[Sequence[str]]:
         yield from guards_of(parse(patched.text_of(caller_of(root)))["jobs"][CALLING_JOB]["if"].text)
     for path, name in check.route:
         yield from guards_of(workflows[path].jobs[name].node["if"].text)
+    yield from _leg_guards(check, patched)
+
+
+def _leg_guards(check: Check, patched: Patched) -> Iterator[Sequence[str]]:
     for leg in check.legs:
-        yield from _exclusions(workflows[leg.place[0]].jobs[leg.place[1]], leg.axis, leg.value)
+        yield from _exclusions(patched.workflows[leg.place[0]].jobs[leg.place[1]], leg.axis, leg.value)
 
 
 def _exclusions(job: WorkflowJob, axis: str, value: str) -> Iterator[Sequence[str]]:

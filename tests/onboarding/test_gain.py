@@ -52,3 +52,14 @@ def test_a_repository_that_gains_nothing_is_told_so(clone):
     assert "Its build would run 100% of the CI jobs.\nThis repository gains nothing" in said
     assert "Replayed with modelled timings" in said
     assert "100%  `lint` of ci.yml: it runs no test command that `init` can narrow. Give it a path filter" in said
+
+
+def test_a_package_that_changes_often_is_not_called_a_whole_tree_job(clone):
+    legs = ("cd pkgs/${{ matrix.pkg }} && ./check", "    strategy: {matrix: {pkg: [a, b]}}\n")
+    packages = {f"pkgs/{name}/package.json": f'{{"name": "{name}"}}' for name in "ab"}
+    clone.commit({"ci.yml": workflow(test=legs), "package.json": '{"workspaces": ["pkgs/*"]}', **packages})
+    clone.commit({"pkgs/a/index.js": ""})
+
+    report = json.loads(clone.mergebot("init", "--json").stdout)
+
+    assert (report["share_of_ci"], report["costliest"]) == (1 / 2, [])
