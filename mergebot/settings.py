@@ -130,6 +130,15 @@ class Settings(SiteSettings):
     client_id: str | None = None
     client_secret: SecretStr | None = None
 
+    @classmethod
+    def from_environment(cls) -> Self:
+        if (site := SiteSettings.from_environment()).needs_setup:
+            raise SettingsError(
+                f"there is no GitHub App in {site.data_dir.resolve()}. Set MERGEBOT_DATA_DIR to the bot's data folder, "
+                "or give MERGEBOT_APP_ID and the App's other settings. If you have no App, `mergebot serve` makes one."
+            )
+        return super().from_environment()
+
     @model_validator(mode="before")
     @classmethod
     def _fall_back_on_the_saved_app(cls, given: dict[str, Any]) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def audit(revision: str, repo: Path, since: str | None, remote: str, no_fetch: b
     else:
         for finding in unproven:
             click.echo(f"{finding.commit} lacks proof: {finding.reason}")
+        if not since and not any(finding.certificate for finding in findings):
+            click.echo("No certificate is here yet. If the bot has landed a change, `git pull` its base branch first.")
         counts = Counter(finding.verdict for finding in findings)
         click.echo(", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict))
     raise SystemExit(1 if unproven else 0)

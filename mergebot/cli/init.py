@@ -143,7 +143,7 @@ def _deliver_patch(root: Path, proposal: "Proposal", patch: Path | None, *, appl
         for path, text in proposal.patched.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(_bytes(text))
-        return f"Patched {workflows}. Review them with `git diff`, and commit them with the config."
+        return f"Patched {workflows}. Review the edits with `git diff`, and commit them with the config."
     if patch:
         return f"Wrote a patch for {workflows}. Review it, then run `git apply` on {patch} at the repository's root."
     return f"Builds need a patch to {workflows}: `mergebot init --patch FILE` writes it, and `--apply` applies it."

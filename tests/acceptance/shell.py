@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 MERGEBOT = [sys.executable, "-m", "mergebot"]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "MERGEBOT_"))} | {
@@ -35,6 +36,24 @@ def mergebot(*arguments):
         finally:
             process.terminate()
     return process.returncode, output
+
+
+@contextmanager
+def running(command, folder, env=None):
+    """Yields a function that gives the output so far."""
+    output = folder / "output"
+    with output.open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT | (env or {}), stdout=log, stderr=log)
+
+    def said():
+        assert process.poll() is None, output.read_text()
+        return output.read_text()
+
+    try:
+        yield said
+    finally:
+        process.terminate()
+        process.wait(60)
 
 
 def wait_until(condition, seconds=60):

@@ -13,9 +13,8 @@ from mergebot.settings import Settings, SettingsError, SiteSettings, api_address
 from mergebot.testing.sandbox import Sandbox
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.web.setup import Setup
-from tests.acceptance.shell import MERGEBOT
+from tests.acceptance.shell import git
 from tests.setup.browser import Browser, Page
-from tests.setup.first_start import set_up_from_nothing
 
 HERE = "http://127.0.0.1:8000"
 
@@ -48,8 +47,20 @@ def new(tmp_path, monkeypatch):
         yield new
 
 
-def test_a_first_start_leads_to_an_installed_app_that_polls(tmp_path):
-    set_up_from_nothing(MERGEBOT, tmp_path)
+def test_a_clone_around_the_data_folder_does_not_pick_up_the_apps_secrets(new):
+    new.browser.get(new.browser.create_app(new.link, server=new.server))
+    git(new.data.parent, "init", "--quiet")
+
+    assert list(new.data.glob("*.pem"))
+    assert git(new.data, "status", "--short", ".") == ""
+
+
+@pytest.mark.parametrize("command", ["doctor acme/shop", "ruleset"])
+def test_a_command_that_finds_no_app_says_where_it_looked(tmp_path, command):
+    result = CliRunner().invoke(main, command, env={"MERGEBOT_DATA_DIR": str(tmp_path)})
+
+    assert result.exit_code == 2
+    assert f"there is no GitHub App in {tmp_path}. Set MERGEBOT_DATA_DIR" in result.output
 
 
 def test_the_link_works_once_and_nothing_works_without_it(new):
@@ -116,7 +127,7 @@ def test_a_restart_loses_nothing_and_lets_nobody_else_in(new):
         assert (answer.status_code, new.server in answer.text) == (403, False)
     assert Page(new.browser.get(new.link)).fields["server"] == new.server
     assert new.browser.get(callback).text == "The bot"
-    assert sorted(path.suffix for path in new.data.iterdir()) == [".json", ".pem"]
+    assert sorted(path.suffix for path in new.data.iterdir()) == ["", ".json", ".pem"]
 
 
 def test_a_new_link_shuts_out_the_browser_that_had_the_old_one(new):

@@ -12,8 +12,7 @@ import pytest
 from mergebot.testing.demo.maintainer import Maintainer
 from mergebot.testing.sandbox import Sandbox
 from tests import services
-from tests.acceptance.shell import ENVIRONMENT, MERGEBOT, git, wait_until
-from tests.setup.first_start import running
+from tests.acceptance.shell import ENVIRONMENT, MERGEBOT, git, running, wait_until
 
 CONFIG = ".github/mergebot.yml"
 SHOP = {
