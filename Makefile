@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: $(UV)
 	$(UV) sync --locked --quiet
+	$(if $(filter-out install,$(MAKECMDGOALS)),,@echo "Installed $(CURDIR)/$(BIN)/mergebot")
 
 # GitHub's description of its API, to which the tests hold every request. Without npm they skip that.
 github-api: install
@@ -26,7 +27,7 @@ STORIES ?= $(patsubst %,tests/scenarios/test_%.py,authorisation faults housekeep
 # Needs the services that .ci/run installs. The tests start their own, and a skip counts as a failure.
 test-services: github-api
 	MERGEBOT_TEST_RUNTIME=celery $(BIN)/python -m pytest -p tests.services --numprocesses auto \
-		tests/act tests/processes tests/setup/test_installed.py tests/store $(STORIES) \
+		tests/act tests/docs/test_tutorial.py tests/processes tests/setup/test_installed.py tests/store $(STORIES) \
 		tests/steps/test_registry.py tests/verify/test_corpus*.py tests/web/test_browser*.py tests/web/test_pages.py
 
 # Against the repository that docs/sandbox.md's variables name, or else a sandbox. Long tracebacks would print tokens.
