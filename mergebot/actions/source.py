@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from mergebot.config.parsing import Composer, refusal
-from mergebot.planning.limits import PARSED_BYTES
+from mergebot.planning.limits import PARSED_BYTES, is_too_large
 
 _BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _MOST_NODES = 500_000  # aliases can make a small file stand for an enormous one
@@ -63,7 +63,7 @@ _MISSING = Node()
 
 def parse(text: str) -> Node:
     """The first document in `text`. Raises `yaml.YAMLError`."""
-    if len(text) > PARSED_BYTES:
+    if is_too_large(text):
         raise yaml.MarkedYAMLError(problem=f"it is larger than {PARSED_BYTES // 2**20} MiB")
     return next(_Composer(text).documents(text.removeprefix("\ufeff")), _MISSING)
 

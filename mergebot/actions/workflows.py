@@ -11,7 +11,7 @@ import yaml
 
 from mergebot.actions.guards import unguarded
 from mergebot.actions.source import Node, parse
-from mergebot.planning.limits import PARSED_BYTES
+from mergebot.planning.limits import is_too_large
 
 FOLDER = ".github/workflows"
 
@@ -59,7 +59,7 @@ class Scripts:
         read = cache(read)
         manifest = read("package.json") or ""
         try:
-            scripts = json.loads(manifest)["scripts"] if len(manifest) <= PARSED_BYTES else {}
+            scripts = {} if is_too_large(manifest) else json.loads(manifest)["scripts"]
             package = {name: str(script) for name, script in scripts.items()}
         except (ValueError, LookupError, TypeError, AttributeError):
             package = {}

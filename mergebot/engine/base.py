@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from mergebot.actions.workflows import Scripts
 from mergebot.config import CONFIG_PATH, Config, read_config
+from mergebot.config.document import MAX_BYTES
 from mergebot.config.policy import quarantine_of
 from mergebot.diagnosis.ci import Ci, Setting
 from mergebot.engine.context import Context
@@ -80,7 +81,7 @@ class Memo:
 
     def __init__(self, generation: str, git: Git) -> None:
         self.generation, self.git = generation, git  # each pass brings its own `git`
-        self.surveyor = Surveyor(lambda oid: self.git.read_object(oid), lambda oids: read_objects(self.git, oids))
+        self.surveyor = Surveyor(lambda *what: self.git.read_object(*what), lambda *what: read_objects(self.git, *what))
         self.merges: LRUCache[tuple[str, str], str | Conflict] = LRUCache(4096)
         self.stacked: LRUCache[tuple[str, str], str | Conflict] = LRUCache(4096)
         self.commits: LRUCache[tuple[str, tuple[str, ...]], str] = LRUCache(4096)
@@ -264,4 +265,4 @@ class Base:
 
 
 def config_in(context: Context, tree: str) -> Config:
-    return read_config(context.mirror.read_file(tree, CONFIG_PATH) or b"")
+    return read_config(context.mirror.read_file(tree, CONFIG_PATH, MAX_BYTES) or b"")

@@ -18,6 +18,7 @@ from mergebot.planning.authorisation import Label, Sighting
 from mergebot.planning.ci.verdicts import Report
 from mergebot.planning.facts import PullRequest, Reviews
 from mergebot.planning.lifecycles import EntryState
+from mergebot.planning.limits import PARSED_BYTES
 from mergebot.planning.model import Change, Conflict, Outcome
 from mergebot.planning.reasons import Wait
 from mergebot.planning.rule import footprint
@@ -149,10 +150,11 @@ class PullFacts(HeadFacts, admission.Facts):
     @cached_property
     def code_owners(self) -> Set[Set[str]]:
         git, tip, head = self._context.mirror, self._base.tip, self.pull.head
-        text = next((file for place in code_owners.PLACES if (file := git.read_file(tip, place)) is not None), b"")
+        files = (git.read_file(tip, place, PARSED_BYTES) for place in code_owners.PLACES)
+        text = next((file for file in files if file is not None), b"")
         fork = next(iter(git.merge_bases(tip, head)), tip)
         paths = git.run("diff-tree", "-r", "-z", "--name-only", "--no-renames", fork, head).split("\0")
-        return code_owners.owners_of(text.decode("utf-8-sig", "replace"), filter(None, paths))
+        return code_owners.owners_of(text.decode(errors="replace"), filter(None, paths))
 
 
 def _change_and_failure(base: Base, entry: EntryRow) -> tuple[Change, bool]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from mergebot.footprint import globs
-from mergebot.planning.limits import PARSED_BYTES
+from mergebot.planning.limits import is_too_large
 
 PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # GitHub reads the first that exists
 _WILDCARDS = {"*": "*", "**": "**", "?": "[ -.0-\U0010ffff]"}
@@ -12,10 +12,10 @@ _WILDCARDS = {"*": "*", "**": "**", "?": "[ -.0-\U0010ffff]"}
 
 def owners_of(codeowners: str, paths: Iterable[str]) -> frozenset[frozenset[str]]:
     """The case-folded owners of each path that has any. The last line that matches decides."""
-    if len(codeowners) > PARSED_BYTES:  # GitHub itself loads none of more than 3 MB
+    if is_too_large(codeowners):  # GitHub itself loads none of more than 3 MB
         return frozenset()
     rules = []
-    for line in reversed(codeowners.splitlines()):
+    for line in reversed(codeowners.removeprefix("\ufeff").splitlines()):
         words = re.findall(r"(?:\\.|\S)+", re.split(r"(?:^|\s)#", line)[0])
         if words and all("@" in owner for owner in words[1:]):  # GitHub skips a line that it cannot read
             rules.append((_globs(words[0]), frozenset(owner.casefold() for owner in words[1:])))

@@ -62,7 +62,9 @@ T = TypeVar("T")
 Walk = Generator[Any, T, T]
 """A recursive function that yields its inner calls, and is sent their results."""
 
-ReadObjects = Callable[[Sequence[str]], Iterable[tuple[str, bytes]]]
+# Each takes a number of bytes, or None. Of a file that has more, it gives only one more than that.
+ReadObject = Callable[[str, int | None], bytes]
+ReadObjects = Callable[[Sequence[str], int | None], Iterable[tuple[str, bytes]]]
 
 _WORTH_A_BATCH = 50
 _LARGEST_KEPT = 16 << 20
@@ -70,7 +72,7 @@ _ROW = {size: re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % size, re.DOTALL) for s
 _HASH = {20: "sha1", 32: "sha256"}
 
 
-_OF_ANY_SIZE: set[object] = set()
+_OF_ANY_SIZE: dict[object, int | None] = {}
 
 
 class TooLarge(ValueError):
@@ -78,9 +80,9 @@ class TooLarge(ValueError):
         super().__init__(f"it is larger than {PARSED_BYTES // 2**20} MiB")
 
 
-def of_any_size(parser: Callable[[bytes], T]) -> Callable[[bytes], T]:
-    """Marks a parser that only searches its file, or that has a limit of its own."""
-    _OF_ANY_SIZE.add(parser)
+def of_any_size(parser: Callable[[bytes], T], most: int | None = None) -> Callable[[bytes], T]:
+    """Marks a parser that only searches its file, or that itself refuses one of more than `most` bytes."""
+    _OF_ANY_SIZE[parser] = most
     return parser
 
 
@@ -131,7 +133,7 @@ class Objects:
     """One repository's objects. All that is remembered is keyed by object id, so it holds for every tree."""
 
     def __init__(
-        self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None, *, limited: bool = True
+        self, read_object: ReadObject, read_objects: ReadObjects | None = None, *, limited: bool = True
     ) -> None:
         self._read_object, self._read_objects, self._limited = read_object, read_objects, limited
         self._contents: Memo[bytes, bytes] = Memo(32 << 20)
@@ -147,24 +149,24 @@ class Objects:
     def prefetch(self, oids: Iterable[bytes]) -> None:
         wanted = [oid.hex() for oid in oids if self._contents.get(oid) is None]
         if self._read_objects and len(wanted) >= _WORTH_A_BATCH:
-            for oid, content in self._read_objects(wanted):
-                self._keep(bytes.fromhex(oid), content)
+            for oid, content in self._read_objects(wanted, PARSED_BYTES):
+                self._keep(bytes.fromhex(oid), content, PARSED_BYTES)
 
-    def _content(self, oid: bytes) -> bytes:
+    def _content(self, oid: bytes, most: int | None = None) -> bytes:
         content = self._contents.get(oid)
         if content is None:
-            self._keep(oid, content := self._read_object(oid.hex()))
+            self._keep(oid, content := self._read_object(oid.hex(), most), most)
         return content
 
-    def _keep(self, oid: bytes, content: bytes) -> None:
-        if len(content) <= _LARGEST_KEPT:
+    def _keep(self, oid: bytes, content: bytes, most: int | None) -> None:
+        if len(content) <= min(most or _LARGEST_KEPT, _LARGEST_KEPT):  # so never the mere start of a file
             self._contents.keep(oid, content, len(content) + 200)
 
-    def blobs(self, oids: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    def blobs(self, oids: Collection[bytes], most: int) -> Iterator[tuple[bytes, bytes]]:
         """For files that are read once, and so are not worth keeping."""
         if self._read_objects and len(oids) >= _WORTH_A_BATCH // 5:
-            return ((bytes.fromhex(oid), blob) for oid, blob in self._read_objects([oid.hex() for oid in oids]))
-        return ((oid, self._read_object(oid.hex())) for oid in oids)
+            return ((bytes.fromhex(oid), blob) for oid, blob in self._read_objects([oid.hex() for oid in oids], most))
+        return ((oid, self._read_object(oid.hex(), most)) for oid in oids)
 
     def rows(self, tree: bytes) -> list[tuple[bytes, bytes, bytes]]:
         """The mode, name and id of each entry."""
@@ -181,8 +183,9 @@ class Objects:
         """Raises `TooLarge`, since a parsed file can take thirty times its size in memory."""
         kept = self._parsed.get((blob, parser))
         if kept is None:
-            content = self._content(blob)
-            if self._limited and len(content) > PARSED_BYTES and parser not in _OF_ANY_SIZE:
+            limited = self._limited and parser not in _OF_ANY_SIZE
+            content = self._content(blob, PARSED_BYTES if limited else _OF_ANY_SIZE.get(parser))
+            if limited and len(content) > PARSED_BYTES:
                 kept = self._parsed.keep((blob, parser), (TooLarge,), 200)
             else:
                 kept = self._parsed.keep((blob, parser), (parser(content),), min(len(content), _LARGEST_KEPT) + 200)

@@ -1,7 +1,7 @@
 """The way in: trees by id, to jobs and digests."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mergebot.config import Config
 from mergebot.footprint.control_plane import ControlPlane, changed_files
@@ -9,7 +9,7 @@ from mergebot.footprint.ecosystems import GISTS, PARSERS, manifests
 from mergebot.footprint.explanation import Explanation, Side, explain
 from mergebot.footprint.jobs import expand, narrows_nothing
 from mergebot.footprint.layout import Layout
-from mergebot.footprint.objects import Entry, Objects, ReadObjects
+from mergebot.footprint.objects import Entry, Objects, ReadObject, ReadObjects
 from mergebot.footprint.outline import Outliner
 from mergebot.footprint.recipe import Recipe, digest, heading
 from mergebot.footprint.scan.summaries import Summaries
@@ -25,7 +25,7 @@ class Surveyor:
     """Keep one for each repository: it is much quicker on a tree that is like one it has seen. Not thread-safe."""
 
     def __init__(
-        self, read_object: Callable[[str], bytes], read_objects: ReadObjects | None = None, *, format: int = FORMAT
+        self, read_object: ReadObject, read_objects: ReadObjects | None = None, *, format: int = FORMAT
     ) -> None:
         """`read_objects` reads many at once, which makes the first survey of a large tree several times quicker.
 

@@ -6,6 +6,7 @@ from threading import Lock
 from cachetools import LRUCache, cached
 
 from mergebot.config import CONFIG_PATH, Config, ConfigError, read_config
+from mergebot.config.document import MAX_BYTES
 from mergebot.footprint import has_jobs
 from mergebot.git.repository import Git
 from mergebot.planning.facts import RequiredCheck
@@ -53,6 +54,6 @@ class BaseConfig:
 
     def _at(self, revision: str) -> Config | ConfigError:
         try:
-            return read_config(self._git.read_file(revision, CONFIG_PATH) or b"")
+            return read_config(self._git.read_file(revision, CONFIG_PATH, MAX_BYTES) or b"")
         except ConfigError as error:
             return error

@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -108,10 +108,10 @@ class Git:
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return checked(self.attempt(*args, stdin=stdin, env=env)).stdout.decode(errors="replace").strip()
 
-    def find(self, name: str) -> tuple[str, str, bytes] | None:
+    def find(self, name: str, most: int | None = None) -> tuple[str, str, bytes] | None:
         """The id, type and content of an object, or None if there is none of that name. For a path, use `read_file`."""
         try:
-            found = self._read(name)
+            found = self._read(name, most)
         except GitError:
             self.close()
             raise
@@ -125,21 +125,27 @@ class Git:
             return self.find(name) is not None
         return self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", name).returncode == 0
 
-    def _read(self, name: str) -> tuple[str, str, bytes] | None:
+    def _read(self, name: str, most: int | None = None) -> tuple[str, str, bytes] | None:
         with self._reading:
             try:
                 self._reader = self._reader or _start_reader(self.environment())
-                return _ask(self._reader, name)
+                found = _ask(self._reader, name, most)
+                if found and _is_cut(found[1], len(found[2]), most):  # the rest of it is still in the pipe
+                    with self._reader as reader:
+                        self._reader = None
+                        reader.kill()
+                return found
             except OSError as error:
                 raise GitError(f"git cat-file: {error}") from error
 
-    def read_object(self, oid: str) -> bytes:
-        found = self.find(oid)
+    def read_object(self, oid: str, most: int | None = None) -> bytes:
+        """Of a file that has more than `most` bytes, only one more than that is read."""
+        found = self.find(oid, most)
         if found is None:
             raise GitError(f"object {oid} is missing")
         return found[2]
 
-    def read_file(self, commit: str, path: str) -> bytes | None:
+    def read_file(self, commit: str, path: str, most: int | None = None) -> bytes | None:
         """None only if the trees on the way to it can be read, and list no such file."""
         found = self.find(f"{commit}^{{tree}}")
         if found is None:
@@ -151,7 +157,7 @@ class Git:
             oids = [oid for mode, one, oid in row.findall(content) if one == name and int(mode, 8) >> 12 in kinds]
             if not oids:
                 return None
-            content = self.read_object(oids[0].hex())
+            content = self.read_object(oids[0].hex(), most)
         return content
 
     def read_note(self, notes: str, commit: str) -> bytes | None:
@@ -270,13 +276,25 @@ def _start_reader(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
     return reader
 
 
-def _ask(reader: subprocess.Popen[bytes], name: str) -> tuple[str, str, bytes] | None:
+def _is_cut(kind: str, size: int, most: int | None) -> bool:
+    return most is not None and size > most and kind == "blob"
+
+
+def _start_of(output: IO[bytes], oid: str, most: int) -> bytes:
+    if len(start := output.read(most + 1)) <= most:
+        raise GitError(f"git cannot read {oid}: cat-file ended")
+    return start
+
+
+def _ask(reader: subprocess.Popen[bytes], name: str, most: int | None) -> tuple[str, str, bytes] | None:
     if "\n" in name or not reader.stdin or not reader.stdout or not reader.stderr:
         return None
     reader.stdin.write(os.fsencode(name) + b"\n")
     reader.stdin.flush()
     header = reader.stdout.readline().decode(errors="replace").split()
     size = int(header[2]) if header and header[-1].isdigit() else None
+    if most is not None and size is not None and _is_cut(header[1], size, most):
+        return header[0], header[1], _start_of(reader.stdout, header[0], most)
     content = b"" if size is None else reader.stdout.read(size)
     ended = not header or (size is not None and reader.stdout.read(1) != b"\n")
     said = reader.stderr.read() or b""
@@ -285,11 +303,19 @@ def _ask(reader: subprocess.Popen[bytes], name: str) -> tuple[str, str, bytes] |
     return None if size is None else (header[0], header[1], verified(header[0], header[1], content))
 
 
-def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+def read_objects(git: Git, oids: Sequence[str], most: int | None = None) -> Iterator[tuple[str, bytes]]:
     """The id and content of each object, all of which must exist. One request is far quicker than one for each.
 
-    Only one object is in memory at a time.
+    Only one object is in memory at a time. `most` is as for `read_object`.
     """
+    while oids:
+        oids = yield from _read_up_to_a_cut(git, oids, most)
+
+
+def _read_up_to_a_cut(
+    git: Git, oids: Sequence[str], most: int | None
+) -> Generator[tuple[str, bytes], None, Sequence[str]]:
+    """Returns those that are left, since git cannot be made to skip the rest of a file."""
     command, environment = ["git", "cat-file", "--batch", "--buffer"], git.environment()
     try:
         with TemporaryFile() as wanted, TemporaryFile() as said:
@@ -299,16 +325,21 @@ def read_objects(git: Git, oids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
                 command, env=environment, stdin=wanted, stdout=subprocess.PIPE, stderr=said
             ) as reader:
                 output = cast(IO[bytes], reader.stdout)
-                for oid in oids:
+                for count, oid in enumerate(oids, 1):
                     header = output.readline().decode().split()
                     if len(header) != 3:
                         said.seek(0)
                         why = said.read().decode(errors="replace").strip()[-1000:]
                         raise GitError(f"git cannot read {oid}: {why}" if why else f"object {oid} is missing")
+                    if most is not None and _is_cut(header[1], int(header[2]), most):
+                        yield oid, _start_of(output, oid, most)
+                        reader.kill()
+                        return oids[count:]
                     yield oid, verified(oid, header[1], output.read(int(header[2])))
                     output.read(1)
     except OSError as error:
         raise GitError(f"git cat-file: {error}") from error
+    return ()
 
 
 def written(git: Git, head: str, *since: str) -> Iterator[Written]:

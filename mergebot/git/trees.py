@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from mergebot.footprint.workflows import FOLDER
 from mergebot.git.repository import Git, checked
+from mergebot.planning.limits import PARSED_BYTES
 
 _FOLDER = b"040000"
 _TYPES = {_FOLDER: b"tree", b"160000": b"commit"}
@@ -40,7 +41,7 @@ def read_workflows(git: Git, commit: str) -> dict[str, bytes]:
     """By path. GitHub runs only plain files that lie directly in the folder."""
     rows = (row.partition("\t") for row in git.run("ls-tree", "-z", commit, f"{FOLDER}/").split("\0"))
     return {
-        path: git.read_object(entry.split()[2])
+        path: git.read_object(entry.split()[2], PARSED_BYTES)
         for entry, _, path in rows
         if entry.startswith("100") and path.endswith((".yml", ".yaml"))
     }
@@ -49,4 +50,9 @@ def read_workflows(git: Git, commit: str) -> dict[str, bytes]:
 def text_reader(git: Git, commit: str) -> Callable[[str], str | None]:
     """It reads a file of the commit by any path that a workflow may name, and gives None if there is no such file."""
     tracked = set(git.run("ls-tree", "-r", "-z", "--name-only", commit).split("\0"))
-    return lambda path: (git.read_file(commit, path) or b"").decode(errors="replace") if path in tracked else None
+
+    def read(path: str) -> str | None:
+        most = PARSED_BYTES if path.endswith((".json", ".yml", ".yaml")) else None  # scripts are only searched
+        return (git.read_file(commit, path, most) or b"").decode(errors="replace") if path in tracked else None
+
+    return read

@@ -21,3 +21,8 @@ def refusal_at_the_door(*, files: int = 0, full: bool = False) -> Reason | None:
 
 def too_many(what: str, limit: int) -> str:
     return f"There are more than {limit:,} {what}, which is mergebot's limit."
+
+
+def is_too_large(text: str) -> bool:
+    """To be parsed. It counts bytes, since the text may be only the start of a file that was cut at that limit."""
+    return len(text) > PARSED_BYTES or len(text.encode(errors="replace")) > PARSED_BYTES

@@ -8,6 +8,7 @@ from posixpath import normpath
 
 from mergebot.actions.triggers import is_started
 from mergebot.config import CONFIG_PATH, Config, ConfigError, StepConfig
+from mergebot.config.document import MAX_BYTES
 from mergebot.config.model import definition_digest
 from mergebot.engine.base import Base, Touch, config_in
 from mergebot.engine.context import Context
@@ -71,7 +72,7 @@ def on_request(context: Context, base: Base, tree: str, request: int, head: str)
 def no_verifier(context: Context, base: Base) -> Reason | None:
     """Why the base cannot verify steps."""
     path = f"{FOLDER}/{base.config.gate.workflow}"
-    workflow = context.mirror.read_file(base.tip, path)
+    workflow = context.mirror.read_file(base.tip, path, MAX_BYTES)
     if workflow is None:
         return Wait.GATE_NO_VERIFIER(path=path)
     if not is_started(workflow, f"mergebot/{context.queue.base}/verify-0", [CONFIG_PATH]):
@@ -107,7 +108,7 @@ def _by_trigger(
 ) -> tuple[list[str], list[str]]:
     """Those that a build starts, and those that it neither starts nor reaches through a caller."""
     branch, changed = f"mergebot/{context.queue.base}/0", touch.changed or {}
-    contents = {name: context.mirror.read_file(tree, f"{FOLDER}/{name}") for name in workflows}
+    contents = {name: context.mirror.read_file(tree, f"{FOLDER}/{name}", MAX_BYTES) for name in workflows}
     started = [name for name, content in contents.items() if content and is_started(content, branch, changed)]
     reached = {path for name in started for path in plane.made_of(name)}
     return _storable(started), _storable(name for name in workflows if f"{FOLDER}/{name}" not in reached)

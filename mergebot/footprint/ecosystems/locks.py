@@ -118,7 +118,6 @@ class PlainYaml(Composer[object]):
 
 
 def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:
-    @of_any_size
     def parse(content: bytes) -> Lock | None:
         """None if the file cannot be read, so that it counts whole."""
         if len(content) > MAX_BYTES:
@@ -132,4 +131,4 @@ def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:
         ):  # bad UTF-8, JSON and TOML are ValueErrors
             return None
 
-    return parse
+    return of_any_size(parse, MAX_BYTES)

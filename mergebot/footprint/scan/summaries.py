@@ -7,7 +7,7 @@ from functools import lru_cache
 from mergebot.footprint.ecosystems.documents import is_own
 from mergebot.footprint.objects import Entry, Kind, Memo, Objects, Walk, unwind
 from mergebot.footprint.regions import EVERYTHING, NOTHING, Region, Source, join
-from mergebot.footprint.scan.references import FROM_THE_FILE, Reader, Reference, Via, is_test, reader
+from mergebot.footprint.scan.references import FROM_THE_FILE, LARGEST_FILE, Reader, Reference, Via, is_test, reader
 from mergebot.footprint.tree import Tree
 
 Summary = Mapping[Reference, str]  # each with the first file that makes it; all paths start from one folder
@@ -63,7 +63,7 @@ class Summaries:
         for oid, read in files:
             if self._of_blobs.get((oid, read)) is None:
                 wanted[oid].add(read)
-        for oid, content in self._objects.blobs(wanted):
+        for oid, content in self._objects.blobs(wanted, LARGEST_FILE):
             for read in wanted[oid]:
                 found = tuple(sorted(read(content)))
                 self._of_blobs.keep((oid, read), found, len(found) + 2)
