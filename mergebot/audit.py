@@ -18,17 +18,17 @@ from mergebot.planning.rule import exemption, footprint, proof, widened
 
 
 class Verdict(StrEnum):
-    PROVEN = "proven"
-    INTERMEDIATE = "intermediate"
-    UNPROVEN = "unproven"
+    PROVEN = "proven"  # its certificate has unexpired evidence for each digest that it changed
+    INTERMEDIATE = "intermediate"  # it is an inner commit of a proven rebase or batch
+    UNPROVEN = "unproven"  # it has no certificate, or one that does not hold
 
 
 @dataclass(frozen=True)
 class Finding:
-    commit: str
-    verdict: Verdict
-    reason: str = ""
-    certificate: Certificate | None = None
+    commit: str  # the commit
+    verdict: Verdict  # one of the verdicts below
+    reason: str = ""  # why it is unproven, or empty
+    certificate: Certificate | None = None  # its certificate if it is proven, or else null
 
 
 class Audit:

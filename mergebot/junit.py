@@ -2,6 +2,17 @@
 
 The archive comes from the code under test, so nothing in it is trusted and everything has a limit. Whatever could not
 be read is named in `problems`: while there are any, `failed` may be incomplete.
+
+A report is a `*.xml` file whose root is `<testsuites>` or `<testsuite>`, and that declares no entities. A test's name
+is `classname::name`, and its message is the first line of its failure. A name that fails anywhere has failed.
+
+- pytest writes one with `--junitxml FILE`. A pass on a second try, under pytest-rerunfailures, is a flake.
+- Vitest writes one with `--reporter=junit --outputFile=FILE`. A pass on a second try is a pass.
+- Jest writes one with `--reporters=jest-junit`. A pass on a second try is a pass, and a test file that fails to load is
+  left out unless `reportTestSuiteErrors` is set.
+- For Go, `gotestsum --junitfile FILE` writes one. A pass under `--rerun-fails` stays a failure.
+- Maven Surefire writes them to `target/surefire-reports/`. `<flakyFailure>` and `<flakyError>` are flakes. This one is
+  tested on an example of its format, and the others on real output.
 """
 
 import hashlib
@@ -20,14 +31,22 @@ from junitparser import Error, Failure
 from junitparser.xunit2 import TestCase
 
 MOST_MEMBERS = 10_000
-MOST_BYTES = 32 * 2**20  # of XML, unpacked, in one archive
+"""Files in an artifact with JUnit reports. With more it is not read."""
+MOST_BYTES = 32 * 2**20
+"""Size of the reports in one artifact, unpacked. The rest are not read."""
 MOST_DEPTH = 32
+"""Levels of nesting in a report. A deeper one is not read."""
 MOST_TESTS = 100_000
+"""Tests in the reports of one artifact. Reading stops there."""
 MOST_ELEMENTS = 500_000
+"""XML elements in those reports. Reading stops there."""
 MOST_ATTRIBUTES = 1_000_000
+"""XML attributes in those reports. Reading stops there."""
 MOST_PROBLEMS = 20
 LONGEST_NAME = 500
+"""Characters in a test's name. The rest is cut."""
 LONGEST_MESSAGE = 200
+"""Characters in a failing test's message. The rest is cut."""
 
 _ROOTS = ("testsuites", "testsuite")
 _HEAD = 4096  # bytes in which a report too large to read would show its root

@@ -18,6 +18,7 @@ from mergebot.store.tables import Absence, EntryRow, OrderRow, OrderState, Queue
 
 _Entry = TypeVar("_Entry", bound=EntryRow | Row[Any])  # a whole row, or some of its columns
 _MOST_EVENTS = 100
+"""Lines of the transcript that the API gives with a pull request. `mergebot transcript` has them all."""
 _LISTED_UNSERVED_FOR = 7 * 24 * 60 * 60.0
 _ABSENCES: dict[str, str] = {
     Absence.ARCHIVED: "The repository is archived.",

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 MAX_BODY_BYTES = 25 * 2**20  # GitHub drops larger payloads itself
+"""Size of a webhook. A larger one is answered with 413."""
 MAX_HEADER_LENGTH = 128
 
 JSON = "application/json"

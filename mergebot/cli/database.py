@@ -138,11 +138,22 @@ def _print_flaky(kind: str, found: list["Flaky"]) -> None:
 
 def _flaky_as_json(one: "Flaky") -> dict[str, object]:
     history = [
-        {"at": row.at, "pull_request": row.number, "digest": row.digest, "seconds": row.seconds, "run": row.run}
+        {
+            "at": row.at,  # when it flaked
+            "pull_request": row.number,  # the pull request's number, or null on the base
+            "digest": row.digest,  # the job's digest
+            "seconds": row.seconds,  # the CI time that it cost
+            "run": row.run,  # the address of the run
+        }
         for row in one.history
     ]
-    named = {"job": one.job} | ({"test": one.test} if one.test else {})
-    return {**named, "flakes": len(history), "minutes": round(one.minutes, 2), "history": history}
+    return {
+        "job": one.job,  # the job's name
+        **({"test": one.test} if one.test else {}),
+        "flakes": len(history),  # how often it flaked
+        "minutes": round(one.minutes, 2),  # the CI minutes lost, which a job's failing tests share
+        "history": history,  # each flake, with the fields below
+    }
 
 
 @command(

@@ -50,8 +50,14 @@ def doctor(repository: str, base: str | None, as_json: bool) -> None:
             diagnosis = examine(app, repository, base, needs().reasons, needs().events)
     ok = not any(one.stalls for one in diagnosis.findings)
     if as_json:
-        head = {"repository": repository, "base": diagnosis.base, "ok": ok, "complete": diagnosis.complete}
-        click.echo(json.dumps(head | {"findings": [_as_json(one) for one in diagnosis.findings]}, indent=2))
+        found = {
+            "repository": repository,  # its full name
+            "base": diagnosis.base,  # the queue's branch, or null if that is not known
+            "ok": ok,  # whether there are at most notes
+            "complete": diagnosis.complete,  # false if only the App could be examined
+            "findings": [_as_json(one) for one in diagnosis.findings],  # each has the fields below
+        }
+        click.echo(json.dumps(found, indent=2))
     else:
         _print(repository, diagnosis)
     raise SystemExit(0 if ok else 1)
@@ -82,13 +88,13 @@ def _check_branch(name: str | None) -> None:
 def _as_json(finding: "Finding") -> dict[str, object]:
     in_file = finding.line is not None
     return {
-        "cause": finding.cause,
-        "stalls": finding.stalls,
-        "file": finding.place if in_file else None,
-        "line": finding.line,
-        "setting": None if in_file else finding.place,
-        "problem": finding.problem,
-        "fix": finding.fix,
+        "cause": finding.cause,  # one of the doctor's causes
+        "stalls": finding.stalls,  # true if it would stall the queue or leave builds untested, and false for a note
+        "file": finding.place if in_file else None,  # the file that is at fault, or null
+        "line": finding.line,  # the line in that file, or null
+        "setting": None if in_file else finding.place,  # the setting that is at fault, if no file is
+        "problem": finding.problem,  # what is wrong, in Markdown
+        "fix": finding.fix,  # what to do, in Markdown
     }
 
 

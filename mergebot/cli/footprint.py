@@ -144,17 +144,17 @@ def _trees(git: Git, base: Commit, head: Commit) -> tuple[str, str, list[str]]:
 
 def _as_data(found: Explanation, notes: Sequence[str]) -> dict[str, object]:
     return {
-        "packages": list(found.packages),
-        "jobs": list(found.jobs),
-        "paths": found.paths,
-        "all_packages": found.all_packages,
-        "removed_packages": found.removed_packages,
-        "removed_jobs": found.removed_jobs,
+        "packages": list(found.packages),  # those whose own job would run, had they one, and those that it deletes
+        "jobs": list(found.jobs),  # the jobs that would run
+        "paths": found.paths,  # all the files that it changes
+        "all_packages": found.all_packages,  # all packages after the change
+        "removed_packages": found.removed_packages,  # the packages that it deletes
+        "removed_jobs": found.removed_jobs,  # the jobs that disappear with it
         "why": {
             "packages": {name: asdict(reason) for name, reason in found.packages.items()},
             "jobs": {name: asdict(reason) for name, reason in found.jobs.items()},
-        },
-        "warnings": notes,
+        },  # under `packages` and `jobs`, the reason for each name, with the fields below
+        "warnings": notes,  # what may make the answer wider than it need be
     }
 
 

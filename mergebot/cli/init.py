@@ -90,17 +90,24 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
 
 def _as_json(proposal: "Proposal") -> dict[str, object]:
     def row(one: "Verdict") -> dict[str, object]:
-        place = {"file": one.note.path, "line": one.note.line}
-        return {"workflow": one.workflow, "job": one.job, "on_builds": one.on_builds, "why": one.note.text, **place}
+        return {
+            "workflow": one.workflow,  # the name of the workflow's file
+            "job": one.job,  # the job's id, as `caller / job` in a reusable workflow
+            "on_builds": one.on_builds,  # whether builds run it
+            "why": one.note.text,  # why they do, or do not
+            "file": one.note.path,  # the file that decides it
+            "line": one.note.line,  # the line in that file
+        }
 
+    notes = [{"file": note.path, "line": note.line, "text": note.text} for note in proposal.notes]
     return {
-        "ok": not any(one.is_gap for one in proposal.verdicts),
-        "tests": [row(one) for one in proposal.verdicts if one.is_test],
-        "others": [row(one) for one in proposal.verdicts if not one.is_test],
-        "config": proposal.config,
-        "patch": proposal.patch,
-        "notes": [{"file": note.path, "line": note.line, "text": note.text} for note in proposal.notes],
-        "warnings": list(proposal.warnings),
+        "ok": not any(one.is_gap for one in proposal.verdicts),  # false if the command exits with 1
+        "tests": [row(one) for one in proposal.verdicts if one.is_test],  # the workflows' jobs that test
+        "others": [row(one) for one in proposal.verdicts if not one.is_test],  # the other jobs of pull requests
+        "config": proposal.config,  # the config's text
+        "patch": proposal.patch,  # the patch's text
+        "notes": notes,  # what to review, each with a `file`, a `line` and a `text`
+        "warnings": list(proposal.warnings),  # what to review, with no place
     }
 
 

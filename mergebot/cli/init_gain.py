@@ -19,19 +19,25 @@ from mergebot.replay.comparison import SimulationFault, compare
 from mergebot.replay.modelling import Assumptions, PastChange, last_commits, model_workload, read_changes
 from mergebot.replay.workload import WorkloadError
 
-_COMMITS, _FEWEST_TO_REPLAY = 100, 20
+_COMMITS = 100
+"""Recent commits on which `init` measures the gain. Older ones are not read."""
+_FEWEST_TO_REPLAY = 20
+"""Fewest commits that `init` replays. With fewer it gives no saving."""
 _JOB_MINUTES, _CHANGES_AN_HOUR, _BUSIEST = 8.0, 10.0, 0.8
-_NEARLY_ALL, _MOST_COMMITS = 0.95, 0.5
+_NEARLY_ALL = 0.95
+"""Share of the CI jobs that builds may run on average. From there on, `init` says that the repository gains nothing."""
+_MOST_COMMITS = 0.5
 _MOST_LISTED = 5
+"""Costly whole-tree jobs that `init` names. Cheaper ones are left out."""
 
 
 @dataclass(frozen=True)
 class Costly:
-    workflow: str
-    job: str
+    workflow: str  # the name of the workflow's file
+    job: str  # the job's id
     share: float  # its part of `share_of_ci`
-    why: str
-    remedy: str
+    why: str  # why it is not narrowed
+    remedy: str  # what would narrow it
 
 
 @dataclass(frozen=True)
@@ -44,13 +50,13 @@ class Saving:
 
 @dataclass(frozen=True)
 class Gain:
-    commits: int = 0
-    share: float | None = None  # of the config's jobs, of which a narrowed command has one for each package
-    share_of_ci: float | None = None  # of the workflows' jobs, each counted once
-    gains: bool | None = None
-    saving: Saving | None = None
-    costliest: Sequence[Costly] = ()
-    unmeasured: str | None = None  # why there are no figures
+    commits: int = 0  # how many recent commits the figures are means of
+    share: float | None = None  # the share of the config's jobs that a commit needs, from 0 to 1, or null
+    share_of_ci: float | None = None  # the share of the workflows' jobs that its build would run, or null
+    gains: bool | None = None  # false if builds would run nearly all of CI, or null
+    saving: Saving | None = None  # the share of a train's `wait` and `ci_minutes` that a replay saves, or null
+    costliest: Sequence[Costly] = ()  # the whole-tree jobs that cost most
+    unmeasured: str | None = None  # why there are no figures, or null
 
 
 def measure(git: Git, proposal: Proposal) -> Gain:

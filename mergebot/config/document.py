@@ -14,8 +14,12 @@ from mergebot.config.parsing import Composer, decode
 from mergebot.config.problems import QUOTE_BRACES, QUOTE_STAR, Key, Unreadable, explain_syntax, quoted
 
 MAX_BYTES = 1024 * 1024
+"""Size of the config's file. A larger one is refused."""
 MAX_VALUES = 50_000
+"""Keys and values in the config, with aliases written out, and long text counted once more for every 64 characters. A
+config with more is refused."""
 MAX_DEPTH = 16
+"""Levels of nesting in the config. A deeper one is refused."""
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))

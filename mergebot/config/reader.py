@@ -13,6 +13,7 @@ from mergebot.config.problems import ConfigError, Key, Problem, Unreadable, quot
 CONFIG_PATH = ".github/mergebot.yml"
 
 _MOST_PROBLEMS = 50
+"""Problems of a config that are reported at once. The rest show once those are mended."""
 
 
 def read_config(content: bytes, file: str = CONFIG_PATH) -> Config:
@@ -52,6 +53,7 @@ def _key(location: Key) -> Key:
 _OWN_CHECK = "mergebot"
 _PLACEHOLDER = "{package}"
 _MOST_FREEZES = 100
+"""Freeze windows in the config. One with more is refused."""
 _READING = ("each", "package", "inputs", "paths", "plain_files", "tests", "pytest", "rest")
 _FOR_BUILDS = (*_READING, "reuse_pull_request", "expires")
 

@@ -12,6 +12,8 @@ from mergebot.config.problems import QUOTE_BRACES, quoted
 from mergebot.planning.commit_messages import mistake
 from mergebot.planning.model import DAY, Method
 
+_LONGEST = 1000
+"""Characters in a name or a glob of the config. A longer one is refused."""
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _UNITS = {
@@ -53,7 +55,7 @@ def text(value: object) -> str:
     written = _command(value)
     if found := _CONTROL.search(written):
         raise ValueError(f"{quoted(written)} holds the control character U+{ord(found[0]):04X}; remove it")
-    if len(written) > 1000:
+    if len(written) > _LONGEST:
         raise ValueError("this is longer than 1,000 characters; shorten it")
     return written
 

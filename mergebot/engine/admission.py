@@ -27,7 +27,8 @@ from mergebot.planning.reasons import Ejection, Landing, Reason, Wait, Withdrawa
 from mergebot.store import landings
 from mergebot.store.tables import EntryRow, LandingRow
 
-_UNREADABLE_FOR = 10 * 60.0  # then it gives up its place
+_UNREADABLE_FOR = 10 * 60.0
+"""Time for which GitHub may fail to answer for a queued pull request. It then gives up its place, and waits."""
 _CERTIFIED_WITHIN = 200  # commits after a merge, since only the last of a batch has the certificate
 _PASSING_FAILURES = 3  # failed passes in a row. Most are GitHub's, and not worth trying each change of a long queue
 

@@ -28,7 +28,8 @@ from mergebot.store.tables import BuildState, EntryRow
 
 log = logging.getLogger(__name__)
 
-_MOST_LANDINGS = 20  # that one inquiry suspects
+_MOST_LANDINGS = 20
+"""Landings that are suspected when a job fails on the base. Earlier ones are not searched for a missed input."""
 _MOST_PATHS = 40  # of one landing, that are tried against the jobs' digests
 
 

@@ -42,7 +42,8 @@ from mergebot.store.tables import EffectRow, EffectState, HintRow, QueueRow, Rep
 log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
-_STUCK_AFTER = 10  # failed passes in a row, which take about five minutes
+_STUCK_AFTER = 10
+"""Failed passes of one queue in a row. The notification `blocked` is then sent."""
 _CHECK_THE_CLOCK_EVERY = 10.0
 _STALLED_AFTER = 1.0
 _BATCHES_A_TICK = 10

@@ -9,9 +9,12 @@ from mergebot.store import Database, outages, times
 
 log = logging.getLogger(__name__)
 
-SLACK = 60.0  # a smaller step of the clock does no lasting harm
+SLACK = 60.0
+"""Time by which the machine's clock may jump. After a larger jump the bot logs an error, and keeps the old time."""
 _JUMP_STANDS_AFTER = 60.0
+"""Time after which such a jump is taken to stand. The new time then applies, and the jump counts as an outage."""
 _LONG_STOP = 5 * 60.0
+"""Time for which the bot may be stopped. A longer stop counts as an outage, so no build times out for it."""
 
 
 class SteadyClock:

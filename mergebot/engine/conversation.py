@@ -17,7 +17,9 @@ from mergebot.store.tables import EffectRow, HintRow, OrderRow, OrderState, Topi
 
 _APPEARS_WITHIN = 30.0
 _ANSWERS_AN_HOUR = 60
+"""Replies to orders in one queue in an hour. Further orders are carried out without a reply."""
 _ANSWERS_AN_HOUR_ON_ONE = 10
+"""Replies to orders on one pull request in an hour. Further orders are carried out without a reply."""
 QUESTIONS = ("help", "status")
 
 

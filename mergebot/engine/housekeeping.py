@@ -21,11 +21,18 @@ log = logging.getLogger(__name__)
 
 PRUNE_EVERY = 60 * 60.0
 REDELIVER_EVERY = 60.0
-ON_ITS_WAY = 5 * 60.0  # for this long a delivery may still arrive, or still be missing from GitHub's list
-REST = 60 * 60.0  # between looks at an App that has no webhook
-MOST_LISTED = 5_000  # beyond the newest so many, the sweep has to make up for what was missed
+"""Time between comparisons of GitHub's list of webhooks with the bot's own. A lost one waits for the next."""
+ON_ITS_WAY = 5 * 60.0
+"""Time for which a webhook may be missing. The bot then asks for it again. It waits as long before it asks a second
+time, and four times as long before the third."""
+REST = 60 * 60.0
+"""Time between those comparisons, if the App has had no webhooks. Until the next, only the sweep finds anything."""
+MOST_LISTED = 5_000
+"""Newest webhooks that are compared. The sweep has to make up for older ones that were lost."""
 MOST_ASKS_A_TURN = 50
+"""Lost webhooks that the bot asks for after one comparison. The rest wait for the next."""
 MOST_ASKS_EACH = 3
+"""Requests to deliver one webhook again. Then it is given up."""
 
 _REDELIVERY = "redelivery"
 _RELAYED_WITHIN = 30.0  # a relay in front of the bot may answer first, and deliver afterwards

@@ -16,7 +16,9 @@ from mergebot.store.tables import EffectRow, EffectState, HintRow
 
 # GitHub lets an App create 500 things an hour. A large new installation must leave most of that to the queues.
 _SECONDS_EACH = 36.0
+"""Time between labels that the bot creates in an installation's new repositories, on average. The rest wait."""
 _AT_ONCE = 20
+"""Labels that it creates at once. The rest keep to that pace."""
 _PACE = "labels paid for"
 _WHEN_READY = "Queue this pull request once reviews and checks allow, even after further pushes"
 

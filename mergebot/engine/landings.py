@@ -28,7 +28,8 @@ from mergebot.store import Write
 from mergebot.store import landings as stored
 from mergebot.store.tables import EntryRow, LandingRow
 
-_REFUSAL_STANDS = 60 * 60.0  # for this long after GitHub refuses a batch's push, no other batch is pushed
+_REFUSAL_STANDS = 60 * 60.0
+"""Time for which no batch is pushed after GitHub has refused one. Then the bot tries again."""
 
 
 class Landings:

@@ -2,6 +2,12 @@
 
 A receiver cannot be asked what it got. So a notification is sent again only if it certainly did not arrive, and is
 otherwise reported as uncertain. The address is a secret, so of an error only the kind is kept.
+
+- After a 2xx answer, it is done.
+- If the receiver cannot be reached or answers 429, it is sent again, after pauses that grow.
+- After a 3xx or another 4xx it is refused, and the log says so. Redirects are not followed.
+- After a 5xx, a hang-up, silence or a crash of the bot it may have arrived, so it is uncertain and is not sent again.
+  `mergebot resolve KEY --not-done` sends it again.
 """
 
 import hmac
@@ -24,8 +30,10 @@ from mergebot.store.tables import EffectRow, EffectState
 log = logging.getLogger(__name__)
 
 TIMEOUT = 10.0
+"""Time that a notification's receiver has to answer. The notification is then uncertain, and is not sent again."""
 _ABANDONED_AFTER = 60.0  # a sender that has recorded no answer by then has died
 _LONGEST_WAIT = 5 * 60.0
+"""Time between tries of a notification that did not arrive. The pauses grow up to this, and no further."""
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
@@ -68,10 +76,20 @@ class Notifier:
     def _body(self, effect: Notify, repository: str, base: str) -> bytes:
         notice = effect.notice
         url = f"{self._settings.github_url}/{repository}" + (f"/pull/{notice.number}" if notice.number else "")
-        what = {"event": notice.event, "repository": repository, "base": base, "pull_request": notice.number}
-        told = {"url": url, "text": text_of(notice, repository, base, url)}
-        for_slack = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-        return json.dumps({"id": effect.key, "at": timestamp(effect.at), **what, **told, **for_slack}).encode()
+        body = {
+            "id": effect.key,  # its key in the transcript
+            "at": timestamp(effect.at),  # when it was recorded, such as `2026-12-01T09:30:00Z`
+            "event": notice.event,  # one of the events above
+            "repository": repository,  # its full name, such as `acme/shop`
+            "base": base,  # the queue's branch
+            "pull_request": notice.number,  # its number, or null if the event is about a whole queue
+            "url": url,  # the address of the pull request, or of the repository
+            "text": text_of(notice, repository, base, url),  # what happened, in plain text
+            "mrkdwn": False,  # always false, for Slack
+            "unfurl_links": False,  # always false, for Slack
+            "unfurl_media": False,  # always false, for Slack
+        }
+        return json.dumps(body).encode()
 
     def _post(self, url: str, body: bytes) -> Answer:
         secret = (self._settings.notify_secret or self._settings.webhook_secret).get_secret_value()

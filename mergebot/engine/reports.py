@@ -32,7 +32,9 @@ from mergebot.store.tables import BuildRow, EffectRow, EffectState, EntryRow, Fl
 
 _STATUS = TypeAdapter(Status)
 _MARKED_MERGED_WITHIN = 60.0
+"""Time that GitHub has to mark a landed pull request as merged. Then the bot says so, and closes it."""
 _GITHUB_GOES_FIRST = 60.0
+"""Time that GitHub has to close the issues that a landed pull request links to. Then the bot closes them."""
 _CLOCK_SKEW = 30.0
 _SEEN_LATELY = 60 * 60.0
 _HOUR = 60 * 60.0

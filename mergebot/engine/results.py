@@ -25,11 +25,16 @@ from mergebot.store.evidence import drop_pass, failures_of, is_recorded
 from mergebot.store.tables import BuildRow, EvidenceRow
 
 _GIVEN_UP = (Outcome.UNPROVEN, Outcome.INTERRUPTED)
-_MOST_ANNOTATED = 20  # checks of one build
-_MOST_ARTIFACTS = 10  # of one job
+_MOST_ANNOTATED = 20
+"""Failed checks of one build whose annotations are searched for a lost runner. The rest count as failures."""
+_MOST_ARTIFACTS = 10
+"""Artifacts of one job that are searched for test reports. The rest are not read."""
 _MOST_AT_ONCE = 100  # artifacts of jobs that end together: each download is a counted request
-_MOST_BYTES = 10 * 2**20  # of one artifact
+"""Artifacts that are read for jobs that end together. The rest are not read."""
+_MOST_BYTES = 10 * 2**20
+"""Size of an artifact that is searched for test reports. A larger one is not read."""
 _MOST_TESTS = 100
+"""Failing tests of one job whose names are kept. With more, no quarantine of tests waives the failure."""
 
 log = logging.getLogger(__name__)
 

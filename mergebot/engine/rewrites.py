@@ -16,6 +16,7 @@ from mergebot.store.tables import EntryRow
 log = logging.getLogger(__name__)
 
 _REMEMBERED_FOR = 30 * 24 * 60 * 60.0
+"""Time for which a force-push to the base is remembered. After that, a change may bring back the removed commits."""
 _MOST_REWRITES = 100  # as many as GitHub lists at once
 _MOST_COMMITS = 100
 

@@ -17,6 +17,7 @@ from mergebot.store import entries, landings
 from mergebot.store.tables import EntryRow
 
 _MOST_LANDINGS = 50
+"""Recent landings that are searched for what an ejected change clashes with. Older ones are not named."""
 _MOST_COMMITS = 5_000
 _OUT_OF_LINE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.HELD_UP, Standing.CONFLICTS)
 

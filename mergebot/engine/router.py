@@ -44,10 +44,17 @@ def route(database: Database, app_id: int, now: float, allows: Callable[[str], b
 
 
 def _log(guid: str, name: str, event: Event | None) -> None:
-    fields: dict[str, object] = {"delivery": guid, "event": name}
+    fields: dict[str, object] = {
+        "delivery": guid,  # GitHub's id for the webhook
+        "event": name,  # its event, such as `pull_request`
+    }
     if event:
         number = event.pull_request.number if event.pull_request else None
-        fields |= {"action": event.action, "repository": event.full_name, "number": number}
+        fields |= {
+            "action": event.action,  # its action, such as `labeled`
+            "repository": event.full_name,  # the repository's full name
+            "number": number,  # the pull request's number, or null
+        }
     log.info("delivery %s %s", guid, "routed" if event else "ignored", extra=fields)
 
 

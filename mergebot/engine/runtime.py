@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 _NOTIFY_EVERY = 5.0  # at the least
 _LAST_ANSWER = 2.0  # how long a stop waits for a receiver
-_SPARE_THREADS = 16  # for passes that only wait for GitHub's git servers
+_SPARE_THREADS = 16
+"""Passes in one process that may wait for GitHub's git servers on a spare thread. More hold up other queues."""
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 

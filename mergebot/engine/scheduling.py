@@ -23,6 +23,7 @@ from mergebot.store.builds import recent_retries
 from mergebot.store.evidence import make_final
 
 _MOST_EARLY = 10  # each costs a merge in every pass
+"""Changes that are built while their own checks still run. The rest are built once they are queued."""
 _SET_ASIDE = (Standing.SUSPECT, Standing.BASE_FAILS, Standing.NO_RETRIES)
 
 

@@ -19,9 +19,12 @@ log = logging.getLogger(__name__)
 
 _QUIET_AFTER = 2 * 60.0
 _LIST_AT_LEAST_EVERY = 10 * 60.0
+"""Time between readings of an installation's list of repositories. By then a new one is noticed, even with no
+webhook."""
 _A_PAGE, _SECONDS_A_PAGE = 100, 30.0  # so a long list is read less often too
 _UNHEARD_AFTER = 60.0  # clocks differ, and a push of certificates sends no webhook
-KEPT_FOR = 60 * 60.0  # a mirror, so that a transfer or a short suspension costs no fresh clone
+KEPT_FOR = 60 * 60.0
+"""Time for which the mirror of a repository that the bot can no longer work on is kept. Then it is deleted."""
 
 
 def sweep(database: Database, app: App, installation: int, now: float) -> None:

@@ -35,6 +35,7 @@ from mergebot.store.evidence import failures_of
 from mergebot.store.tables import BuildRow, BuildState, OrderRow, OrderState
 
 _WAITS_FOR_RUNNERS = DAY
+"""Time for which a try waits for spare runners. Then it is given up."""
 
 
 class Tries:

@@ -17,7 +17,8 @@ from mergebot.store import chores, queues
 from mergebot.store.postgres import end_stalled_transactions
 from mergebot.store.queues import Due
 
-_PATIENCE = 3.0  # with a task that nobody takes
+_PATIENCE = 3.0
+"""Time for which a worker's task may go untaken. The worker that offered it then does it."""
 _GLANCE = 1.0  # to see whether one has been taken
 _MOST_HOPS = 8  # from one worker with no room to the next
 _IDLE_TICKS = 10  # between looks at the database that nothing prompts

@@ -13,6 +13,7 @@ from mergebot.footprint.tree import TreeFiles
 from mergebot.footprint.workflows import FOLDER, WORKFLOW_FILES, Workflows, manifests_of
 
 MOST_CHANGED = 200_000  # files and folders; a few objects can describe billions
+"""Changed files and folders that the gate looks through. A change with more is blocked."""
 _ALWAYS = (FOLDER, ".github/actions", CONFIG_PATH, ".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
 _PIPELINES = (*pipelines.AT_THE_TOP, *pipelines.ANYWHERE)
 

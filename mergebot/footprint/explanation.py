@@ -44,8 +44,8 @@ _WORDS = {
 class Reason:
     """The shortest way to something that changed. There may be others."""
 
-    through: tuple[str, ...]  # in words, starting from the package or job
-    paths: tuple[str, ...]  # empty if no file there changed, but only what it leads to
+    through: tuple[str, ...]  # the shortest way from the package or job to a change, in words
+    paths: tuple[str, ...]  # the files that changed there. It is empty if only what they lead to did
 
 
 @dataclass(frozen=True)

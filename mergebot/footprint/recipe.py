@@ -1,4 +1,24 @@
-"""How to compute a tree's digests. Working that out is the slow half, and most changes leave it as it was."""
+"""How to compute a tree's digests. Working that out is the slow half, and most changes leave it as it was.
+
+A job's digest is `sha256:` and a hash of the job's name, its package, its entry in the config less `expires`, and all
+that it reads. A file counts by its path, content and mode, and a submodule by its commit. Digests are the same on every
+machine, and work in SHA-1 and SHA-256 repositories. A path is *unclaimed* if it is in no package and is not ignored.
+
+- A job with no keys reads the whole tree, less `ignore` and `filtered_out`.
+- With `package` or `each`, it reads that package, all that the package needs, and the unclaimed paths less `prose`.
+- `inputs` adds those paths, ignored or not, and what the manifests among them depend on. With no package, the job reads
+  just those and the unclaimed paths.
+- `paths` alone is exactly what the job reads, less `ignore`. With a package, the job reads nothing outside them.
+- With `rest`, it reads what no other job of its `workflow` reads, less `ignore`.
+- It reads the whole tree if its package is missing or in doubt, or if `each` matches no package.
+- Every job also reads the config, the workflows, the local actions and other CI systems' files at the top of the
+  repository. One that names its `workflow` reads no workflows but that one and those that it calls. If it has `paths`
+  or `rest` too, it reads only the config, those workflows and the local actions that they use.
+
+A change that is not ignored and moves no digest runs the *fallback jobs*, and so does one to a package or a workflow
+that no job reads, or one that makes a job disappear. They are the whole-tree jobs, or else all jobs. Each then needs
+evidence for a wider digest, which also covers every file that is not ignored, and the certificate shows that one.
+"""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,18 @@
-"""Which slices of a tree's lock files count for whom."""
+"""Which slices of a tree's lock files count for whom.
+
+The whole file counts instead:
+
+- for any other format, such as `bun.lock`, and for a member of a Yarn workspace that is nested in another;
+- if it is malformed or too large, or lacks a member or a required entry;
+- for a job with no package, a package that only the config declares, and wherever `inputs` or a link takes it in.
+
+A slice also covers the libraries that a package imports without declaring them. Python's are matched by name, as `yaml`
+is to PyYAML. If an import matches no entry, that package reads the whole file.
+
+A slice misses a library that is loaded without an import, such as a pytest plugin or any `@types/*` that TypeScript has
+in sight. It also misses a Cargo feature that another member's dependency turns on, under `cargo test --workspace`.
+Declare such a dependency, or put the lock file in the job's `inputs`.
+"""
 
 import posixpath
 from collections import defaultdict

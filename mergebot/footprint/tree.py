@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # A few objects can name one another often enough to describe billions of paths.
 _LARGEST_OUTLINE = 500_000
+"""Manifests and symbolic links in a tree. With more it is not searched for packages, and every job reads all of it."""
 
 
 class Tree:

@@ -20,11 +20,16 @@ from urllib.parse import quote
 from mergebot.git.repository import Git, GitError, Identity, TooMuch, configured, failure
 
 _PUSH_TIMEOUT = 120.0
+"""Time that a push may take. Its outcome is then unknown, and the bot reads it back."""
 _FETCH_TIMEOUT = 30 * 60.0
-_LEFT_ALONE_FOR = 10 * 60.0  # a commit that was too much to fetch, since each try may fill the disk
+"""Time that a fetch may take. A pull request that is too large for it waits, with the reason."""
+_LEFT_ALONE_FOR = 10 * 60.0
+"""Time between fetches of a pull request that was too large. It waits meanwhile, as each try may fill the disk."""
 _LEAST_ROOM = 2**20
 _WORTH_A_PROCESS = 100  # objects to look up
 _LONGEST_NOTES_NAME = 235  # a whole ref may have 255 bytes, and quoting can triple a branch's name
+"""Characters of the base's percent-encoded name in the ref of its certificates. A longer name is cut, and ends in a
+hash."""
 _NO_ENTRY = re.compile(rb"Authentication failed|could not read Username|returned error: 401")
 _NO_SUCH_COMMIT = re.compile(rb"not our ref|unadvertised object")
 _REMOTE_FAULT = re.compile(

@@ -18,6 +18,7 @@ from mergebot.github import wire
 from mergebot.github.errors import GitHubError, Unavailable
 
 TRUSTED_SECONDS = 30
+"""Time for which a person's read access is remembered. Then GitHub is asked again, as it is before every order."""
 _TOKEN = re.compile(r"[\x21-\x7e]{1,4096}")
 _FULL_NAME = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "mergebot"}

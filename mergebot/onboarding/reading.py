@@ -15,6 +15,7 @@ from mergebot.git.repository import Git, read_objects
 from mergebot.onboarding.proposal import Project
 
 _RECENT_COMMITS = 300
+"""Recent commits in which `init` looks for the files that make changes overlap. Older ones are not read."""
 
 
 class OnboardingError(Exception):

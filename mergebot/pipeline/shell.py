@@ -15,6 +15,7 @@ from mergebot.pipeline.errors import StepError
 # As GitHub Actions runs `shell: bash`.
 BASH = ("bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c")
 _PATIENCE = 300
+"""Time that a probe or an input command may take under `mergebot run`. It then counts as failed."""
 
 
 def execute(command: str, root: Path, environment: Mapping[str, str], locks: Sequence[int]) -> int:

@@ -28,11 +28,11 @@ __all__ = ["Step", "StepError", "find_root", "idempotency_key", "image_tag", "lo
 class Ingredients(NamedTuple):
     """All that a digest covers."""
 
-    definition: str
-    platform: list[str]
-    env: dict[str, str | None]
-    inputs: dict[str, str]
-    commands: dict[str, str]
+    definition: str  # the step's name and keys
+    platform: list[str]  # the operating system and the type of processor
+    env: dict[str, str | None]  # the values of the variables in `env`. Unset differs from empty
+    inputs: dict[str, str]  # each input as it is on disk, by path, content and executable bit
+    commands: dict[str, str]  # what each of the `input_commands` prints, on both streams
 
     @property
     def digest(self) -> str:

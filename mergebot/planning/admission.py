@@ -18,9 +18,11 @@ from mergebot.planning.stacks import Links
 
 LAG_SECONDS = 5.0  # how soon to look again when GitHub's answers disagree with each other
 FLAKES_COUNT_FOR = 7 * DAY
+"""Time for which a flake counts against a bot's changes. Older flakes are left out of the job's flake rate."""
 
 _CONFIRMED_WITHIN = 10 * 60.0  # a label that is renamed leaves no event, so some are never confirmed
 _FEWEST_RUNS = 20
+"""Fewest runs that a job's flake rate is worked out from. Fewer runs count as this many."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from mergebot.planning.facts import IssueEvent, PullRequest, Push
 from mergebot.planning.reasons import Ejection, Reason, Wait
 
 GRACE = 10.0  # how long a webhook, or GitHub's own record of the head, may lag behind a label
+"""Time that a fork's label waits for its webhook. Then the label has to be added again, unless the bot saw that commit
+before the label."""
 _SAME_MOMENT = 2.0  # a webhook's time and its issue event's are stamped apart
 
 _PUSH_SHOWS_WITHIN = 5 * 60.0

@@ -1,4 +1,11 @@
-"""The certificate of a landing: what anyone with a clone needs in order to check it."""
+"""The certificate of a landing: what anyone with a clone needs in order to check it.
+
+- The audit judges a certificate by the rules of its own format. One of a later format than it knows is `unproven`.
+- Format 1 had no fallback jobs, so a landing whose `jobs` is empty may have changed files that were not ignored. It
+  also let `ignore` or a package hide other CI systems' files, and did not see one module of a Go workspace raise
+  another's dependency.
+- Format 2 closes those gaps.
+"""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,13 +20,13 @@ FORMAT = 2
 class Proof(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    job: str
-    digest: str
+    job: str  # the job's name
+    digest: str  # its digest on the tree that landed
     run: str  # the address of the CI run
-    commit: str  # the commit that it tested
-    at: float
-    waived: Exemption | None = None  # the job failed, under quarantine
-    own_run: OwnRun | None = None  # it passed on a pull request, whose head is `commit`, and not on a build
+    commit: str  # the commit that it tested. For a pull request's own run, that is the head
+    at: float  # when it passed, which its `expires` counts from
+    waived: Exemption | None = None  # null, or the waiver if the job failed under quarantine
+    own_run: OwnRun | None = None  # null, or the pull request whose own run proved it in place of a build
 
     @classmethod
     def of(cls, found: Evidence) -> "Proof":
@@ -39,8 +46,8 @@ class GateWaiver(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    by: str
-    reason: str
+    by: str  # the maintainer who waived verification
+    reason: str  # what they wrote
     comment: int  # the id of the comment that said so
 
 
@@ -49,9 +56,9 @@ class Clearance(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    approved_by: str = ""
-    solo: bool = False  # the label stood for the approval
-    waiver: GateWaiver | None = None
+    approved_by: str = ""  # who approved the head
+    solo: bool = False  # whether the label stood for the approval
+    waiver: GateWaiver | None = None  # null, or the waiver of verification
 
 
 class Member(BaseModel):
@@ -59,14 +66,14 @@ class Member(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    pull_request: int
-    head: str
-    authorised_by: str
+    pull_request: int  # its number
+    head: str  # its commit that was proven
+    authorised_by: str  # who labelled it
     pushed_by: tuple[str, ...] = ()  # the writers who pushed after that person's label
-    commit: str = ""  # where it left the base
+    commit: str = ""  # the base's tip once this member had landed
     intermediate: tuple[str, ...] = ()  # its earlier commits, if it was rebased
-    gate: Clearance | None = None
-    method: Method | None = None  # older certificates have only the batch's
+    gate: Clearance | None = None  # null, or what let it pass the gate
+    method: Method | None = None  # how it landed. In older certificates it is null, and the batch's applies
 
 
 class Certificate(BaseModel):
@@ -74,25 +81,28 @@ class Certificate(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
-    repository: int
-    base: str
-    pull_request: int
-    head: str
-    authorised_by: str
-    pushed_by: tuple[str, ...] = ()  # the writers who pushed after that person's label
-    method: Method
+    format: int = FORMAT  # the version of the rules by which its digests were computed
+    repository: int  # the repository's id on GitHub
+    base: str  # the branch
+    pull_request: int  # the pull request's number
+    head: str  # its commit that was proven
+    authorised_by: str  # who labelled it
+    pushed_by: tuple[str, ...] = ()  # the writers who pushed after that label, under `merge-when-ready`
+    method: Method  # `merge`, `squash` or `rebase`
     at: float  # when the landing rule was applied
     parent: str  # the base's tip before the landing
     tree: str  # the tree that was proven
-    commit: str = ""  # the base's tip after it
+    commit: str = ""  # the base's tip after the landing
     intermediate: tuple[str, ...] = ()  # the inner commits of a rebase or a batch, whose own trees were not tested
-    required_checks: tuple[RequiredCheck, ...] = ()  # the jobs, where the config names none
-    jobs: tuple[Proof, ...] = ()
-    widened: tuple[str, ...] = ()  # the jobs that had missed an input, and so read the whole tree
-    members: tuple[Member, ...] = ()  # of a batch, in order; the fields about one pull request are the last's
-    passed_over: bool = False  # the batch went through the merge API, so the base did point at untested trees
-    gate: Clearance | None = None  # if `head` changed the control plane
+    required_checks: tuple[RequiredCheck, ...] = ()
+    """The base's required checks, which are the jobs if the config names none."""
+    jobs: tuple[Proof, ...] = ()  # the proof for each job whose digest changed
+    widened: tuple[str, ...] = ()
+    """The jobs that had missed an input. The digest of each is the SHA-256 of its usual digest, a space and the tree's
+    id."""
+    members: tuple[Member, ...] = ()  # for a batch, its changes in order. The fields about one are then the last's
+    passed_over: bool = False  # whether a batch went through the merge API, so that the base held untested trees
+    gate: Clearance | None = None  # null, or what let a change to the control plane pass the gate
 
     def method_of(self, number: int) -> Method:
         own = (one.method for one in reversed(self.members) if one.pull_request == number)

@@ -24,9 +24,15 @@ _PLAIN_PATH = re.compile(r"[\w.@][\w.@/-]*", re.ASCII)  # no shell, glob or tool
 def build_message(
     key: str, changes: Iterable[Change], jobs: Collection[Job], of: Iterable[Job] = (), skips: Iterable[str] = ()
 ) -> str:
-    """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan.
+    """No text from a pull request is in it, so none can switch CI off. Its trailers are the plan. `jobs` are the
+    planned ones, out `of` all that the tree has. `skips` are those that its workflows may skip.
 
-    `jobs` are the planned ones, out `of` all that the tree has. `skips` are those that its workflows may skip.
+    - `Mergebot-Change` gives the number and the head of each pull request in the build.
+    - `Mergebot-Job` names each job that has to run.
+    - `Mergebot-Package` names each package of those jobs.
+    - `Mergebot-Skip` names each job that a workflow's guard asks about, and that the plan leaves out.
+    - `Mergebot-Spare` lists, for entries with `each`, the folders that hold none of their planned packages. Narrowed
+      commands leave those out.
     """
     return "\n".join(
         [
@@ -73,7 +79,11 @@ def heads_in(message: str) -> list[str]:
 def gate_message(
     key: str, number: int, head: str, step: str | None, jobs: Collection[Job] = (), skips: Iterable[str] = ()
 ) -> str:
-    """A build that verifies a step wants no job. One of two runs with no `jobs` has no plan, so everything runs."""
+    """The message of one of the gate's builds.
+
+    - `Mergebot-Verify` names the step that one of the gate's builds verifies. Such a build wants no job.
+    - `Mergebot-Run-Twice: true` marks one of two runs that the gate compares. If it names no job, everything runs.
+    """
     purpose = "Mergebot-Run-Twice: true" if step is None else f"Mergebot-Verify: {_quoted(step)}"
     return f"{build_message(key, [Change(number, head)], jobs, skips=skips)}\n{purpose}"
 
@@ -177,8 +187,10 @@ def cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most].rsplit(None, 1)[0] if text[:most].strip() else ''} […]"
 
 
-MOST_TEXT = 50_000  # characters of a message, before its trailers
-MOST_CREDITS = 1000  # of each kind
+MOST_TEXT = 50_000
+"""Characters in the body of a commit message that the bot words, before its trailers. The rest is cut."""
+MOST_CREDITS = 1000
+"""`Co-authored-by` lines in such a message, and `Signed-off-by` lines. The rest are left out."""
 
 _CREDIT = re.compile(
     r"^(co-authored-by|signed-off-by):([^<>\n]{0,200})<([^<>\s]{1,254})>[ \t]*+$\n?", re.IGNORECASE | re.MULTILINE
@@ -255,6 +267,7 @@ class History:
 
 
 MOST_ISSUES = 50
+"""Linked issues that the bot closes for one pull request. The rest stay open."""
 
 
 def linked_issues(body: str, repository: Repository) -> list[int]:
@@ -266,6 +279,7 @@ def linked_issues(body: str, repository: Repository) -> list[int]:
 
 
 _MOST_TITLE = 500
+"""Characters in the title of a commit that the bot words. The rest is cut."""
 _TITLES = {"MERGE_MESSAGE": "Merge pull request #{number} from {source}", "COMMIT_OR_PR_TITLE": "{subject} (#{number})"}
 _BODIES = {"PR_BODY": "{body}", "PR_TITLE": "{title}", "COMMIT_MESSAGES": "{details}"}
 _TRAILER = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*+: |\(cherry picked from commit ")

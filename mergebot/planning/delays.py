@@ -12,7 +12,9 @@ from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.text import listed
 
 GRACE = 60.0
-_SLACK = 0.25  # of a job's usual time
+"""Time by which a job must be later than usual to be overdue. A smaller delay is not shown."""
+_SLACK = 0.25
+"""Share of its usual time by which a job must be late to be overdue. The dashboard then names the build."""
 
 
 @dataclass(frozen=True)

@@ -165,8 +165,8 @@ class CommitChecks:
 
 @dataclass(frozen=True)
 class RequiredCheck:
-    name: str
-    app_id: int | None = None
+    name: str  # the check's name
+    app_id: int | None = None  # the App that must report it, or null for any
 
 
 @dataclass(frozen=True)

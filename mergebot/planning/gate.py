@@ -31,7 +31,8 @@ MET = (
     VerificationState.INHERITED,
     VerificationState.UNEXERCISED,
 )
-_AT_ONCE = 10  # verifications of one pull request
+_AT_ONCE = 10
+"""Verifications of one pull request that run at once. The others wait for their turn."""
 _MOST_TOLD = 10
 _BLOCKS = {VerificationState.FAILED: Wait.GATE_FAILED, VerificationState.INCONCLUSIVE: Wait.GATE_INCONCLUSIVE}
 

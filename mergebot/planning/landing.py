@@ -21,6 +21,7 @@ from mergebot.planning.stacks import UNLINKED, Links
 NEEDS_ACCESS = "The App needs write access to Contents, and to Workflows if the change edits one."
 
 _MOST_UNANSWERED = 3
+"""Requests to land one change that GitHub leaves unanswered. The change is then ejected."""
 _NEXT_TRY_WITHIN = 10.0  # of when it is due
 # How often to try after refusals that pass by themselves: GitHub's records lag behind a moved branch or a fresh check.
 # The bot has made the merge itself, so "not mergeable" means that GitHub is still working that out.

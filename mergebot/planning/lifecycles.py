@@ -91,11 +91,11 @@ class EffectState(StrEnum):
 class VerificationState(StrEnum):
     """One of the gate's verifications leaves `OPEN` once, and for good."""
 
-    OPEN = "open"
-    VERIFIED = "verified"
-    PASSED_TWICE = "passed_twice"  # a step or workflows that left nothing to compare
-    INHERITED = "inherited"  # two runs differ, but only as two runs of the base do
-    FAILED = "failed"
-    INCONCLUSIVE = "inconclusive"  # no report, or one that could not tell
-    UNEXERCISED = "unexercised"  # nothing ran
-    DROPPED = "dropped"  # no longer needed
+    OPEN = "open"  # it is under way
+    VERIFIED = "verified"  # the second run did the same as the first
+    PASSED_TWICE = "passed_twice"  # both runs passed, and left nothing to compare
+    INHERITED = "inherited"  # the two runs differ, but only as two runs of the base do
+    FAILED = "failed"  # a run failed, or the two differ. This blocks the change
+    INCONCLUSIVE = "inconclusive"  # there is no report, or it could not tell. This blocks the change
+    UNEXERCISED = "unexercised"  # builds do not start what was changed, so nothing ran
+    DROPPED = "dropped"  # it was no longer needed, and is not listed

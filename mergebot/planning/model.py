@@ -146,16 +146,16 @@ class Quarantine:
 class Exemption:
     """What a quarantine grants one failure. A certificate shows it as `waived`."""
 
-    until: float
-    tests: tuple[str, ...] = ()  # those that failed; none if the whole job is in quarantine
+    until: float  # when the quarantine ends
+    tests: tuple[str, ...] = ()  # the tests that failed, or none if the whole job is in quarantine
 
 
 @dataclass(frozen=True)
 class OwnRun:
     """The pull request whose own CI gave some evidence."""
 
-    pull_request: int
-    merged_with: str | None = None  # the commit of the base, if the run said which it had merged the head with
+    pull_request: int  # its number
+    merged_with: str | None = None  # the commit of the base that the run merged it with, or null if it did not say
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,21 @@ from mergebot.planning.reasons import BLOCKING, Cause, Landing, Wait
 from mergebot.planning.text import code, link, listed
 
 _LONGEST_TEXT = 3_000
+"""Characters in a notification's text, before its link. The rest is cut."""
 _GAP = "\N{ZERO WIDTH SPACE}"
 UNPROVEN = (Landing.BATCH_LOST_ITS_BASE, Landing.BATCH_REWRITTEN, Landing.BATCH_UNTESTABLE, Landing.BATCH_FAILED)
 
 
 class Event(StrEnum):
-    EJECTED = "ejected"
-    PAUSED = "paused"
+    EJECTED = "ejected"  # a pull request was removed from the queue. Withdrawing one sends nothing
+    PAUSED = "paused"  # the queue paused itself. A pause that someone ordered sends nothing
     BLOCKED = "blocked"
-    BASE_FAILING = "base_failing"
-    MISSED_INPUT = "missed_input"
-    UNPROVEN = "unproven"
-    UNCERTAIN = "uncertain"
+    """Nothing can land: the config is broken, a rule or a branch is in the way, there is no job or no method, or the
+    bot's passes keep failing."""
+    BASE_FAILING = "base_failing"  # a job that queued changes need fails on the base itself
+    MISSED_INPUT = "missed_input"  # a landing broke a job that the queue did not run for it
+    UNPROVEN = "unproven"  # an interrupted batch left commits that have no proof
+    UNCERTAIN = "uncertain"  # the outcome of a write to GitHub has stayed unknown
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from mergebot.planning.reasons import Cause, Ejection, Withdrawal
 from mergebot.planning.text import code, one_line
 
 LONGEST_REASON = 300
+"""Characters in the reason for an order. A longer one is refused."""
 HIGHEST_PRIORITY = 100
+"""Level of priority. A higher one is refused."""
 HIGHEST_NUMBER = 2**31 - 1
 UNREAD = "comment"  # in place of a kind, until the comment has been read
 TRY = "try"  # no `Kind`, since only a comment gives it

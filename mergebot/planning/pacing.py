@@ -7,19 +7,41 @@ also advises about six pushes a minute for one repository. Each push puts it in 
 
 from collections.abc import Sequence, Set
 
-FRONT = 50  # a queue no longer than this is never rationed
-READS_A_PASS = 50  # pull requests; then landings and other queues have their turn
-READS_A_PUSH = 10  # of those that wait for something other than the base, in case its config has changed
-RESERVE = 0.2  # of the hour's requests, kept for the front
+FRONT = 50
+"""Changes at the front of a queue, which are never rationed. The reads and check runs of those behind them are."""
+READS_A_PASS = 50
+"""Pull requests read in one pass. The front, and those with a priority or hotfix label, come first. The rest wait for
+the next pass, and join no new build while a webhook about them is unread."""
+READS_A_PUSH = 10
+"""Pull requests that wait for a review or a check, and are read again after a push to the base. Sweeps read the
+rest."""
+RESERVE = 0.2
+"""Share of the hour's requests that is kept for the front of each queue. The back waits until the quota is renewed."""
 REST = 60.0  # before the back is tried again
 SECONDS_A_REPORT = 9.0  # 400 an hour
-WRITES_AN_HOUR = 400  # of any kind, after which reports that can wait do. GitHub stops everything at 500
+"""Time between check runs for changes behind the front, on average, in one installation. The rest wait, and a first
+check run goes before an edit. `mergebot status` and the dashboard do not wait."""
+WRITES_AN_HOUR = 400
+"""Writes by one installation in an hour. Check runs behind the front then wait, since GitHub stops everything at 500.
+From half as many, so do the labels of new repositories."""
 REPORTS_AT_ONCE = 25  # with the front's, still under the 80 writes that a minute allows
+"""Check runs behind the front that are written at once. The rest wait, except that as many more as the front holds may
+tell of an ejection or a withdrawal."""
 _TOP_UP = 5
-_PLENTY = 0.98  # the first hundred queries of an hour are not rationed
+_PLENTY = 0.98
+"""Share of the hour's GraphQL queries that must be left for each sweep to ask afresh. With less, a sweep reuses its
+last answer about a pull request, unless the head, the reviews or the rules have changed."""
+_REUSED = 10 * 60.0
+"""Time for which a sweep reuses such an answer. Then it asks again. A webhook or a landing always asks afresh."""
+_REUSED_WHEN_SHORT = 60 * 60.0
+"""Time for which it does so once only the front's share of the queries is left. Then it asks again."""
 PUSHES_PER_MINUTE = 6.0
+"""Pushes to one repository in a minute, on average, unless `MERGEBOT_PUSHES_PER_MINUTE` is set. The bot first puts off
+deleting old builds' branches, and then starting builds. A landing never waits, but its push counts."""
 REFS_PER_PUSH = 5  # a ruleset may cap the refs in one push, and GitHub suggests this cap
+"""Builds that one push starts. More take another push."""
 _BURST_SECONDS = 5 * 60.0
+"""Time by which pushes may run ahead of their pace. Then new builds wait."""
 _MOST_OWED = _BURST_SECONDS + 60  # landings never wait, and a run of them must not stop builds for long
 
 
@@ -35,7 +57,7 @@ def answer_lifetime(queries_left: float) -> float:
     """How long a sweep makes do with GraphQL's last answer, given the share of the hour's queries that is left."""
     if queries_left > _PLENTY:
         return 0.0
-    return 10 * 60.0 if queries_left > RESERVE else 60 * 60.0
+    return _REUSED if queries_left > RESERVE else _REUSED_WHEN_SHORT
 
 
 def reports_allowed(paid_at: float, now: float, *, urgent: bool = False) -> int:

@@ -3,7 +3,7 @@
 A cause is called with its details: `Wait.UNRESOLVED(threads=2)`. Decisions go by the cause, and never by the words.
 A cause is stored under its name. In the words, `{name:code}` picks one of `_FORMATS`, which keep users' text as text.
 
-What to do after an ejection is in `next_steps`.
+The note on a wait says what ends it, unless its words do. What to do after an ejection is in `next_steps`.
 Once a change is queued, `scheduler.places` has the words for why it has not landed: its standing, a pause or a freeze.
 """
 
@@ -44,11 +44,11 @@ class Wait(Cause):
     """It keeps its label, and joins the queue once this is settled."""
 
     # Its label
-    UNREAD = "GitHub has yet to answer for this pull request."
-    UNREADABLE = "GitHub keeps failing to answer for this pull request."
-    NOT_FOUND = "GitHub cannot find this pull request."
-    UNCONFIRMED = "GitHub has yet to confirm that the label is on this commit."
-    RETRIED = "It is being retried."
+    UNREAD = "GitHub has yet to answer for this pull request."  # the bot asks again by itself
+    UNREADABLE = "GitHub keeps failing to answer for this pull request."  # the bot keeps asking by itself
+    NOT_FOUND = "GitHub cannot find this pull request."  # the bot keeps asking by itself
+    UNCONFIRMED = "GitHub has yet to confirm that the label is on this commit."  # it passes by itself
+    RETRIED = "It is being retried."  # the bot reads it again, and then it joins the queue
     TWO_METHODS = "The labels {labels:list} ask for different methods. Keep one."
     METHOD_REFUSED = (
         "Its label asks for the {method:code} method, which the repository's settings or the branch's rules do not "
@@ -59,16 +59,20 @@ class Wait(Cause):
     TOO_LONG_TO_REBASE = (
         "It has {commits:,} commits, and GitHub's limit for a rebase is {limit}. It needs another method."
     )
-    UNFETCHABLE = "Its latest commit cannot be fetched from GitHub."
+    """Squash some of its commits, or add the label of another method."""
+    UNFETCHABLE = "Its latest commit cannot be fetched from GitHub."  # the bot keeps trying by itself
     NEEDS_A_REBASE = "It keeps its label, but needs a rebase: it conflicts with the base branch{paths:in}."
+    """Rebase it, or merge the base into it, and push. Its label stays on."""
     GIT_FAILS = "mergebot cannot work with its commits, and keeps trying: {error:code}."
+    """If this lasts, show the error to whoever runs the bot."""
 
     # What it depends on
     PARENT_UNFETCHABLE = "Its commits, or those of #{parent}, cannot be fetched from GitHub."
+    """The bot keeps trying by itself."""
     STILL_STACKED = (
         "#{parent} has landed, and GitHub has yet to move it to {trunk:code}. Unstack it if that never happens."
     )
-    NOT_RETARGETED = "#{parent} has landed, and its base has yet to become {trunk:code}."
+    NOT_RETARGETED = "#{parent} has landed, and its base has yet to become {trunk:code}."  # the bot changes its base
     DEPENDS_ON_PROSE = "`Depends-On:` takes `#12` or a pull request's URL, not {text:short}. Edit the description."
     DEPENDS_ON_ELSEWHERE = "`Depends-On:` names {name:code}, which is not in this repository. Edit the description."
     DEPENDS_ON_ITSELF = "`Depends-On:` names this pull request itself. Edit the description."
@@ -82,15 +86,18 @@ class Wait(Cause):
         "It depends on #{other}, which was closed without landing. Reopen that, or edit the description."
     )
     DEPENDENCY_UNQUEUED = "It lands after #{other}, which is not in this queue."
-    DEPENDENCY_WAITS = "It lands after #{other}, which is waiting too."
+    """Label that one. If it has another base, it has to be merged first."""
+    DEPENDENCY_WAITS = "It lands after #{other}, which is waiting too."  # see that one's check run
     PARENT_IS_GATED = "It is built once #{parent} has landed, since that changes the setup of CI or merging."
+    """That one passes the gate, and lands."""
 
     # Its base
     BROKEN_CONFIG = (
         "mergebot's config on the base branch is broken. Only a pull request that repairs it can land.\n"
         "{error:problems}"
     )
-    ALARM = "The queue is paused. {alarm}"
+    """Queue a pull request that repairs the config. `mergebot config check` tests the repair."""
+    ALARM = "The queue is paused. {alarm}"  # someone with write access checks the base, and resumes the queue
     BRANCH_IN_THE_WAY = "The branch {branch:code} is in the way of the branches that builds need. Rename or delete it."
     BASE_IS_CLOSED = "{rule}"
     NO_METHOD = (
@@ -117,25 +124,35 @@ class Wait(Cause):
     )
 
     # The pull request itself
-    DRAFT = "It is a draft."
+    DRAFT = "It is a draft."  # mark it as ready for review
     CHANGES_REQUESTED = "Changes are requested by {people:reviewers}."
-    TOO_FEW_APPROVALS = "It needs {lacking:reviews} from someone with write access."
+    """That reviewer approves it, or the review is dismissed."""
+    TOO_FEW_APPROVALS = "It needs {lacking:reviews} from someone with write access."  # get those approvals
     REVIEW_REQUIRED = "GitHub still requires a review: of a code owner, say, or of the latest push."
-    UNRESOLVED = "It has {threads:conversations}."
-    CHECKS_FAILED = "Required checks did not pass on the pull request: {checks:list}."
+    """Get the review that GitHub's merge box asks for."""
+    UNRESOLVED = "It has {threads:conversations}."  # resolve them
+    CHECKS_FAILED = "Required checks did not pass on the pull request: {checks:list}."  # run them again, or push a fix
     CHECKS_PENDING = "Required checks have yet to pass on the pull request: {checks:many}."
+    """They pass. If one never starts, `mergebot doctor` says why."""
     OWN_RUN_PENDING = "Its own CI is still running, and will spare a build of the jobs that pass there."
+    """That run ends, or outlasts `timeouts.finish`. If it did not pass, the change is queued and built."""
     BUILT_MEANWHILE = "Meanwhile, spare runners may build what else it needs. No result counts against it until then."
+    """This follows one of the two sentences above, and ends with it."""
 
     # The gate. Those after the first are its `lacks`.
     GATE = f"{_GATED}, and a label alone is not enough for that.\n{{lacks:bullets}}{{waivable:how_to_waive}}"
+    """Each thing that it lacks is listed beneath, in the words below. A waiver spares verification, but not the
+    approval."""
     GATE_APPROVAL = f"{_APPROVAL} Someone who works alone can set `gate: {{{{solo: true}}}}` in the base's config."
+    """Get that approval. A later push needs a new one."""
     GATE_FORK_APPROVAL = (
         f"{_APPROVAL} It comes from a fork and builds see the repository's secrets, so nothing is built until then."
     )
+    """Get that approval. A later push needs a new one."""
     GATE_COPILOT_APPROVAL = (
         "Two people with write access must approve this commit, as one may have asked Copilot for it."
     )
+    """Get both approvals."""
     GATE_TOO_MANY_FILES = "It changes more than {limit:,} files, too many to look through. Split it."
     GATE_BREAKS_CONFIG = "It would leave the config broken, so its steps cannot be read. Fix {problem:code}."
     GATE_NO_VERIFIER = (
@@ -147,10 +164,11 @@ class Wait(Cause):
     )
     GATE_FAILED = "{verdict} Its report, in a check run of its own, has the remedy. Push a fix.{url:run}"
     GATE_INCONCLUSIVE = "{verdict} Push a fix or, to try again, remove the label and add it anew.{url:run}"
-    GATE_MORE_FAILED = "{count} more verifications did not pass."
+    GATE_MORE_FAILED = "{count} more verifications did not pass."  # each has a report of its own
     GATE_VERIFYING = (
         "Verification is under way for {names:list}: it is run twice, to see that a second run does the same."
     )
+    """Both runs end. A check run named `mergebot report: …` then has the result."""
 
 
 class Ejection(Cause):
@@ -224,7 +242,7 @@ class Ejection(Cause):
 
     # Its base
     CONFLICTS = "It conflicts with the base branch{paths:in}."
-    CONFLICTS_WITH = "The other side of the conflict came with {others:numbers}."  # this adds to it
+    CONFLICTS_WITH = "The other side of the conflict came with {others:numbers}."  # this adds to the sentence above
     UNRELATED = "It shares no history with the base branch."
     HOLDS_REMOVED_COMMITS = (
         "A force-push removed commits from {base:code}, and this pull request would bring them back, starting with "
@@ -241,14 +259,17 @@ class Ejection(Cause):
         "which changes things outside CI, and has not been shown to be safe to run twice."
     )
     NOT_BUILT_AGAIN = "Nothing that {job:code} reads has changed since that failure, so nothing was built this time."
+    """This adds to a failure, whose next step applies."""
     FAILS_WITH = (
         "That passes on this pull request alone, but not together with {others:numbers}, which landed first. "
         "Update the branch to see the failure."
     )
+    """This adds to a failure, whose next step applies."""
     TESTED_WITH = (
         "It was tested together with {others:numbers}, which landed first. "
         "If it passes alone, update the branch to see the failure."
     )
+    """This adds to a failure, whose next step applies."""
 
     # Its landing
     CHANGES_NOTHING = (

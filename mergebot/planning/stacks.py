@@ -20,6 +20,7 @@ from mergebot.planning.lifecycles import EntryState
 from mergebot.planning.reasons import Ejection, Reason, Wait, all_of
 
 DEEPEST = 100
+"""Pull requests in one stack. One that is deeper in it is ejected."""
 LONG_LIVED = (
     *("main", "master", "trunk", "dev", "develop", "development", "next", "staging", "production"),
     *("stable", "stable/*", "release", "release/*", "releases/*"),
@@ -212,6 +213,7 @@ def _rebase(branch: str, fork: str) -> str:
 # `Depends-On:` lines
 
 MOST_NAMED = 50
+"""Pull requests that `Depends-On:` names. With more, the change waits until its description is edited."""
 _MOST_SEARCHED = 200  # a longer cycle still lands nothing, but goes unnamed
 
 _LINE = re.compile(r"\s*depends-on\s*:(.*)", re.IGNORECASE | re.ASCII)

@@ -10,7 +10,8 @@ from mergebot.planning.reasons import Wait
 from mergebot.planning.scheduler import Place, Standing
 from mergebot.planning.text import abbreviated, clipped, code, counted, date_and_time, link, listed, time_of_day
 
-_MOST_PROOFS = 80  # a check run's summary holds 65,535 characters
+_MOST_PROOFS = 80
+"""Jobs that the check run of a landed pull request lists. The certificate has the rest."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,16 @@ def first_flakes(flakes: Sequence[tuple[str, str | None]], url: str) -> str:
 
 
 def waiting(head: str, reason: str, *, follows: bool) -> Status:
-    """`follows` says that its label stays through a push."""
+    """It has the label, but cannot join the queue yet. It joins at the back once it can.
+
+    `follows` says that its label stays through a push.
+    """
     push = "" if follows else f" The label is for commit {abbreviated(head)} only: after a push, add it again."
     return Status("Waiting", f"{reason}\n\nIt joins the queue by itself once that is settled.{push}")
 
 
 def queued(head: str, base: str, actor: str, place: Place | None, now: float, *, build_url: str = "") -> Status:
+    """It is in the queue. It is being tested, or waits for a runner or for a change ahead of it."""
     labelled = f"Commit {abbreviated(head)}, labelled by {code(actor)},"
     parts = [f"{labelled} is in the queue for {code(base)}. It lands by itself once it has passed CI there."]
     if place and place.standing is Standing.BASE_FAILS:
@@ -86,7 +91,7 @@ def queued(head: str, base: str, actor: str, place: Place | None, now: float, *,
 
 
 def held(status: Status, hold: str, *, paused: bool) -> Status:
-    """For a queued change, in a pause or a freeze."""
+    """It is queued and tested, but a pause or a freeze stops landings."""
     until = "someone with write access resumes the queue, as with `/mergebot resume`" if paused else "the freeze ends"
     summary = f"{hold}\n\nIt keeps its place and is still tested, but cannot land until {until}.\n\n{status.summary}"
     return replace(status, title="Paused" if paused else "Frozen", summary=summary, outlook="")
@@ -103,11 +108,15 @@ def of_an_idle_hotfix(label: str, *, frozen: bool) -> str:
 
 
 def cleared(head: str) -> Status:
-    """For a branch that requires the bot's own check, which must be green before GitHub will merge."""
+    """It has passed, and is being merged. This shows only where the branch requires the bot's own check.
+
+    That check must be green before GitHub will merge.
+    """
     return Status("Landing", f"Commit {abbreviated(head)} has passed CI in the queue, and is being merged.", "success")
 
 
 def ejected(reason: str, url: str) -> Status:
+    """It was ejected, and its label was taken off. A comment gives the reason and the next step."""
     return Status("Removed from the queue", f"{reason} {link('See the details.', url)}".strip(), "failure")
 
 
@@ -116,11 +125,15 @@ def with_next_step(status: Status, step: str) -> Status:
 
 
 def withdrawn(reason: str) -> Status:
+    """Someone dequeued it, removed the label, or closed or merged it."""
     return Status("Taken out of the queue", reason, "cancelled")  # GitHub would count `neutral` as a pass
 
 
 def landed(certificate: Certificate, number: int | None = None) -> Status:
-    """`number` says which member of a batch is being told."""
+    """It is merged. The summary lists each job, with the CI run that proved it.
+
+    `number` says which member of a batch is being told.
+    """
     own = {member.pull_request: member.commit for member in certificate.members}.get(number or 0, certificate.commit)
     lines = [f"Landed on {code(certificate.base)} as {abbreviated(own)}.{_batch_note(certificate, number, own)}", ""]
     if certificate.members and not certificate.commit:
@@ -165,10 +178,14 @@ def _batch_note(certificate: Certificate, number: int | None, own: str) -> str:
 
 
 def config_notice(base: str, tip: str, error: str) -> Status:
-    """Neutral, since the pull request is not to blame and the notice outlives the repair."""
+    """This is a second check run, `mergebot config`, which says that the base's config cannot be read.
+
+    It is neutral, since the pull request is not to blame and the notice outlives the repair.
+    """
     when = f"This pull request is not to blame. That is how {code(base)} stood at commit {abbreviated(tip)}."
     return Status("The config is broken", f"{Wait.BROKEN_CONFIG(error=error)}\n\n{when}", "neutral")
 
 
 def landed_unproven(reason: str) -> Status:
+    """It is merged, but the base now holds a tree that did not pass CI. Someone should check the base."""
     return Status("Landed without proof", reason, "failure")

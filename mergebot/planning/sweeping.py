@@ -9,11 +9,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 READS_A_SWEEP = 50  # queues and pull requests, at about six requests each. GitHub allows 900 requests a minute
-ENTRIES_A_QUEUE = 25  # those that no webhook has named, longest unread first
+"""Queues and pull requests that one sweep reads for an installation. With more, busy queues take turns, and idle ones
+get only a glance at their labels and bases."""
+ENTRIES_A_QUEUE = 25
+"""Pull requests of one queue that a sweep reads, the longest unread first. The rest wait for a later sweep."""
 GLANCES_A_QUERY = 50  # which then costs one point
-_SWEEPS_A_ROUND = 8  # of glances: four minutes by default
-_MOVED_A_SWEEP, _QUIET_A_SWEEP = 10, 3
-_SPARE = 0.5  # of the hour's requests. With less left, an idle queue is read only for a label
+"""Repositories that one GraphQL query glances at. More take another query."""
+_SWEEPS_A_ROUND = 8
+"""Sweeps between two glances at an idle queue. A label whose webhook was lost is noticed by then."""
+_MOVED_A_SWEEP = 10
+"""Idle queues that a sweep reads because their base has moved, or was never read. The rest wait."""
+_QUIET_A_SWEEP = 3
+"""Idle and unchanged queues that a sweep reads, the longest unread first. The rest wait."""
+_SPARE = 0.5
+"""Share of the hour's requests that must be left for idle queues to be read. With less, one is read only for a
+label."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from urllib.parse import quote
 
+MOST_BYTES = 65_000
+"""Size of a comment, or of a check run's summary. Its last lines are left out."""
+
 
 def printable(text: str) -> str:
     """A space stands for whatever could steer a terminal, forge a line or disguise the text around it."""
@@ -34,7 +37,7 @@ def code(text: str, limit: int = 300) -> str:
     return f"{fence}{gap}{text}{gap}{fence}"
 
 
-def clipped(text: str, most_bytes: int = 65_000) -> str:
+def clipped(text: str, most_bytes: int = MOST_BYTES) -> str:
     """GitHub refuses a longer comment or summary, and counts a summary in bytes, whatever it documents."""
     data = text.encode(errors="replace")
     if len(data) <= most_bytes:

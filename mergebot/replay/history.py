@@ -11,11 +11,11 @@ from mergebot.replay.workload import Arrival, Workload
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    job: str
-    changes: tuple[int, ...]  # all in its build
-    start: float
-    end: float
-    result: str  # passed, failed or cancelled
+    job: str  # the job's name
+    changes: tuple[int, ...]  # all that its build put on top of the base, whether or not they affect the job
+    start: float  # when it got a runner
+    end: float  # when it ended
+    result: str  # `passed`, `failed` or `cancelled`
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,14 +52,16 @@ def summarise(workload: Workload, history: History) -> Figures:
     landed = {number: one.at for one in departures if one.landed for number in one.changes}
     ejected = [number for one in departures if not one.landed for number in one.changes]
     span = departures[-1].at - min(change.queued_at for change in workload.changes) if departures else 0.0
+    minutes = sum((run.end - run.start for run in history.events if isinstance(run, Run)), 0.0)
+    landings = [one for one in departures if one.landed]
     return {
         **_waits([at - changes[number].queued_at for number, at in landed.items()]),
-        "ci_minutes": round(sum((run.end - run.start for run in history.events if isinstance(run, Run)), 0.0), 1),
-        "ejected": len(ejected),
-        "sound_ejected": sum(changes[number].breaks is None for number in ejected),
-        "broken_landed": _broken_landed(changes, [one for one in departures if one.landed]),
-        "builds": history.builds,
-        "pushes_per_minute": history.pushes / max(span, 1.0),
+        "ci_minutes": round(minutes, 1),  # runner time, with cancelled runs and without own runs
+        "ejected": len(ejected),  # how many changes were ejected
+        "sound_ejected": sum(changes[number].breaks is None for number in ejected),  # how many of those were sound
+        "broken_landed": _broken_landed(changes, landings),  # how many broken changes landed
+        "builds": history.builds,  # how many builds were started
+        "pushes_per_minute": history.pushes / max(span, 1.0),  # the bot's pushes, until the last change has left
     }
 
 
@@ -95,18 +97,23 @@ def _waits(waits: Sequence[float]) -> Figures:
         return {"landed": 0, "mean_wait": None, "p50_wait": None, "p95_wait": None, "max_wait": None}
     twentieths = statistics.quantiles(waits, n=20) if len(waits) > 1 else [waits[0]] * 19
     return {
-        "landed": len(waits),
-        "mean_wait": round(statistics.mean(waits), 1),
-        "p50_wait": round(twentieths[9], 1),
-        "p95_wait": round(twentieths[18], 1),
-        "max_wait": round(max(waits), 1),
+        "landed": len(waits),  # how many changes landed
+        "mean_wait": round(statistics.mean(waits), 1),  # their mean wait
+        "p50_wait": round(twentieths[9], 1),  # the median wait
+        "p95_wait": round(twentieths[18], 1),  # the 95th percentile, which may exceed the longest wait if few landed
+        "max_wait": round(max(waits), 1),  # the longest wait
     }
 
 
-# A history as JSON lines, for checking from outside. Nothing is rounded.
-
-
 def trace_lines(history: History) -> Iterator[str]:
+    """A history as JSON lines, for checking from outside. Nothing is rounded.
+
+    - A line with `job` is one run of a job, and has the fields below.
+    - `{"own_run": 2, "proves": ["web"], "start": 0.0, "end": 2.5}` is the own run of change 2, with the jobs for which
+      it counts wherever their inputs are still the same.
+    - `{"landed": [2], "at": 12.0}` is a landing. Several numbers are a batch.
+    - `{"ejected": [1], "at": 8.0}` is an ejection.
+    """
     for event in history.events:
         if isinstance(event, Run):
             yield json.dumps(asdict(event)) + "\n"

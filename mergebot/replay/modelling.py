@@ -97,9 +97,9 @@ class Assumptions:
 class Ingredient:
     """One part of a workload, and where it came from."""
 
-    name: str
-    source: str
-    detail: str
+    name: str  # which part it is, such as `Arrivals`
+    source: str  # where it came from, such as `from git`, `modelled` or `given`
+    detail: str  # what was assumed, in words
 
 
 def model_workload(repository: str, changes: Sequence[PastChange], runners: int, assumed: Assumptions) -> Workload:

@@ -30,16 +30,16 @@ def as_data(found: Comparison) -> dict[str, object]:
 
     return {
         **found.ours.figures,
-        "alone_wait": found.alone["mean_wait"],
-        "changes": len(found.workload.changes),
-        "runners": found.workload.runners,
-        "seeds": found.seeds,
-        "batching": found.policy.batch > 1,
+        "alone_wait": found.alone["mean_wait"],  # the mean wait with no queue
+        "changes": len(found.workload.changes),  # how many changes were played
+        "runners": found.workload.runners,  # on how many runners
+        "seeds": found.seeds,  # with how many flake seeds
+        "batching": found.policy.batch > 1,  # whether batches were allowed
         "compared": {
-            "serial": rival(found.serial.figures),
-            "train": rival(found.train.figures) | {"depth": found.depth},
-            "alone": found.alone,
-        },
+            "serial": rival(found.serial.figures),  # the figures of a queue that tests one change at a time
+            "train": rival(found.train.figures) | {"depth": found.depth},  # those of the best train, and its `depth`
+            "alone": found.alone,  # those of each sound change's own CI, with no queue
+        },  # what it is compared with
     }
 
 

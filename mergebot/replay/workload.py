@@ -8,15 +8,23 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 MOST_CHANGES = 10_000
+"""Changes in a workload. One with more is refused."""
 MOST_JOBS = 5_000
+"""Jobs in a workload. One with more is refused."""
 MOST_RUNNERS = 1_000_000
+"""Runners in a workload. One with more is refused."""
 LONGEST_JOB = 10_000
+"""Minutes that a workload's job takes. A longer job is refused."""
 LATEST_ARRIVAL = 10_000_000  # much later, and a float no longer tells microseconds apart
+"""Minute at which a workload's change is queued. A later one is refused."""
 MOST_BYTES = 32 * 2**20
+"""Size of a workload's file. A larger one is refused."""
+_LONGEST_CAPTION = 200
+"""Characters in a workload's caption. The rest is cut."""
 
 
 def _caption(value: object) -> str:
-    return value[:200].encode(errors="replace").decode() if isinstance(value, str) else ""
+    return value[:_LONGEST_CAPTION].encode(errors="replace").decode() if isinstance(value, str) else ""
 
 
 _Caption = Annotated[str, BeforeValidator(_caption)]  # only ever shown, so never a reason to refuse a file
@@ -28,25 +36,26 @@ _Jobs = Annotated[tuple[str, ...], Field(fail_fast=True), AfterValidator(lambda 
 class Arrival(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    number: Annotated[int, Field(strict=True, ge=0, le=2**53)]
+    number: Annotated[int, Field(strict=True, ge=0, le=2**53)]  # a whole number that no other change has
     pushed_at: _Time | None = None  # when its own run starts, on the base as that then stands
-    labelled_at: _Time | None = None  # from then on it may be built
-    queued_at: _Time  # when it is both labelled and green
+    labelled_at: _Time | None = None  # when it is labelled. From then on it may be built
+    queued_at: _Time  # when it is both labelled and green. Neither time above may be later
     affects: _Jobs  # the jobs whose digests it changes
-    breaks: str | None = None  # a job that fails in every build that holds it, but for one with its own run's inputs
-    commit: _Caption = ""
-    subject: _Caption = ""
+    breaks: str | None = None
+    """One of those jobs, which fails in every build that holds it, except on the very inputs of its own run."""
+    commit: _Caption = ""  # a caption
+    subject: _Caption = ""  # a caption
 
 
 class Workload(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    repository: _Caption = ""
-    runners: Annotated[int, Field(strict=True, ge=1, le=MOST_RUNNERS)]
-    job_minutes: dict[str, Annotated[_Number, Field(le=LONGEST_JOB)]]
-    flake_rate: Annotated[_Number, Field(lt=1)] = 0.0
+    repository: _Caption = ""  # a caption
+    runners: Annotated[int, Field(strict=True, ge=1, le=MOST_RUNNERS)]  # how many jobs CI runs at once
+    job_minutes: dict[str, Annotated[_Number, Field(le=LONGEST_JOB)]]  # how long each job takes, by its name
+    flake_rate: Annotated[_Number, Field(lt=1)] = 0.0  # the chance that a sound run fails, 0 by default
     always_built: _Jobs = ()  # the jobs for which a change's own run does not count
-    changes: Annotated[tuple[Arrival, ...], Field(fail_fast=True)]
+    changes: Annotated[tuple[Arrival, ...], Field(fail_fast=True)]  # the changes, each with the fields below
 
 
 _IN_JSON_TERMS = {

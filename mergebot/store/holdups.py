@@ -13,7 +13,8 @@ from mergebot.planning.scheduler import Place, Standing
 from mergebot.store.orders import Pause, pause_of
 from mergebot.store.tables import BuildRow, BuildState, EntryRow, QueueRow
 
-_FAILURES_WORTH_TELLING = 3  # passes in a row
+_FAILURES_WORTH_TELLING = 3
+"""Failed passes of one queue in a row, before the dashboard tells of them. It then shows the queue as stalled."""
 _BASE_BUILDS_READ = 20
 
 
@@ -27,13 +28,13 @@ class FailingBase:
 @dataclass(frozen=True)
 class Holdups:
     now: float
-    pause: Pause | None = None
-    freeze: Freeze | None = None
-    config_error: str = ""
-    blocked: str = ""  # why else no change can join, in Markdown
-    failing: FailingBase | None = None
-    delays: Sequence[Delay] = ()
-    next_try: float | None = None  # if the bot's passes keep failing, or a rate limit stops them
+    pause: Pause | None = None  # Paused: a person has paused the queue, or it has paused itself
+    freeze: Freeze | None = None  # Frozen: one of the config's freeze windows is open
+    config_error: str = ""  # Broken config: the base's config cannot be read, so only its repair can land
+    blocked: str = ""  # Cannot land: the base's rules or settings let nothing land, or there is no job
+    failing: FailingBase | None = None  # Base fails: a job fails on the base itself, and queued changes need it
+    delays: Sequence[Delay] = ()  # Overdue: a job is taking much longer than usual, its wait for a runner included
+    next_try: float | None = None  # Stalled: GitHub has limited the bot's requests, or its passes keep failing
 
     def __bool__(self) -> bool:
         return any((self.pause, self.freeze, self.config_error, self.blocked, self.failing, self.delays, self.next_try))

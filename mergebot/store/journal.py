@@ -20,6 +20,7 @@ from mergebot.planning.text import storable
 from mergebot.store.tables import QueueRow, TranscriptRow
 
 LEASE_SECONDS = 8.0  # short, since it is all the delay that a killed worker causes, and fencing makes any length safe
+"""Time for which a process holds a queue without renewing its lease. Then another may take the queue."""
 
 Write = SQLModel | Executable
 """A row to store, or a statement to run."""
@@ -77,7 +78,12 @@ class Journal:
             session.commit()
         for line in changes:
             if isinstance(line, TranscriptRow):
-                fields = {"queue": line.queue, "number": line.number, "kind": line.kind, "effect": line.key or None}
+                fields = {
+                    "queue": line.queue,  # the queue's id
+                    "number": line.number,  # the pull request's number, or null
+                    "kind": line.kind,  # the kind of line, as in the transcript
+                    "effect": line.key or None,  # the key that all lines about one write share, or null
+                }
                 pull = f" #{line.number}" if line.number else ""
                 log.info("queue %d%s %s: %s", line.queue, pull, line.kind, line.text, extra=fields)
 

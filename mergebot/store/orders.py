@@ -21,6 +21,7 @@ from mergebot.store.repositories import NotFound, latest_entry, never_labelled
 from mergebot.store.tables import EffectRow, HintRow, OrderRow, OrderState, QueueRow, RepositoryRow, Topic
 
 KEYS_LAST = 24 * 60 * 60.0
+"""Time for which the idempotency key of an order is remembered. After that, the same key gives a new order."""
 VOUCHED_FOR = (Source.DASHBOARD, Source.API, Source.OPERATOR)  # they have shown their access before it is stored
 
 

@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 # No transaction spans a request to GitHub, so one that keeps the server waiting this long has a frozen client.
 # It is about a lease, so that a frozen writer's locks are gone soon after its queue is free.
 STALL_SECONDS = 10
+"""Time for which a frozen process may hold a transaction open. PostgreSQL then ends it."""
 
 _CONNECTION = {
     "application_name": "mergebot",

@@ -32,9 +32,9 @@ from mergebot.store.tables import (
 )
 from webhooks import Delivery
 
-BODIES = DAY
-DELIVERY_IDS = 30 * DAY  # GitHub can deliver again for 3 days, and Enterprise Server for 7
-HISTORY = 90 * DAY
+BODIES = DAY  # a webhook's body
+DELIVERY_IDS = 30 * DAY  # a webhook's id. GitHub can deliver it again for 3 days, and Enterprise Server for 7
+HISTORY = 90 * DAY  # transcript lines, orders, flakes and writes, and builds' results once they have expired
 
 BATCH = 500  # rows in one transaction, so that the ingress never waits long for its turn
 MOST_BATCHES = 200  # of one kind in one turn

@@ -17,6 +17,7 @@ from sqlmodel import Session, col, delete
 from mergebot.store.tables import SessionRow
 
 LONGEST_SECONDS = 8 * 60 * 60.0  # as long as GitHub's tokens last
+"""Time for which a person stays signed in. Then they sign in again."""
 
 
 @dataclass(frozen=True)

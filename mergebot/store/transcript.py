@@ -1,4 +1,24 @@
-"""Reading the transcript, and checking it for effects that were repeated."""
+"""Reading the transcript, and checking it for effects that were repeated.
+
+- `waiting`, `queued`, `landed`, `ejected`, `withdrawn`, `place`: a pull request's state, or its place, changed.
+- `followed`, `rebased`: a label moved to a new head, under `merge-when-ready`, or for a bot's or a stacked pull
+  request.
+- `build`, `result`, `retire`: a build was planned, a job reported, or the build is no longer needed.
+- `retry`, `flake`, `pardoned`: failed jobs are run again, a flake was recorded, or a failing base was mended.
+- `inquiry`, `missed input`, `input mended`: a job failed on the base without a missed input, it failed because of one,
+  or it now reads that input.
+- `verification`, `waived`: the gate verified a change, or a maintainer waived that.
+- `interrupted`, `proven`, `unproven`: a batch was cut short, and what had landed was then proven, or was not.
+- `intended`, `sent`, `done`, `refused`, `unknown`: the steps of a write. `intended` after `sent` means that it never
+  reached GitHub.
+- `uncertain`, `resolved`, `duplicate`: a write stayed unknown, an operator settled it, or GitHub made a second copy.
+- `paused`, `resumed`, `prioritised`, `retried`, `dequeued`, `try`, `tried`, `order refused`, `evidence dropped`: what
+  came of an order.
+- `unanswered`: an order got no reply, since the hour's replies were spent.
+- `frozen`, `thawed`: a freeze began or ended.
+- `rewritten`: the base was force-pushed. Earlier releases also wrote `holds removed commits`.
+- `unreadable`: GitHub failed to answer for a pull request.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -16,20 +36,20 @@ _COMMIT_MADE = re.compile(r"\((?P<commit>[0-9a-f]{40,64})\)$")
 
 @dataclass(frozen=True)
 class Line:
-    at: float
-    base: str
-    number: int | None
-    kind: str
-    key: str
-    text: str
-    effect: str = ""  # the kind of effect that `key` names, if it names one
+    at: float  # when it was written
+    base: str  # the queue's branch
+    number: int | None  # the pull request's number, or null
+    kind: str  # what sort of line it is
+    key: str  # the write, build or order that it is about, or empty
+    text: str  # what happened, in words
+    effect: str = ""  # the kind of write that `key` names, or empty
 
 
 @dataclass(frozen=True)
 class Repetition:
-    key: str
-    at: float
-    problem: str
+    key: str  # the write's key
+    at: float  # when it was repeated
+    problem: str  # what went wrong, in words
 
 
 def history(database: Engine, repository: str, *, base: str | None = None, number: int | None = None) -> list[Line]:

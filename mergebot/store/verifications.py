@@ -33,17 +33,17 @@ def is_verified(journal: Journal, definition: str) -> bool:
 
 @dataclass(frozen=True)
 class Kept:
-    id: int
-    number: int
-    head: str
-    step: str | None  # None for workflows that ran twice
-    state: str
-    reason: str  # Markdown
-    url: str  # of the CI run
+    id: int  # the id that `mergebot reports` takes
+    number: int  # the pull request's number
+    head: str  # the commit that was verified
+    step: str | None  # the step's name, or null for workflows that ran twice
+    state: str  # one of the states of a verification
+    reason: str  # the verdict, in Markdown
+    url: str  # the address of the CI run
     at: float  # when it ended or, while it is open, began
-    title: str  # the pull request's
-    builds: int  # made so far
-    outdated: bool  # the pull request has had another head since
+    title: str  # the pull request's title
+    builds: int  # how many builds it has had so far
+    outdated: bool  # whether the pull request has had another head since
 
 
 def reports(database: Engine, repository: str | int, number: int | None = None, *, most: int = 200) -> list[Kept]:

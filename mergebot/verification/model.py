@@ -13,10 +13,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from mergebot.verification.plain import head, plain, tail
 
 MAX_REPORT_BYTES = 16 * 2**20
+"""Size of a verification report. A larger one is refused."""
 MAX_FINDINGS = 100
+"""Findings in a report. The rest are left out."""
 MAX_RUNS = 40
-MAX_ROWS = 100  # of a run's writes, of its outputs, and of what was not observed
+"""Runs in a report. The rest are left out."""
+MAX_ROWS = 100
+"""Writes of a run, its outputs, and things not observed, each in one report. The rest are left out."""
 MAX_OUTPUT = 4000
+"""Characters of what a run or its probe printed. A report keeps the end of the one, and the start of the other."""
+_MAX_DIFF = 3000
+"""Characters in a finding's diff. The rest is cut."""
 
 
 class BadReport(ValueError):
@@ -33,19 +40,19 @@ class Question(StrEnum):
 
 
 class Cause(StrEnum):
-    TIMESTAMP = "timestamp"
-    FILE_ORDER = "file_order"
-    EMBEDDED_PATH = "embedded_path"
-    RANDOM_ID = "random_id"
-    APPENDED_LINES = "appended_lines"
-    SECOND_RESOURCE = "second_resource"
-    REPEATED_CREATE = "repeated_create"
-    EXIT_STATUS = "exit_status"
-    NEW_FILE = "new_file"
-    MISSING_FILE = "missing_file"
-    MODE = "mode"
-    OWNERSHIP = "ownership"
-    UNKNOWN = "unknown"
+    TIMESTAMP = "timestamp"  # a time in an output differs
+    FILE_ORDER = "file_order"  # the same things come in another order
+    EMBEDDED_PATH = "embedded_path"  # an output holds the folder in which the step ran
+    RANDOM_ID = "random_id"  # an output holds a generated id
+    APPENDED_LINES = "appended_lines"  # a file grew
+    SECOND_RESOURCE = "second_resource"  # the probe or an SQLite file shows more than before
+    REPEATED_CREATE = "repeated_create"  # an HTTP request created something again
+    EXIT_STATUS = "exit_status"  # a later run ended differently
+    NEW_FILE = "new_file"  # only the later run left this file
+    MISSING_FILE = "missing_file"  # only the first run left this file
+    MODE = "mode"  # a file's permissions differ
+    OWNERSHIP = "ownership"  # a file's owner differs
+    UNKNOWN = "unknown"  # the bytes differ, for no reason that mergebot knows
 
 
 def _known_cause(value: object) -> object:
@@ -75,67 +82,69 @@ class _Part(BaseModel):
 
 
 class Finding(_Part):
-    question: Question
-    cause: Annotated[Cause, BeforeValidator(_known_cause)]
-    where: Line  # `dist/a.whl!pkg/x.py`, `probe`, `POST /servers`
-    summary: Line
-    diff: Annotated[str, _block(3000)] = ""  # lines that start with `-` (first run), `+` (second) or a space
-    remedy: Line = ""  # `remedies.REMEDIES` has the usual one for each cause
+    question: Question  # the question that it answers with no
+    cause: Annotated[Cause, BeforeValidator(_known_cause)]  # one of the causes below
+    where: Line  # a file, `probe` or a request. `!` leads into an archive, as in `dist/a.whl!pkg/x.py`
+    summary: Line  # what differs, in a sentence
+    diff: Annotated[str, _block(_MAX_DIFF)] = ""  # lines that start with `-` (first run), `+` (second) or a space
+    remedy: Line = ""  # what to do about it
 
 
 class Write(_Part):
     """An HTTP request that may have changed something."""
 
-    method: Name
-    url: Line
-    status: Number | None = None  # None: no answer
-    idempotency_key: Name | None = None
-    fault: Name | None = None  # what the proxy did to it on purpose
+    method: Name  # its HTTP method
+    url: Line  # its path, after the name of the variable that holds the base URL
+    status: Number | None = None  # the answer's status, or null if there was none
+    idempotency_key: Name | None = None  # a fingerprint of its idempotency key, or null
+    fault: Name | None = None  # what the proxy did to it on purpose, or null
 
 
 class Output(_Part):
-    path: Line
-    digest: Name
-    size: Number | None = None
+    path: Line  # the file
+    digest: Name  # a hash of its content
+    size: Number | None = None  # its size in bytes, or null
 
 
 class Run(_Part):
-    label: Name
-    question: Question
-    exit_status: Number | None = None  # None: it was killed, or ran out of time
-    seconds: float = 0
-    output: Annotated[str, _block(MAX_OUTPUT, end=True)] = ""
-    probe: Annotated[str, _block(MAX_OUTPUT)] | None = None
-    writes: Annotated[list[Write], _first(MAX_ROWS)] = []
-    outputs: Annotated[list[Output], _first(MAX_ROWS)] = []
+    label: Name  # which run it was, in words
+    question: Question  # the question that it was made for
+    exit_status: Number | None = None  # null if it was killed, or ran out of time
+    seconds: float = 0  # how long it took
+    output: Annotated[str, _block(MAX_OUTPUT, end=True)] = ""  # the end of what it printed
+    probe: Annotated[str, _block(MAX_OUTPUT)] | None = None  # the start of what the probe printed after it, or null
+    writes: Annotated[list[Write], _first(MAX_ROWS)] = []  # its HTTP writes
+    outputs: Annotated[list[Output], _first(MAX_ROWS)] = []  # the files that were compared
 
 
 class Report(_Part):
     """An answer of None means "could not tell" if its question is in `asked`, and "not asked" otherwise."""
 
-    format: Literal[1] = 1
-    step: Name | None = None
-    command: Annotated[str, _block(4000)]
-    digest: Name | None = None
-    definition_digest: Name | None = None
-    commit: Name | None = None
-    uncommitted: StrictBool = False  # the tree had edits or new files that `commit` lacks
-    made_at: Name | None = None  # such as `2026-12-31T09:30:00Z`
-    of_workflows: StrictBool = False  # it compares two runs of CI, which `command` names
+    format: Literal[1] = 1  # always 1
+    step: Name | None = None  # the step's name, or null for a bare command
+    command: Annotated[str, _block(4000)]  # the command that was run
+    digest: Name | None = None  # the step's digest, or null
+    definition_digest: Name | None = None  # the digest of the step's name and keys alone, or null
+    commit: Name | None = None  # the commit that was checked out, or null
+    uncommitted: StrictBool = False  # whether the tree had edits or new files that `commit` lacks
+    made_at: Name | None = None  # when, such as `2026-12-31T09:30:00Z`, or null
+    of_workflows: StrictBool = False  # whether it compares two runs of CI, which `command` then names
     asked: Annotated[list[Question], AfterValidator(lambda asked: list(dict.fromkeys(asked)))] = [Question.IDEMPOTENT]
-    idempotent: StrictBool | None
-    reproducible: StrictBool | None = None
-    resumable: StrictBool | None = None
-    concurrent: StrictBool | None = None
-    only_checks: StrictBool = False  # it passed twice, and neither declares nor left anything that could be compared
-    reasons: dict[Question, Line] = {}  # why a question could not be answered
-    grounds: dict[Question, Line] = {}  # what an answer rests on: what was compared, and how often it was killed
-    kills: Number | None = None  # how many landed, if any were asked for
-    findings: Annotated[list[Finding], _first(MAX_FINDINGS)] = []
-    on_the_base: Annotated[list[Finding], _first(MAX_FINDINGS)] = []  # two runs of the base branch differ so too
-    runs: Annotated[list[Run], _first(MAX_RUNS)] = []
-    not_observed: Annotated[list[Line], _first(MAX_ROWS)] = []
-    noted: Annotated[list[Line], _first(MAX_ROWS)] = []  # what differs and counts for nothing, such as logs
+    """The questions asked, among the next four fields."""
+    idempotent: StrictBool | None  # whether a second run, on what the first left, changes nothing
+    reproducible: StrictBool | None = None  # whether two runs in new clones give the same files
+    resumable: StrictBool | None = None  # whether a run that is killed, and run again, ends as an undisturbed one does
+    concurrent: StrictBool | None = None  # whether two runs at once leave what one does
+    only_checks: StrictBool = False  # whether it passed twice, and neither declares nor left anything to compare
+    reasons: dict[Question, Line] = {}  # for each question that could not be answered, why
+    grounds: dict[Question, Line] = {}  # for each question, what was compared and tried
+    kills: Number | None = None  # how many kills landed, or null if none was asked for
+    findings: Annotated[list[Finding], _first(MAX_FINDINGS)] = []  # one for each cause of a difference
+    on_the_base: Annotated[list[Finding], _first(MAX_FINDINGS)] = []  # findings that two runs of the base show too
+    runs: Annotated[list[Run], _first(MAX_RUNS)] = []  # each run that was made
+    not_observed: Annotated[list[Line], _first(MAX_ROWS)] = []  # sentences on what was not seen, or not opened
+    noted: Annotated[list[Line], _first(MAX_ROWS)] = []
+    """Sentences on what differs and counts for nothing, such as logs."""
 
     def answer(self, question: Question) -> bool | None:
         answer: bool | None = getattr(self, question.value)

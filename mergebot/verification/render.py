@@ -21,6 +21,7 @@ _DOUBTS = ("no", "could not tell")
 _WRITES = 10
 _OUTPUT_LINES = 15
 LIMIT = 65_000  # in bytes, which is how GitHub counts a check run's text
+"""Size of a report as Markdown. It is shortened to fit."""
 _MARKS = {"yes": "✅", "no": "❌", "could not tell": "⚠️"}
 
 

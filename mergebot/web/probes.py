@@ -46,7 +46,8 @@ def _trouble(database: Engine, data_dir: Path) -> str:
 
 def _read(database: Engine, now: float) -> list[Figure]:
     """Totals over every repository. They come from the database, so every process gives the same ones."""
-    limited = _one("rate_limited_installations", "Installations held back.", len(chores.held_back(database, now)))
+    held = len(chores.held_back(database, now))
+    limited = _one("rate_limited_installations", "Installations that GitHub has told to wait.", held)
     with database.connect() as connection:
         return [*_work(connection, now), *_health(connection, now), limited]
 
@@ -64,7 +65,7 @@ def _work(db: Connection, now: float) -> list[Figure]:
         _one("landing_wait_seconds_total", "Time from label to landing, summed.", landed or 0),
         _one("oldest_queued_seconds", "The longest that a pull request now queued has been ready.", oldest),
         _one("open_builds", "Builds in use.", _count(db, col(BuildRow.state) == BuildState.OPEN)),
-        _one("builds_total", "Builds made.", _count(db, col(BuildRow.id) > 0)),
+        _one("builds_total", "Builds ever made.", _count(db, col(BuildRow.id) > 0)),
     ]
 
 
@@ -73,6 +74,7 @@ def _health(db: Connection, now: float) -> list[Figure]:
     uncertain = _count(db, col(EffectRow.state) == EffectState.UNKNOWN, col(EffectRow.flagged).is_(True))
     served = col(QueueRow.repository).in_(select(col(RepositoryRow.id)).where(col(RepositoryRow.installed)))
     oldest = _age(db, now, col(Delivery.received_at), unrouted)
+    rival = chores.marked(db, chores.ANOTHER_BOT)
     return [
         _one(
             "paused_queues",
@@ -82,9 +84,9 @@ def _health(db: Connection, now: float) -> list[Figure]:
         _one("failing_queues", "Queues whose last pass failed.", _count(db, served, col(QueueRow.failures) > 0)),
         _one("uncertain_effects", "Writes to GitHub whose outcome has stayed unknown.", uncertain),
         _one("unrouted_deliveries", "Webhooks stored and not yet read.", _count(db, unrouted)),
-        _one("oldest_unrouted_seconds", "The age of the oldest of those.", oldest),
+        _one("oldest_unrouted_seconds", "The age of the oldest webhook that is not yet read.", oldest),
         _one("last_sweep_timestamp_seconds", "When a sweep last began.", chores.marked(db, "sweep")),
-        _one("another_bot_timestamp_seconds", "When another was seen, or 0.", chores.marked(db, chores.ANOTHER_BOT)),
+        _one("another_bot_timestamp_seconds", "When another bot was last seen to use this App, or 0.", rival),
     ]
 
 

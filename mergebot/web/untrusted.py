@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 from starlette.requests import Request
 
 LARGEST_BODY = 16 * 1024
+"""Size of a form, or of a request to the API. A larger one is refused."""
 
 
 async def read_body(request: Request, largest: int = LARGEST_BODY) -> bytes | None:

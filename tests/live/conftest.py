@@ -1,4 +1,17 @@
-"""See docs/sandbox.md. With no repository named, the suite starts a sandbox of its own."""
+"""With no repository named, the suite starts a sandbox of its own.
+
+- `MERGEBOT_LIVE_REPOSITORY` names a scratch repository, as `OWNER/REPO`. It needs one commit, and must allow merge
+  commits and squashes.
+- `MERGEBOT_LIVE_TOKEN` is a person's token that writes contents, pull requests, issues and statuses, and reads checks.
+  Without administration, the tests of branch rules are skipped.
+- `MERGEBOT_APP_ID` and `MERGEBOT_PRIVATE_KEY_FILE` name an App that is installed there alone, and that no bot is using.
+  For Enterprise Server, set `MERGEBOT_GITHUB_API_URL` too.
+
+The suite starts its own bot, and plays CI with commit statuses. It covers landing, ejection, retries, the audit, atomic
+pushes and the listing of rules, but not webhooks, Actions, forks or faults. It never writes to the default branch. All
+that it makes has `mergebot-live-` in its name, and is deleted or closed at the end, unless the suite is killed
+outright.
+"""
 
 import json
 import os

@@ -1,15 +1,6 @@
-import re
-from pathlib import Path
-
-from mergebot.planning import limits, pacing, status
+from mergebot.planning import pacing, status
 from mergebot.planning.certificate import Certificate, Proof
 from mergebot.planning.model import Method
-
-
-def test_the_reference_states_each_limit():
-    page = (Path(__file__).parents[2] / "docs/reference.md").read_text()
-    stated = set(re.findall(r"\d[\d,]*\d", page.partition("## Limits")[2]))
-    assert {f"{value:,}" for name, value in vars(limits).items() if name.isupper()} <= stated
 
 
 def test_a_summary_of_long_names_and_addresses_loses_only_whole_lines():

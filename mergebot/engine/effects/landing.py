@@ -12,6 +12,7 @@ from mergebot.store import landings
 from mergebot.store.tables import EffectRow, EffectState, LandingRow
 
 _LONGEST_PENDING = 60 * 60.0
+"""Time for which GitHub's asynchronous merge of a stack may stay unanswered. Then other changes may land again."""
 _POLL = 15.0
 
 

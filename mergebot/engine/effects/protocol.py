@@ -20,10 +20,14 @@ from mergebot.store import Write
 from mergebot.store.effects import watched
 from mergebot.store.tables import EffectRow, EffectState
 
-WATCH_SECONDS = 6 * 60 * 60.0  # how long a request of unknown outcome is looked out for
+WATCH_SECONDS = 6 * 60 * 60.0
+"""Time for which the bot looks out for a write of unknown outcome, or tries to send a notification. Then it gives
+up."""
 
 _FLAGGED_AFTER = 30.0
+"""Time for which a write's outcome may be unknown. It is then reported as uncertain."""
 _FLAGGED_AT_SENDS = 3
+"""Sends of a write whose outcome is still unknown. It is then reported as uncertain."""
 
 
 class Repeat(Enum):

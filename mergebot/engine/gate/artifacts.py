@@ -15,9 +15,13 @@ from mergebot.planning.gate import Sample
 from mergebot.store.tables import BuildRow
 
 _MOST_FILES = 10_000
+"""Files in an artifact that the gate compares. One with more is left out, and the report lists it."""
 _MOST_ARTIFACTS = 20
-_LARGEST = 32 * 2**20  # one artifact, packed or unpacked
-_IN_ALL = 128 * 2**20  # unpacked, both builds together
+"""Artifacts that the gate compares between two runs. The report lists those that were left out."""
+_LARGEST = 32 * 2**20
+"""Size of such an artifact, packed or unpacked. A larger one is left out, and the report lists it."""
+_IN_ALL = 128 * 2**20
+"""Size of all those artifacts unpacked, for both runs together. The report lists those that were left out."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 

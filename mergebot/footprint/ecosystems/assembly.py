@@ -1,4 +1,18 @@
-"""Turn projects, which name paths, into packages, which name each other."""
+"""Turn projects, which name paths, into packages, which name each other.
+
+- A path into another package is a dependency, also across ecosystems. A symbolic link or a path in a manifest adds all
+  that it leads to, ignored or not.
+- The roots of the repository and of a workspace are no packages, but every member reads its root's manifests and what
+  they depend on. So a root whose tools include all its members makes them all overlap.
+- An outer package reads a nested one. The inner one reads the files directly in the folders above it, where tools look
+  for settings. Go packages, Maven modules and Gradle projects do not hold the packages beneath them.
+- A project in a package's test or fixture folder is part of that package, unless a workspace lists it. `node_modules`,
+  `vendor` and `site-packages` are skipped, and a package in an ignored folder is read only if another needs it.
+- Packages that share a name become `name@folder`, and the plain name means them all.
+- A package is *in doubt* if its manifest cannot be read, a path in it is absolute, variable or leaves the repository, a
+  workspace dependency is missing, or code such as `setup.py` computes its dependencies. Every change then affects it,
+  and a warning says why. To settle a `setup.py`, declare its package in the config, with its `needs`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

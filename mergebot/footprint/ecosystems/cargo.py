@@ -8,10 +8,8 @@ Edges: path dependencies of every kind and target, renamed or inherited; patched
 
 Other files: the folder of any target or build script outside the crate; readme and licence files.
 
-Every member reads: the paths in `[patch]` and `[replace]`, since any published crate may depend on them.
-
-Cargo.lock, versions 3 and 4. Followed: dependencies by name, version and source; `replace`. Counted as settings:
-`[[patch.unused]]`, `[metadata]`.
+Every member reads: the paths in `[patch]` and `[replace]`, since any published crate may depend on them. With no
+`Cargo.lock`, it also reads all the members' manifests, since Cargo resolves a whole workspace to build one crate.
 """
 
 import tomllib
@@ -198,7 +196,11 @@ def _add_configs(files: Files, crates: Mapping[str, Project], folders: Folders) 
 
 
 def _read_lock(source: str) -> Lock:
-    """Nothing in the file marks a root package: a slice covers it when it is named as a member."""
+    """Cargo.lock, versions 3 and 4.
+
+    Followed: dependencies by name, version and source; `replace`. Counted as settings: `[[patch.unused]]`,
+    `[metadata]`.
+    """
     document = tomllib.loads(source)
     require_version(document.get("version"), 3, 4)
     crates = [(_key(crate), crate) for crate in tables(document.get("package"))]

@@ -27,9 +27,13 @@ Locate = Callable[[str, str], Sequence[Key]]
 Find = Callable[[str, str], Sequence[Key]]
 
 MAX_BYTES = 32 * 2**20
+"""Size of a lock file. A larger one is not sliced, so every package reads all of it."""
+_MAX_DEPTH = 32
+"""Levels of nesting in a lock file's YAML. With more it is not sliced."""
 WHOLE_FILE: Key = ("whole file",)
 _SETTINGS: Key = ("settings",)
 _MAX_REFERENCES = 1_000_000  # an ambiguous name refers to all its entries, so references can outgrow the file
+"""References between the entries of a lock file. With more it is not sliced."""
 
 _canonical = json.JSONEncoder(sort_keys=True, default=str).encode  # TOML has dates
 
@@ -100,7 +104,7 @@ class Graph:
 class PlainYaml(Composer[object]):
     """The YAML that pnpm and Yarn write: mappings, lists and text."""
 
-    max_depth = 32
+    max_depth = _MAX_DEPTH
 
     def scalar(self, event: Any) -> object:
         return event.value

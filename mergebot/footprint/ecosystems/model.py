@@ -19,21 +19,21 @@ Texts = Mapping[str, str]  # by path; reading one may raise `Unreadable`
 
 @dataclass(frozen=True, order=True)
 class Finding:
-    path: str
-    line: int
-    kind: Literal["image", "action", "requirement", "lock"]
-    subject: str
-    problem: str  # completes a sentence that the subject begins
-    remedy: str
+    path: str  # the file
+    line: int  # the line in it
+    kind: Literal["image", "action", "requirement", "lock"]  # `image`, `action`, `requirement` or `lock`
+    subject: str  # what is not pinned
+    problem: str  # the rest of a sentence that the subject begins
+    remedy: str  # how to pin it
 
 
 @dataclass(frozen=True, order=True)
 class Unchecked:
     """A file that cannot be read, or a value that is known only when it is used."""
 
-    path: str
-    line: int
-    reason: str
+    path: str  # the file
+    line: int  # the line in it
+    reason: str  # why it was not checked
 
 
 Results = Iterator[Finding | Unchecked]

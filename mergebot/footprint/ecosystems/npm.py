@@ -11,6 +11,8 @@ TypeScript: in `*tsconfig*.json` and `jsconfig.json`: `extends`, `references`, `
 `rootDirs` and `typeRoots`, with inheritance.
 
 Every member reads: the root's dependencies, overrides, resolutions, package extensions and patches.
+
+Not read: pnpm's `package.yaml` and `package.json5`.
 """
 
 import json

@@ -1,4 +1,15 @@
-"""Where references lead in one layout of packages."""
+"""Where references lead in one layout of packages.
+
+- A path into another package adds that package and all that it needs. A path to data, such as a `.json` or `.md` file,
+  adds only that file. Either counts even if it is ignored. Code outside any package is scanned in turn.
+- A path with a variable or a wildcard adds the folder in which that begins. If that is the repository's root, the
+  package reads the whole tree, and a warning names the file.
+- What only a package's tests and examples refer to counts for its own job, and not for its dependents, unless other
+  code imports those tests. They are known by names such as `tests/`, `x.spec.ts` and `x_test.go`.
+- A mention in a script outside any package adds nothing. But if such a script hands a package to a program, as in `cd
+  tools && go run . ../$*`, every package's job reads that program. It also reads what a shared `conftest.py`, or the
+  settings of Jest, Vitest or ESLint, import or set up.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,10 @@
-"""What one file refers to. Patterns find it, not parsers, so a broken file is read too and a false find only widens."""
+"""What one file refers to. Patterns find it, not parsers, so a broken file is read too and a false find only widens.
+
+Comment lines and Python's docstrings are passed over, but an import inside a string counts. The scan misses a name or a
+path that is wholly computed or comes from the environment, an alias that only the root's bundler settings define,
+Python's doctests, and dependencies named in Nx or Bazel files. It does not read a workflow's commands, or a job's
+`inputs` outside packages.
+"""
 
 import posixpath
 import re
@@ -11,6 +17,8 @@ from typing import NamedTuple
 from mergebot.footprint.scan.standard_library import STANDARD_LIBRARY
 
 LARGEST_FILE = 4 << 20
+"""Size of a source file that is scanned. A package with a larger one reads the whole tree, and a warning names the
+file. Larger settings are taken for data."""
 
 
 class Via(IntEnum):
@@ -158,7 +166,9 @@ def _climbs(source: str, imported: frozenset[str] = frozenset()) -> _Found:
 
 
 def _paths(source: str, imported: frozenset[str] = frozenset()) -> _Found:
-    """The paths in a program's text, also those that it puts together from pieces."""
+    """Paths with `../`, from the file and from the package; paths from the root that exist; and paths built on
+    `__dirname`, `__file__` or `CARGO_MANIFEST_DIR`, or put together from pieces.
+    """
     yield from _climbs(source, imported)
     quoted = (found[1] for found in _outside_comments(_QUOTED_PATH, source))
     yield from (Reference(Via.WORKING_PATH, path) for path in quoted if path not in imported)
@@ -207,6 +217,9 @@ def _walked(source: str, anchor: re.Match[str], path: str) -> str:
 
 
 def _javascript(source: str) -> _Found:
+    """`import`, `require`, mocks, JSDoc's types and `/// <reference>`: by path, by a member's name, or by the `paths`
+    and `baseUrl` of a tsconfig in any folder above. Also paths.
+    """
     imported = frozenset(found[1] for pattern in _LOADS for found in _outside_comments(pattern, source))
     for specifier in imported:
         name = specifier.partition("?")[0]
@@ -228,6 +241,7 @@ def _setup_files(source: str) -> _Found:
 
 
 def _python(source: str) -> _Found:
+    """Imports, also within a shared namespace; `import_module`, `pytest_plugins`, `sys.path`. Also paths."""
     source = _PYTHON_TOKEN.sub(_without_prose, source)
     names = _PYTHON_LOAD.findall(source)
     names += (name for listed in _PYTEST_PLUGINS.findall(source) for name in re.findall(r"[\w.]+", listed))
@@ -253,12 +267,14 @@ def _without_prose(token: re.Match[str]) -> str:
 
 
 def _rust(source: str) -> _Found:
+    """`include_str!`, `include_bytes!`, `include!` and `#[path]`. Also paths."""
     included = frozenset(found[1] for found in _outside_comments(_RUST_INCLUDE, source))
     yield from (Reference(Via.IMPORT, path) for path in included if not path.startswith("/"))
     yield from _paths(source, included)
 
 
 def _go(source: str) -> _Found:
+    """Under `go.work`, imports of another member, or of a module that only another requires. Also paths."""
     end = next((found.start() for found in _GO_HEADER_END.finditer(source) if found[0][0] != "/"), len(source))
     imported = frozenset(_GO_STRING.findall(_GO_HEADER_END.sub("", source[:end])))
     yield from (Reference(Via.GO, path) for path in imported)
@@ -266,11 +282,13 @@ def _go(source: str) -> _Found:
 
 
 def _settings(source: str) -> _Found:
+    """Paths with `../`, and the files that a test runner is told to set up."""
     yield from _climbs(source)
     yield from _setup_files(source)
 
 
 def _script(source: str) -> _Found:
+    """Paths, the programs that it runs, and the members whose scripts it runs."""
     source = re.sub(r"(?m)^[ \t]*#.*", "", source).replace("\\\n", " ")
     values = dict(_ASSIGNMENT.findall(source))
     source = _EXPANSION.sub(lambda found: values.get(found[1], found[0]), source, count=_MOST_EXPANSIONS)
@@ -291,12 +309,14 @@ def _script(source: str) -> _Found:
 
 
 def _package_json(source: str) -> _Found:
+    """What counts in a script, and entry points that are named like tests."""
     yield from _script(source)
     if any(map(is_test, re.findall(r'": "([^" ]*/[^" ]*)"', source))):  # as an entry point
         yield Reference(Via.TEST_CODE, "")
 
 
 def _executable(source: str) -> _Found:
+    """Whatever counts in the language that its `#!` line names."""
     interpreter = source.partition("\n")[0]
     return (_python if "python" in interpreter else _javascript if "node" in interpreter else _script)(source)
 

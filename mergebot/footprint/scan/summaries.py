@@ -17,6 +17,7 @@ _Folder = tuple[bytes, Region]
 _Contents = tuple[dict[str, _File], dict[str, _Folder]]  # by name
 
 _MOST_REFERENCES = 100_000  # a few objects can name one another often enough to describe billions of files
+"""Imports and paths that leave one folder. With more, its package reads the whole tree."""
 
 
 class Summaries:

@@ -17,16 +17,22 @@ Read = Callable[[str], str | None]  # a file's text, by its path
 class Tool(StrEnum):
     """Each is a `narrow_` function of the script."""
 
-    WORKSPACES = auto()  # of npm, pnpm and Yarn
-    TURBO = auto()
-    NX = auto()
-    VITEST = auto()
-    JEST = auto()
+    WORKSPACES = auto()
+    """`pnpm -r test`, `npm test --workspaces`, `yarn workspaces run` or `foreach`: the script runs in the other
+    workspaces. So does one named for linting or checking, but never `build`."""
+    TURBO = auto()  # `turbo run`: spared packages are excluded, though it still builds what the others depend on
+    NX = auto()  # `nx run-many`: spared packages are excluded, though it still builds what the others depend on
+    VITEST = auto()  # `vitest`: it is given the paths of all but the spared folders
+    JEST = auto()  # `jest`: it is given the paths of all but the spared folders
     CARGO = auto()
-    GO = auto()
+    """`cargo test`: spared crates are excluded if `cargo tree` shows that no feature changes. Otherwise they are built,
+    and their tests are not run. Each crate's job reads every `Cargo.toml` and `Cargo.lock`."""
+    GO = auto()  # `go test`: spared packages are taken out of its patterns, also in a loop over modules
     PYTEST = auto()
-    MAVEN = auto()
-    GRADLE = auto()
+    """`pytest`: the spared folders are ignored. A change that gives two test folders a module of the same name runs
+    every package, since pytest may not load both."""
+    MAVEN = auto()  # `mvn`: every module is built, and the tests of the spared ones are not run
+    GRADLE = auto()  # `gradle`: every project is built, and the tests of the spared ones are not run
 
 
 class Reach(Enum):

@@ -11,6 +11,7 @@ from mergebot.git.clones import git_in
 from mergebot.onboarding.reading import OnboardingError
 
 MOST_BYTES = 2**20
+"""Size of a file that `mergebot pins` reads. A larger one is listed as not checked, and does not fail `--check`."""
 
 
 class TrackedFiles(Mapping[str, str]):

@@ -2,6 +2,15 @@
 
 Its `state` is `started`, then `done`, or `ended` if the step did not succeed. A person may set `done` or `not-done`.
 A record with a `key` tells of a run under that other key, which changed its inputs into those of this digest.
+
+A probe runs under `sh` before the step, and a hash of what it prints is recorded. After a run that died or failed, it
+is asked again:
+
+- If it prints the line `done KEY`, with `MERGEBOT_IDEMPOTENCY_KEY` as the key, the step is done and nothing runs. That
+  is believed before a first run too, unless someone has settled the step as `not-done`.
+- If it prints just what it printed before that run, the step is not done, and runs.
+- If it prints anything else, the step may be partly done, so `mergebot run` stops with status 3.
+- It stops in the same way if the probe fails, failed before that run or takes too long, or if there is no probe.
 """
 
 import hashlib
@@ -20,8 +29,12 @@ from mergebot.pipeline.stores.base import Corrupt, Entry, Record, Store, StoreEr
 
 # These stand in for a lock, where the store has none. Runs of different releases must agree on them.
 CLAIM_SECONDS = 2.0
+"""Time that a step with outside effects waits after claiming its run in a registry. It starts if the claim still
+stands."""
 BEAT_SECONDS = 10.0
+"""Time between renewals of that claim. Other machines wait for as long as it is renewed."""
 SILENCE_SECONDS = 45.0
+"""Time for which that claim may go unrenewed. Its run is then taken for dead."""
 
 
 class Sighting(NamedTuple):

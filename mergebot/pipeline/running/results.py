@@ -1,4 +1,12 @@
-"""Moving one digest's outputs between the working tree and the store. Trouble with the store is only a warning."""
+"""Moving one digest's outputs between the working tree and the store. Trouble with the store is only a warning.
+
+A result's record has the `step`, the time `at`, and in `found` and `edited` the outputs that the run built upon. One
+that is `spoiled` says that an image's tag must not be believed.
+
+A record with only `step` and `at` comes from the first release, which could store a failed pipe or half of an
+incremental build. It is restored if the command has no `|`, `;`, substitution or second line, and each of the `outputs`
+names one file. Otherwise the step is built once more.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,13 @@
-"""What every store offers: entries by key, each a small record with at most one archive."""
+"""What every store offers: entries by key, each a small record with at most one archive.
+
+An entry is the JSON `{"format": 1, "key", "record", "archive"}`. `archive` is null, or the `digest` and `size` of a
+gzipped tar file of the outputs. The key is `v1-DIGEST` for a result, and `v1-DIGEST-intent` for the record of outside
+effects. Readers pass over fields that they do not know.
+
+- In a folder, an entry is `v1/entries/KEY.json`, and an archive is `v1/blobs/sha256-HEX`.
+- In a registry, an entry is the annotation `dev.mergebot.entry` of the manifest tagged `KEY`, whose one layer is the
+  archive.
+"""
 
 import json
 import re

@@ -28,7 +28,8 @@ _ANY_MANIFEST = (
     f"{MANIFEST}, application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.v2+json, "
     "application/vnd.docker.distribution.manifest.list.v2+json"
 )
-_SLOWEST_TRANSFER = 100_000  # bytes a second
+_SLOWEST_TRANSFER = 100_000
+"""Size of what a registry must transfer each second, on average. A slower transfer times out."""
 _SLOWEST_COMMIT = 20_000_000  # a registry may read a whole blob again before it accepts it
 DOCKER_HUB = "registry-1.docker.io"
 IDENTITY_TOKEN = "<token>"  # Docker's user name for a secret that is an OAuth refresh token

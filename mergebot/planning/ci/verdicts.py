@@ -13,6 +13,7 @@ from mergebot.planning.model import Job, Outcome, Result
 from mergebot.planning.text import code, duration, listed
 
 _LONG_OUTAGE = 5 * 60.0
+"""Time for which GitHub may be down before it counts as a long outage. After one, `timeouts.finish` begins again."""
 LOST = "lost"  # our own conclusion, for a check that failed because its runner went away
 NEVER_STARTED_ADVICE = (
     "CI must run on pushes to `mergebot/**`. If this check is meant for pull requests alone, "
@@ -20,6 +21,7 @@ NEVER_STARTED_ADVICE = (
 )
 
 QUIET = 60.0  # outside CI does not say when it has reported all that it will
+"""Time for which outside CI must be quiet, if a job's pattern may match more checks. Then the job is judged."""
 
 FAILURES = frozenset({"failure", "timed_out"})
 _SKIPS = frozenset({"skipped", "neutral"})

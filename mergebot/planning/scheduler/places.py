@@ -9,18 +9,20 @@ from mergebot.planning.text import code, pull_requests, roughly
 
 
 class Standing(StrEnum):
-    PROVEN = "proven"
-    BUILDING = "building"
-    NO_RUNNERS = "no_runners"
-    UNLIKELY = "unlikely"  # too likely to be built in vain
-    DEFERRED = "deferred"
-    SUSPECT = "suspect"
-    BASE_FAILS = "base_fails"
-    MAY_BE_THE_FIX = "may_be_the_fix"
-    NO_RETRIES = "no_retries"
-    CONFLICTS = "clash"  # as it is stored
-    HELD_UP = "held_up"
-    FAR_BACK = "far_back"  # beyond the part of the queue that is planned
+    """Each value is stored. Each note says what ends it."""
+
+    PROVEN = "proven"  # it lands once the changes ahead in its lane have, unless the queue is paused or frozen
+    BUILDING = "building"  # they pass. The check run links to the build
+    NO_RUNNERS = "no_runners"  # other builds end. The config's `runners` says how many jobs may run at once
+    UNLIKELY = "unlikely"  # that change passes, or is set aside
+    DEFERRED = "deferred"  # the changes ahead in its lane land or leave
+    SUSPECT = "suspect"  # the job is run again. If it passes the change goes on, and if not it is ejected
+    BASE_FAILS = "base_fails"  # queue a fix. The base is also built again from time to time, in case it recovers
+    MAY_BE_THE_FIX = "may_be_the_fix"  # if the job passes it can land, and if not it waits for a fix
+    NO_RETRIES = "no_retries"  # earlier retries become an hour old, or the config's `budget` is raised
+    CONFLICTS = "clash"  # if that one lands, resolve the conflict and label it again. If that one leaves, it goes on
+    HELD_UP = "held_up"  # see that change's check run
+    FAR_BACK = "far_back"  # changes ahead of it land or leave
 
 
 _SENTENCES = {

@@ -15,6 +15,8 @@ from mergebot.planning.scheduler.trials import LEAST_BLAME, Inquiries, Trials
 from mergebot.planning.scheduler.waste import Waste
 
 _HORIZON = (50, 200)  # how many changes are planned, each at the cost of merges: `runners`, within these bounds
+"""Changes that are planned: as many as `runners`, within these bounds. The rest wait in order of priority and
+arrival."""
 _STUCK = (Standing.BASE_FAILS, Standing.NO_RETRIES, Standing.CONFLICTS, Standing.HELD_UP)  # these take up none of it
 
 

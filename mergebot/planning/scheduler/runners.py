@@ -17,7 +17,9 @@ from mergebot.planning.scheduler.steps import Candidate
 # more for each change that is waiting for runners now. The weight was chosen by replays.
 _DELAYED = 0.2
 _LEAST_PRICE = 0.01  # even idle runners cost money: a hundred minutes of one are worth a minute of waiting
-LEAST_CHANCE = 0.2  # that a build is of any use; below it, even an idle runner is not spent
+LEAST_CHANCE = 0.2
+"""Share of cases in which all the changes beneath a build must be expected to land. With less, the build is not
+started, even on an idle runner."""
 _SHARE = 8  # runners are handed out once one in this many is free, so that builds do not dribble out
 _NO_SLACK = 60.0
 

@@ -11,7 +11,10 @@ from mergebot.planning.rule import Latest
 from mergebot.planning.scheduler.places import Place
 
 BUDGET_SECONDS = 60 * 60.0
-_SPARE = 0.6  # the share of each budget that retries which can wait may spend
+"""Time for which a retry counts against `budget`. Then it is free again. No restart or new label frees it sooner."""
+_SPARE = 0.6
+"""Share of each retry budget that changes behind the front of a lane may spend. They then keep their places, and are
+retried once nothing is ahead of them."""
 
 Preview = Callable[[tuple[Change, ...]], Survey | Conflict]
 """The tree that these changes make on the base, in this order. It depends on git's objects and nothing else."""

@@ -13,6 +13,7 @@ from mergebot.planning.scheduler.steps import Snapshot, Trouble
 from mergebot.planning.text import code
 
 MOST_INTERRUPTIONS = 3
+"""Cancellations of one change's job, lost runners included. At the last of them the change is ejected."""
 LIKELY = 0.5
 _ONLY_TOGETHER = 0.005  # the share of broken changes that can pass a job by themselves, and fail it with another
 

@@ -14,14 +14,20 @@ from mergebot.planning.scheduler.runners import Costs
 from mergebot.planning.scheduler.steps import Candidate, Eject, Policy, Snapshot, Trouble
 from mergebot.planning.scheduler.suspicion import LIKELY, MOST_INTERRUPTIONS
 
-_LOOK_AGAIN = 15 * 60.0  # at a failing base, whose fault may lie outside the tree
+_LOOK_AGAIN = 15 * 60.0
+"""Time between builds of a failing base. It is built again in case the fault lies outside the tree."""
 # A base that is broken in the same way fails about as soon as the suspect did. CI may also never run a build with an
-# empty diff. So its result is awaited for this many times as long as the failure took, and a little more.
+# empty diff.
 _AWAITED = 1.5
+"""How many times as long as a change's failure took the bot waits for that job on the base. Then the change is
+ejected."""
 _GRACE = 20.0
+"""Time that is added to that wait. A CI that never starts on the base costs no more than the two together."""
 LEAST_BLAME = 0.05
 _ALL_BUT_CERTAIN = 0.95
-_SHARE = 4  # one job's inquiries may take one runner in this many; past that, halving the batch is cheaper
+_SHARE = 4
+"""How many times over the runners must suffice to test each suspect of a failure alone. With fewer, the batch is halved
+around its suspects instead."""
 
 
 class Trials:

@@ -10,7 +10,11 @@ from collections.abc import Sequence
 from mergebot.planning.scheduler.runners import Costs
 from mergebot.planning.scheduler.steps import Candidate, Snapshot
 
-_SHALLOWEST, _DEEPEST = 2, 64  # how many unproven candidates may be beneath a build
+_SHALLOWEST = 2
+"""Unproven changes or batches that a change may always be built on top of. With more beneath it, it may be put off."""
+_DEEPEST = 64
+"""Unproven changes or batches beneath a change, halved each time that its build is wasted. Once one has been, it is not
+built on top of more than that."""
 
 
 class Waste:

@@ -1,4 +1,10 @@
-"""The optional CI: checks out each new commit and runs real commands on it, as one Actions workflow."""
+"""The optional CI: checks out each new commit and runs real commands on it, as one Actions workflow.
+
+Each `--ci NAME=COMMAND` is a job of one workflow, `ci.yml`. It runs on every commit pushed to a branch and on each head
+of a fork's pull request, unless the message says `[skip ci]`. Two jobs run at a time, each in a fresh checkout, and a
+job's log is at its check's `details_url`. Files that a job leaves in the folder `$SANDBOX_ARTIFACT` become an artifact
+named after the job, whether it passes or fails.
+"""
 
 import os
 import re

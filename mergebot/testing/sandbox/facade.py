@@ -119,7 +119,12 @@ class Sandbox:
 
     def publish(self) -> Path:
         """Write `sandbox.json`, which appears whole or not at all."""
-        settings = {"env": self.env, "api_url": self.api_url, "git_url": self.git_url, "token": self.token}
+        settings = {
+            "env": self.env,  # the `MERGEBOT_*` settings for `mergebot serve`
+            "api_url": self.api_url,  # the address of the REST API
+            "git_url": self.git_url,  # the address of `acme/shop` for git, with the token in it
+            "token": self.token,  # the token of `acme-admin`
+        }
         draft = self.directory / "sandbox.json.tmp"
         _write_private(draft, json.dumps(settings, indent=2).encode() + b"\n")
         return draft.replace(self.directory / "sandbox.json")

@@ -18,10 +18,10 @@ _REMEMBERED_READS = 64
 
 
 class Fault(StrEnum):
-    NOT_EXECUTED = "not executed"
-    ANSWER_LOST = "answer lost"
-    LATE = "committed late"
-    TWICE = "delivered twice"
+    NOT_EXECUTED = "not executed"  # the write fails, and nothing happens
+    ANSWER_LOST = "answer lost"  # the write happens, and its answer is an error or never comes
+    LATE = "committed late"  # the write seems to fail, and happens later
+    TWICE = "delivered twice"  # the write is carried out twice
     PARTLY_DONE = "partly done"  # the base moves, and the pull request stays open
     STALE_READS = "stale reads"  # for a while, the API shows the App the world from before the write
 

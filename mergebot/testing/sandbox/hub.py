@@ -27,14 +27,28 @@ _WORKFLOW_PERMISSIONS = dict.fromkeys(("actions", "checks", "contents", "issues"
 
 @dataclass(frozen=True)
 class Write:
-    """A write that took effect."""
+    """A write that took effect.
 
-    at: float
-    actor: str
-    repo: str
-    kind: str
-    detail: dict[str, Any]
-    cause: int | None = None  # its request's serial in the log of faults, while one is kept
+    - `ref`: `ref`, `old` and `new` (40 zeros when absent), and `via`, which is `push`, `merge` or `api`. `refs/pull/*`
+      is left out.
+    - `merge`: `number`, `head`, `base`, `sha`, and `method`, which is `merge`, `squash`, `rebase`, or `indirect` for a
+      push.
+    - `label`, `unlabel`: `number` and `name`.
+    - `comment`, `comment_edit`, `comment_delete`: `number`, `id`, and `body` unless it was deleted.
+    - `status`: `sha`, `context` and `state`.
+    - `check_run`, `check_run_edit`: `id`, `sha`, `name`, `status`, `conclusion`, `external_id`, `title` and `summary`.
+    - `run`, `run_finish`, `rerun`, `cancel`, `artifact`: `run_id`, and more.
+    - `pull`, `issue`, `edit`, `close`, `reopen`, `review`, `review_dismiss`, `thread`: `number`, and what changed.
+    - `repository`, `fork`, `settings`, `collaborator`, `protection`, `ruleset`, `label_create`, `label_edit`,
+      `label_delete`, `transfer`, `repository_delete`: what changed.
+    """
+
+    at: float  # when, in seconds since 1970 on the sandbox's clock
+    actor: str  # who made it
+    repo: str  # the repository's full name
+    kind: str  # one of the kinds below
+    detail: dict[str, Any]  # what it changed
+    cause: int | None = None  # its request's serial in the log of faults while one is kept, or else null
 
 
 @dataclass(frozen=True)

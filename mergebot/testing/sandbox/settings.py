@@ -36,27 +36,27 @@ MERGE_METHODS = ("merge", "squash", "rebase")
 #   pushing to an organisation's fork; OIDC tokens. The bot uses none of them.
 @dataclass(slots=True)
 class Switches:
-    """Each default is [unconfirmed], so the bot must work both ways. docs/sandbox.md says what the other way is."""
+    """Each default is [unconfirmed], so the bot must work both ways. Each note gives it, and then the other way."""
 
-    exchange_errors_are_200: bool = True
-    rules_omit_classic: bool = True
-    lease_is_no_force: bool = True
-    bypass_covers_checks: bool = True
-    external_ids_repeat: bool = True
-    indirect_merge_closes_issues: bool = True
-    move_keeps_id: bool = True
-    transfer_tells_old_owner: bool = True
-    rename_is_a_base_change: bool = True
-    rerun_renews_ids: bool = True
-    rerun_copies_passes: bool = True
-    rerun_shows_at_once: bool = True
-    rerun_keeps_artifacts: bool = True
-    repeated_edit_is_accepted: bool = True
-    repeated_label_is_silent: bool = True
-    repeated_merge_is_refused: bool = True
-    activity_shows_at_once: bool = True
-    indirect_merge_keeps_head: bool = True
-    decides_without_approvals: bool = True
+    exchange_errors_are_200: bool = True  # errors of the sign-in exchange come with 200. They come with 400
+    rules_omit_classic: bool = True  # a branch's list of rules omits classic protection. It is listed, with no ruleset
+    lease_is_no_force: bool = True  # a fast-forward under a lease is no force push. A ban on force refuses it
+    bypass_covers_checks: bool = True  # a bypass covers the whole ruleset. Its checks still bind an App
+    external_ids_repeat: bool = True  # a check run's `external_id` need not be unique. A second is refused
+    indirect_merge_closes_issues: bool = True  # a pull request merged by a push closes its issues. They stay open
+    move_keeps_id: bool = True  # a repository keeps its id when it is renamed or transferred. It gets a new one
+    transfer_tells_old_owner: bool = True  # the old owner's installation is told of a transfer. It hears nothing
+    rename_is_a_base_change: bool = True  # renaming a base records `base_ref_changed`. No event is recorded
+    rerun_renews_ids: bool = True  # a re-run's jobs get new ids. They keep the old ones
+    rerun_copies_passes: bool = True  # a re-run copies the jobs that passed. They stay in the old attempt
+    rerun_shows_at_once: bool = True  # a re-run replaces old results at once. They linger until each job starts
+    rerun_keeps_artifacts: bool = True  # earlier attempts' artifacts stay listed. They vanish
+    repeated_edit_is_accepted: bool = True  # a repeated edit is accepted. It is answered with 422
+    repeated_label_is_silent: bool = True  # adding a label again changes nothing. It is another event
+    repeated_merge_is_refused: bool = True  # a repeated merge is refused. It is answered with 200
+    activity_shows_at_once: bool = True  # a push shows at once in a repository's activity. It takes ten seconds
+    indirect_merge_keeps_head: bool = True  # `delete_branch_on_merge` spares a branch merged by a push. It is deleted
+    decides_without_approvals: bool = True  # there is a review decision even if no approval is required. It is null
 
     def flip(self, *names: str) -> None:
         """Set these, or "all", against their defaults."""

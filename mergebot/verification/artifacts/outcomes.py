@@ -2,6 +2,10 @@
 
 Times, hosts, order and output are left behind. A skipped test has no outcome. The code under test wrote the file, so
 whatever is not as its format says is simply no test report.
+
+The formats are JUnit XML, TAP, `go test -json`, and the JSON of Jest, Vitest, Mocha, pytest-json-report and
+pytest-reportlog. Those are tested on real output, with Vitest's standing for Jest's. The readers of TRX, NUnit,
+xUnit.net, TestNG, CTRF, and the JSON of RSpec, Playwright and Rust's libtest follow the formats' descriptions.
 """
 
 import json

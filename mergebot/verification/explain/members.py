@@ -8,14 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 MIB = 2**20
-MAX_FILE = 256 * MIB  # one file or member, unpacked
-MAX_UNPACKED = 1024 * MIB  # everything in one output, both runs together
-MAX_MEMBERS = 50_000  # in one archive
-MAX_ALL_MEMBERS = 200_000  # in one output, both runs together
-MAX_DEPTH = 8  # archives and compressions inside each other
-MAX_RATIO = 200  # of unpacked to packed size, past the allowance
+MAX_FILE = 256 * MIB
+"""Size of one file or member of an archive, unpacked. A larger one is not opened."""
+MAX_UNPACKED = 1024 * MIB
+"""Size of all that one output unpacks to, for both runs together. The rest is not opened."""
+MAX_MEMBERS = 50_000
+"""Members of one archive. One with more is not opened."""
+MAX_ALL_MEMBERS = 200_000
+"""Members in one output, for both runs together. The rest are not opened."""
+MAX_DEPTH = 8
+"""Archives and compressions inside each other. Deeper ones are not opened."""
+MAX_RATIO = 200
+"""How many times its packed size a member or an output may unpack to. One that grows more is not opened."""
 ALLOWANCE = 32 * MIB
-MAX_SEARCHED = 32 * MIB  # of the differing parts of one file
+"""Size that a member may unpack to whatever that ratio is. An output gets twice this on top of its ratio."""
+MAX_SEARCHED = 32 * MIB
+"""Size of the differing part of a file, or of a whole SQLite file. No cause is sought in a larger one."""
 
 
 class NotOpened(Exception):

@@ -14,7 +14,9 @@ from mergebot.verification.model import Cause
 from mergebot.verification.plain import without_escapes
 
 MAX_PAIRS = 2000
+"""Changed lines of one file in which a cause is sought. The rest are not explained."""
 MAX_PAIRED_CHARACTERS = MIB
+"""Size of the changed text of one file in which a cause is sought. The rest is not explained."""
 SUMMARIES = {
     Cause.TIMESTAMP: "It holds a time that differs between the runs.",
     Cause.EMBEDDED_PATH: "It holds the path of the folder in which the step ran.",

@@ -17,6 +17,7 @@ from mergebot.verification.trials.questions import NOTHING, Answer, compared, gr
 from mergebot.verification.trials.trial import Bench, Outcome, Trial, trial
 
 _SPOILED_WRITES = 3
+"""HTTP writes that each `--fault` strikes, one in each trial. The others are not struck."""
 _PROBE_PAUSE = 0.02
 _FAULTS = {"lose-answer": "lost its answer", "late": "landed late", "twice": "was delivered twice"}
 _NOT_RESET = "Outside state was left from earlier runs, so its creation was not disturbed. Give --reset."

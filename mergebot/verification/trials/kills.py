@@ -14,9 +14,16 @@ from mergebot.verification.trials.proxy import Recording
 from mergebot.verification.trials.snapshots import CACHES, is_cache
 from mergebot.verification.trials.trial import Trial
 
-# How many kills there are of each kind, unless a number is asked for.
-_AT_RESULTS, _AT_OTHERS = 40, 5
-_WATCHED_FILES, _WATCHED_FOLDERS = 100, 16
+_AT_RESULTS = 40
+"""Kills at HTTP writes, at removals or renames of files, and at changes in the probe, for each of those kinds.
+`--kills` asks for another number."""
+_AT_OTHERS = 5
+"""Kills at other writes to files, at printed lines, and between changes, for each of those kinds. `--kills` asks for
+another number."""
+_WATCHED_FILES = 100
+_WATCHED_FOLDERS = 16
+"""Topmost folders in which Linux stops the step at each write. Other folders are polled, so a brief state can be
+missed."""
 _FRACTIONS = (0.5, 0.25, 0.75)
 
 Trigger = Callable[[float], bool]

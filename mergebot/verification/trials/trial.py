@@ -26,11 +26,16 @@ from mergebot.verification.trials.proxy import Proxy, Recording
 from mergebot.verification.trials.snapshots import Snapshot
 from mergebot.verification.trials.subject import Request, Subject
 
-_RESCUED_FILES, _RESCUED_BYTES = 100, 32 * 2**20
+_RESCUED_FILES = 100
+"""Files that are kept from a trial of a step with outside state. The rest go with the trial's copy of the tree."""
+_RESCUED_BYTES = 32 * 2**20
+"""Size of such a file. A larger one is not kept."""
 # A zip file rounds its times to two seconds.
 APART_SECONDS = 2.05
 _OF_THE_JOB = ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
-_OUTPUT_BYTES, _PROBE_BYTES = 2**16, 8 * 2**20
+_OUTPUT_BYTES = 2**16
+_PROBE_BYTES = 8 * 2**20
+"""Size of what a probe prints under `mergebot verify`. With more, the answer is "could not tell"."""
 
 
 class CouldNotTell(StepError):

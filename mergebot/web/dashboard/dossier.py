@@ -25,6 +25,7 @@ from mergebot.store.tables import (
 )
 
 MOST_BUILDS = 20
+"""Newest builds on a pull request's page. Older ones are not shown."""
 _ROUTINE = (EffectState.INTENDED, EffectState.SENT, EffectState.DONE)
 
 

@@ -18,8 +18,10 @@ from mergebot.web.dashboard.site import not_found
 from mergebot.web.dashboard.visit import RepositoryVisit, Visit
 
 ROWS = 50
+"""Rows in a list on the dashboard. The rest are on the next page, or in the output of the matching command."""
 _LATELY = 5
 _MOST_REPORTS = 200
+"""Newest verification reports that the dashboard lists. Older ones are not listed."""
 _ORDERS_SHOWN_FOR = 5 * 60.0
 _PERIODS = {"7": 7, "30": 30, "90": 90}
 

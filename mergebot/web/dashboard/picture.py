@@ -9,7 +9,9 @@ from mergebot.planning.scheduler.places import lanes
 from mergebot.web.dashboard.boards import Change
 
 MOST_LANES = 8
+"""Lanes in the picture of a queue. The list beneath it has them all."""
 MOST_IN_A_LANE = 8
+"""Changes in one lane of that picture. The list beneath it has them all."""
 WIDTH, HEIGHT = 212, 70  # of one change
 _LEFT, _TOP, _ACROSS, _DOWN = 56, 26, 248, 108
 

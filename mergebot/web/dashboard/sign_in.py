@@ -17,6 +17,7 @@ from mergebot.web.untrusted import is_secret
 
 _PENDING = "mergebot-sign-in"
 _PENDING_SECONDS = 10 * 60
+"""Time that a person has to finish signing in with GitHub. Then they must begin again."""
 
 
 def start(site: Site, flow: WebFlow, request: Request) -> Response:

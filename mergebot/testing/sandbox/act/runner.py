@@ -1,4 +1,16 @@
-"""Has act run the steps of one job, in namespaces where the sandbox is all that can be reached."""
+"""Has act run the steps of one job, in namespaces where the sandbox is all that can be reached.
+
+Each job has an empty workspace, an empty home folder, and the sandbox's environment less the variables that `--ci`
+withholds. It can reach no host but the sandbox, so `pip install` and `npm ci` cannot download anything. Git and the API
+work with the job's `GITHUB_TOKEN`, which reads everything unless `permissions` says otherwise. There are no other
+secrets or variables. Actions cannot be fetched either:
+
+- `uses: ./path` runs the repository's own action. One in JavaScript needs `node` on `PATH`.
+- `*/setup-*`, `*/*-setup`, `*/*toolchain`, `*/cache` and `*/rust-cache` do nothing. Jobs use the tools that are
+  installed, and every cache misses.
+- `--action OWNER/NAME=FOLDER` has that folder stand for the action, at any version. With no folder, it does nothing.
+- Any other action fails the job, and the log names it, unless it has a stand-in.
+"""
 
 import json
 import os

@@ -1,4 +1,18 @@
-"""Starts workflow runs on the sandbox's events, and moves each along as its jobs end."""
+"""Starts workflow runs on the sandbox's events, and moves each along as its jobs end.
+
+The sandbox decides which jobs run, and act runs their steps, two jobs at a time. These work as GitHub documents them:
+
+- Branch, tag and path filters, `types`, and `[skip ci]`. A pull request's run checks out the test merge commit, and its
+  checks appear on the head.
+- `needs`, `if`, outputs, matrices, `fail-fast`, `continue-on-error`, `timeout-minutes`, a workflow's `concurrency`, and
+  reusable workflows of the same repository. A job appears once the jobs that it needs have ended.
+- Check names, such as `test (3.12)` and `suite / unit`. The jobs API lists a job's steps once it has ended.
+- Artifacts, cancelling, and re-runs of all jobs or of the failed ones.
+
+A workflow file that is not valid gives each push a run that ends as `startup_failure`, and the sandbox prints why. A
+job with `container` or `services` fails, as does a call to another repository's workflow. `runs-on`, `max-parallel`,
+`environment` and a job's own `concurrency` are ignored. Inside a composite action, `matrix` and `needs` are empty.
+"""
 
 import logging
 import re

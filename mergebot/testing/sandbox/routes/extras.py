@@ -11,6 +11,10 @@ routes = Routes(surface="web")
 
 @routes.on("POST /_sandbox/users", "token")
 def create_user(call: Call) -> Reply:
+    """Takes `{"login", "permission"}`, and gives that user's `token`. The permission is `admin`, `maintain`, `write`
+    (the default), `triage`, `read` or `none`. With `"token_permissions": {"contents": "read"}`, the token is a
+    fine-grained one that may do no more.
+    """
     _require_admin(call)
     login, permission = call.required("login", str), call.optional("permission", str) or "write"
     try:
@@ -22,6 +26,7 @@ def create_user(call: Call) -> Reply:
 
 @routes.on("GET /_sandbox/ledger", "token")
 def get_ledger(call: Call) -> Reply:
+    """Gives the ledger, as a list."""
     _require_admin(call)
     return reply([asdict(write) for write in call.hub.ledger])
 
