@@ -48,13 +48,16 @@ class _Variables(BaseSettings):
 
 class LogSettings(_Variables):
     log_format: Literal["text", "json"] = "text"
+    """The form of the log, which goes to standard error."""
 
 
 class StoreSettings(_Variables):
     """Enough to open the database."""
 
     data_dir: Path = _DATA_DIR
+    """The folder for the App's credentials, the embedded database and the git mirrors."""
     database_url: SecretStr | None = None
+    """A `postgresql://` or `sqlite:///` URL. Default: `mergebot.db` in the data folder."""
 
     @property
     def database(self) -> str:
@@ -71,16 +74,30 @@ class SiteSettings(StoreSettings):
     """All that can be said before there is an App."""
 
     github_api_url: str = Field(PUBLIC_API_URL, pattern=r"^https?://")
-    public_url: str | None = None  # an origin, with no slash at its end
-    allowed_accounts: Annotated[tuple[str, ...], NoDecode] = ()  # in lower case; none means the App's owner
+    """GitHub's API. For Enterprise Server, it is `https://HOST/api/v3`."""
+    public_url: str | None = None
+    """Where GitHub and people reach the bot: `https://HOST[:PORT]`, with no path."""
+    allowed_accounts: Annotated[tuple[str, ...], NoDecode] = ()
+    """The users and organisations that the bot serves, with commas between them, or `*` for everyone. Letter case does
+    not matter. Default: the App's owner."""
     sweep_seconds: float = Field(30, gt=0)
+    """How often the bot reads GitHub, to make up for lost webhooks."""
     in_flight_seconds: float = Field(300, gt=0)
+    """The in-flight bound: how long an unanswered write may still take effect. The bot waits that long before it
+    repeats such a write, and before it lands anything after an unanswered merge."""
     pushes_per_minute: float = Field(6, gt=0)
+    """The pace to which the bot keeps its pushes to one repository."""
     redis_url: SecretStr | None = None
+    """`redis://[:PASSWORD@]HOST[:PORT][/NUMBER]`, or `rediss://`. With it, `mergebot serve` leaves the queues to
+    `mergebot worker`, and the database must be PostgreSQL."""
     notify_url: SecretStr | None = None
+    """The HTTP or HTTPS address to which notifications are posted."""
     notify_secret: SecretStr | None = None
+    """The secret that signs notifications. Default: the webhook secret."""
     threads: int = Field(4, ge=1, le=16)
+    """How many queues one process works on at once, besides those that wait for git."""
     tick_seconds: float = Field(0.5, gt=0)
+    """How often the bot looks in the database for work. An idle worker with Redis looks less often."""
 
     @property
     def github_url(self) -> str:
@@ -125,10 +142,15 @@ class SiteSettings(StoreSettings):
 
 class Settings(SiteSettings):
     app_id: int
+    """The App's numeric id."""
     private_key_file: FilePath
+    """The path of the App's private key, in PEM."""
     webhook_secret: SecretStr
+    """The secret with which GitHub signs the App's webhooks."""
     client_id: str | None = None
+    """The App's client id, for signing in to the dashboard. The queue works without it."""
     client_secret: SecretStr | None = None
+    """The client secret that goes with that id."""
 
     @classmethod
     def from_environment(cls) -> Self:

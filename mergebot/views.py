@@ -28,71 +28,75 @@ _ABSENCES: dict[str, str] = {
 
 
 class PauseJson(BaseModel):
-    reason: str
-    by: str | None
+    reason: str  # why the queue is paused
+    by: str | None  # who paused it, or null if the queue paused itself
 
 
 class FreezeJson(BaseModel):
-    until: datetime
-    reason: str
-    hotfix_label: str
+    until: datetime  # when the freeze ends
+    reason: str  # the reason that the config gives
+    hotfix_label: str  # the label that lets a change through
 
 
 class EntryJson(BaseModel):
-    pull_request: int
-    head: str
-    state: str
-    labelled_by: str
-    priority: int
-    hotfix: bool
-    lane: int | None
-    lands_at: datetime | None
-    explanation: str
+    """A change in a queue."""
+
+    pull_request: int  # its number
+    head: str  # the commit that was labelled
+    state: str  # where it stands
+    labelled_by: str  # who added the label
+    priority: int  # its level, from an order or a label
+    hotfix: bool  # whether it may land in a freeze
+    lane: int | None  # its lane, from 1. One that waits, or is too far back to be planned, has none
+    lands_at: datetime | None  # an estimate, or null while something holds it up
+    explanation: str  # why it stands where it does, in Markdown
 
 
 class QueueJson(BaseModel):
-    repository: str
-    base: str
-    pause: PauseJson | None
-    freeze: FreezeJson | None
-    entries: list[EntryJson]
-    unserved: str | None = None
+    repository: str  # the repository, as `OWNER/REPO`
+    base: str  # the queue's branch
+    pause: PauseJson | None  # the pause that holds it, if there is one
+    freeze: FreezeJson | None  # the freeze that holds it, if there is one
+    entries: list[EntryJson]  # the queued changes in order, and then those that wait
+    unserved: str | None = None  # why the bot cannot work there. Only `mergebot status` without `--url` sets it
 
 
 class QueuesJson(BaseModel):
-    queues: list[QueueJson]
+    queues: list[QueueJson]  # the queues, by repository and base
 
 
 class EventJson(BaseModel):
-    at: datetime
-    kind: str
-    text: str
+    """A line of the transcript."""
+
+    at: datetime  # when it happened
+    kind: str  # the kind of line
+    text: str  # what happened
 
 
 class PullJson(BaseModel):
-    repository: str
-    base: str
-    entry: EntryJson
-    url: str | None
-    transcript: list[EventJson]
+    repository: str  # the repository, as `OWNER/REPO`
+    base: str  # the queue's branch
+    entry: EntryJson  # where it stands since it was last labelled
+    url: str | None  # the address of the run for which it was ejected
+    transcript: list[EventJson]  # its latest lines of the transcript, the oldest first
 
 
 class ReceiptJson(BaseModel):
-    """Nothing in it ever changes, so a repeated request has the same answer."""
+    """An order as it was stored. Nothing in it ever changes, so a repeated request has the same answer."""
 
-    id: int
-    kind: str
-    base: str
-    pull_request: int | None
-    reason: str
-    by: str
-    source: str
-    at: datetime
+    id: int  # the order's number
+    kind: str  # what was ordered
+    base: str  # the queue's branch
+    pull_request: int | None  # the pull request, or null for an order to the whole queue
+    reason: str  # the reason that was given
+    by: str  # who gave the order
+    source: str  # how it was given. `operator` is a command on the bot's database
+    at: datetime  # when it was given
 
 
 class OrderJson(ReceiptJson):
-    state: str
-    outcome: str
+    state: str  # how far it has got. Only a try is ever `under_way`
+    outcome: str  # what came of it, in Markdown
 
 
 def repository_named(database: Engine, name: str) -> RepositoryRow | None:

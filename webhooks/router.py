@@ -1,4 +1,13 @@
-"""`POST /webhook`."""
+"""`POST /webhook`.
+
+- 202: the delivery is stored.
+- 200: a delivery with this id was stored before.
+- 400: the request is malformed.
+- 401: the signature is missing or wrong.
+- 413: the body is too large.
+- 415: the body is neither JSON nor a form.
+- 503: the delivery could not be stored.
+"""
 
 import asyncio
 import logging

@@ -1,9 +1,11 @@
 name: mergebot plan
-description: Says which jobs and packages a mergebot build asks for. Where there is no plan, everything runs.
+description: >-
+  Says which jobs and packages a mergebot build asks for. Where there is no plan, everything runs. It needs git, a POSIX
+  shell and a checkout of any depth.
 
 inputs:
   all:
-    description: What to run when there is no plan, as a JSON array of one or more strings.
+    description: What to run when there is no plan, as a JSON array of one or more strings. It does not filter a plan.
     required: true
   each:
     description: What the matrix is made of, `package` or `job`. This is also the name of its one key.

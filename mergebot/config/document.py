@@ -20,6 +20,7 @@ MAX_VALUES = 50_000
 config with more is refused."""
 MAX_DEPTH = 16
 """Levels of nesting in the config. A deeper one is refused."""
+_CHARACTERS_A_VALUE = 64
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))
@@ -108,7 +109,7 @@ class _Composer(Composer[Node]):
         return replace(node, line=_line(event)) if is_name else node
 
     def scalar(self, event: Any) -> Node:
-        size, bare = 1 + len(event.value) // 64, not event.style and not event.tag
+        size, bare = 1 + len(event.value) // _CHARACTERS_A_VALUE, not event.style and not event.tag
         self._admit(event, size, depth=0)
         if bare and event.value.startswith(("\u2018", "\u201c", "\u201e")):
             raise self._problem(event, f'{quoted(event.value)} is in curly quotes; use straight ones: "')

@@ -37,6 +37,7 @@ _DEAD_GLOBS = (
     (r"\{[^{}]*,[^{}]*\}", "globs have no {a,b}, so list one glob for each"),
     (r", ", 'write several globs as a list: ["a/**", "b/**"]'),
 )
+_LONGEST_TEMPLATE, _LONGEST_LABEL, _MOST_DAYS = 4000, 50, 3650
 
 
 def _command(value: object) -> str:
@@ -56,7 +57,7 @@ def text(value: object) -> str:
     if found := _CONTROL.search(written):
         raise ValueError(f"{quoted(written)} holds the control character U+{ord(found[0]):04X}; remove it")
     if len(written) > _LONGEST:
-        raise ValueError("this is longer than 1,000 characters; shorten it")
+        raise ValueError(f"this is longer than {_LONGEST:,} characters; shorten it")
     return written
 
 
@@ -64,8 +65,8 @@ def _template(value: object) -> str:
     written = _command(value).replace("\r\n", "\n")
     if found := _CONTROL.search(re.sub("[\n\t]", "", written)):
         raise ValueError(f"this holds the control character U+{ord(found[0]):04X}; remove it")
-    if len(written) > 4000:
-        raise ValueError("this is longer than 4,000 characters; shorten it")
+    if len(written) > _LONGEST_TEMPLATE:
+        raise ValueError(f"this is longer than {_LONGEST_TEMPLATE:,} characters; shorten it")
     if problem := mistake(written):
         raise ValueError(problem)
     return written
@@ -75,8 +76,8 @@ def _label(value: object) -> str:
     label = text(value)
     if "," in label:  # GitHub's filter for labels splits on commas
         raise ValueError("name one label, with no comma in it")
-    if len(label) > 50:
-        raise ValueError("GitHub's labels have at most 50 characters; shorten it")
+    if len(label) > _LONGEST_LABEL:
+        raise ValueError(f"GitHub's labels have at most {_LONGEST_LABEL} characters; shorten it")
     return label
 
 
@@ -146,8 +147,8 @@ def _seconds(value: object) -> float:
     if not re.fullmatch(f"(?:{_AMOUNT})+", written) or any(unit not in _UNITS for _, unit in amounts):
         raise ValueError(f"{quoted(value)} is not a duration; write a number and a unit, such as 90s, 30m, 12h or 7d")
     seconds = sum(float(number) * _UNITS[unit] for number, unit in amounts)
-    if not 1 <= seconds <= 3650 * DAY:
-        raise ValueError(f"{quoted(value)} is out of range; write a duration from 1s to 3650d")
+    if not 1 <= seconds <= _MOST_DAYS * DAY:
+        raise ValueError(f"{quoted(value)} is out of range; write a duration from 1s to {_MOST_DAYS}d")
     return seconds
 
 

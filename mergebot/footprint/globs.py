@@ -1,11 +1,14 @@
 r"""Globs as GitHub Actions' path filters read them.
 
-`*` is any text without a slash and `**` any text; `**/` may also be no folder at all. `?` makes the character before
-it optional and `+` repeats it. `[a-c]` is one of those characters, and `\` takes the meaning from the next one.
-In a list the last pattern that matches decides, and one that starts with `!` excludes.
-
-A list is one automaton that follows all alternatives at once, so nothing backtracks.
+- `*` is any text without a slash.
+- `**` is any text, so `**.js` is every such file. `**/` may also be no folder at all.
+- `?` makes the character before it optional, as in `*.jsx?`, and `+` repeats it.
+- `[a-c0-9]` is one of those characters.
+- `\` makes the next character plain, as in `c\+\+/**`.
+- A glob that starts with `!` excludes. In a list, the last glob that matches decides.
 """
+
+# A list is one automaton that follows all alternatives at once, so nothing backtracks.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

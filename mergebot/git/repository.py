@@ -30,6 +30,9 @@ _INHERITED = re.compile(
     r"PATH|LD_LIBRARY_PATH|TMPDIR|HOME|SSH_AUTH_SOCK|(?i:(https?|all|no)_proxy)"
     r"|GIT_(PROXY_)?SSL_\w+|SSL_CERT_(FILE|DIR)|CURL_CA_BUNDLE"
 )
+"""In the bot's mirrors, git gets only these variables: `PATH`, `LD_LIBRARY_PATH`, `TMPDIR`, `SSH_AUTH_SOCK`,
+`https_proxy`, `http_proxy`, `all_proxy`, `no_proxy`, `GIT_SSL_*`, `GIT_PROXY_SSL_*`, `SSL_CERT_FILE`, `SSL_CERT_DIR`
+and `CURL_CA_BUNDLE`."""
 _SETTINGS = (
     ("core.attributesFile", os.devnull),  # git reads these two from the home folder even with no config there
     ("core.excludesFile", os.devnull),

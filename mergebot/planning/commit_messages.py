@@ -93,7 +93,16 @@ def _quoted(job: str) -> str:
     return json.dumps(job, ensure_ascii=False).replace("[", "\\u005b")
 
 
-PLACEHOLDERS = ("title", "number", "body", "commits", "author", "branch", "base", "url")
+PLACEHOLDERS = {
+    "title": "The pull request's title.",
+    "number": "Its number.",
+    "body": "Its description as it is at the landing, without HTML comments.",
+    "commits": "The message of its only commit, or a list of them all, merges aside.",
+    "author": "Its author's login.",
+    "branch": "The name of its branch.",
+    "base": "The name of its base.",
+    "url": "Its address.",
+}
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{(\w*)\}|[{}]")
 _FOREIGN = re.compile(r"\{\{ *([a-z_]+)[^{}\n]*\}\}")  # as Jinja, Mergify and Actions write it

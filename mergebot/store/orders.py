@@ -23,6 +23,7 @@ from mergebot.store.tables import EffectRow, HintRow, OrderRow, OrderState, Queu
 KEYS_LAST = 24 * 60 * 60.0
 """Time for which the idempotency key of an order is remembered. After that, the same key gives a new order."""
 VOUCHED_FOR = (Source.DASHBOARD, Source.API, Source.OPERATOR)  # they have shown their access before it is stored
+LONGEST_KEY = 255
 
 
 class KeyConflict(Exception):
@@ -44,8 +45,8 @@ def give(
 
     With `shown`, the mark of a pause or an entry, it is refused if that has changed by the time it is carried out.
     """
-    if key is not None and not re.fullmatch("[ -~]{1,255}", key):
-        raise BadOrder("an idempotency key is 1 to 255 printable ASCII characters")
+    if key is not None and not re.fullmatch(f"[ -~]{{1,{LONGEST_KEY}}}", key):
+        raise BadOrder(f"an idempotency key is 1 to {LONGEST_KEY} printable ASCII characters")
     scoped = key and f"{source}/{by.casefold()}/{key}"
     request = hashlib.sha256(repr((repository, *map(str, astuple(order)))).encode()).hexdigest()
     with Session(database, expire_on_commit=False) as session:

@@ -1,4 +1,4 @@
-"""The command, the schema, the examples and the reference all agree with the model."""
+"""The command, the schema, and the examples, those of the reference too, all agree with the model."""
 
 import json
 import re
@@ -8,14 +8,16 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from jsonschema import Draft202012Validator
+from pydantic import TypeAdapter
 
 from mergebot.cli import main
 from mergebot.config import ConfigError, read_config
 from mergebot.config.model import Section
+from mergebot.config.schema import written_default
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = (ROOT / "config/mergebot.schema.json").read_text()
-REFERENCE = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+REFERENCE = (ROOT / "docs/reference/config.md").read_text(encoding="utf-8")
 SOUND = [
     *(path.read_text() for path in sorted((ROOT / "config/examples").glob("*.yml"))),
     *re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL),
@@ -55,11 +57,13 @@ def test_the_reader_and_the_schema_refuse_the_same_shapes(text):
 
 
 @pytest.mark.parametrize("section", Section.__subclasses__())
-def test_the_reference_has_a_row_for_every_key(section):
-    heading = section.__name__.removesuffix("Config") or "Top level"
-    [chapter] = [chapter for chapter in REFERENCE.split("\n## ") if chapter.startswith(heading)]
-
-    assert re.findall(r"^\| `(\w+)` \|", chapter, re.MULTILINE) == list(section.model_fields)
+def test_each_default_that_is_stated_reads_back_as_the_default(section):
+    for key, field in section.model_fields.items():
+        if written := written_default(field):
+            assert TypeAdapter(section.__annotations__[key]).validate_python(yaml.safe_load(written)) == field.default
+            assert "Default:" not in field.description, f"the default of {key} would be stated twice"
+        else:
+            assert field.is_required() or field.default in (None, (), {}) or isinstance(field.default, Section)
 
 
 def test_checking_a_broken_file_exits_with_2(tmp_path):

@@ -1,54 +1,42 @@
-"""The references agree with the code. Each failure names what is missing."""
+"""What the generated references cannot see for themselves. Making them fails if a key or a field has no words."""
 
 import re
+import shlex
 from pathlib import Path
 
-from pydantic import BaseModel
+import click
+import pytest
 
-from mergebot import settings, views
-from mergebot.web.api import PREFIX, app, routes
+from docs.generate import render
+from docs.generate.pages.commands import commands, options
+from mergebot.cli.help import Command
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md")}
+COMMANDS = {path: command for path, command in commands() if not isinstance(command, click.Group)}
 
 
-def first_cells(text):
-    return {word for cell in re.findall(r"^\| (`.*?) \|", text, re.MULTILINE) for word in re.findall("`(.*?)`", cell)}
+@pytest.mark.parametrize("path", COMMANDS)
+def test_a_command_describes_itself_and_its_options_in_sentences(path):
+    command = COMMANDS[path]
+    texts = {path: command.help, **{option.name: option.help for option in options(command)}}
+
+    assert isinstance(command, Command), "declare it with `mergebot.cli.help.command`"
+    assert [name for name, text in texts.items() if not re.fullmatch(r"(?s)(?!None)[A-Z].*[.?]\s*", text or "")] == []
+    assert "Exit status:" in command.get_help(click.Context(command))
 
 
-def mentions(text, word):
-    return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)
+@pytest.mark.parametrize(("path", "example"), [(path, one) for path in COMMANDS for one in COMMANDS[path].examples])
+def test_an_example_is_one_that_its_command_takes(path, example, tmp_path, monkeypatch):
+    (tmp_path / "shop").mkdir()
+    monkeypatch.chdir(tmp_path / "shop")
+
+    assert example.startswith(f"{path} ")
+    COMMANDS[path].make_context(path, shlex.split(example.removeprefix(path).partition(" > ")[0]))
 
 
-def test_the_api_has_just_the_documented_routes():
-    served = {f"{method} {PREFIX}{route.path}" for route in routes.router.routes for method in route.methods}
-    assert served == {cell for cell in first_cells(PAGES["api.md"]) if PREFIX in cell}
+def test_every_variable_that_the_source_names_is_among_the_settings():
+    texts = (source.read_text(encoding="utf-8") for source in (ROOT / "mergebot").rglob("*.py"))
+    named = {name for text in texts for name in re.findall(r'"(MERGEBOT_[A-Z_]*[A-Z])"', text)}
 
-
-def test_the_api_has_just_the_documented_fields():
-    found = [one for module in (views, routes, app) for name, one in vars(module).items() if name.endswith("Json")]
-    own = {
-        f"{model.__name__.removesuffix('Json')}.{field}"
-        for model in found
-        for field in model.model_fields
-        if model.__base__ is BaseModel or field not in model.__base__.model_fields
-    }
-    chapters = [chapter.partition("\n") for chapter in PAGES["api.md"].split("\n### ")[1:]]
-    assert own == {f"{name}.{field}" for name, _, table in chapters for field in first_cells(table)}
-
-
-def test_the_api_has_just_the_documented_errors():
-    given = {(status, code) for status, code, _ in app.FAILURES.values()} | set(app.CODES.items())
-    documented = re.findall(r"^\| (\d+) \| `(\w+)`", PAGES["api.md"], re.MULTILINE)
-    assert given == {(int(status), code) for status, code in documented}
-
-
-def test_every_setting_is_documented():
-    models = [
-        one for one in vars(settings).values() if isinstance(one, type) and issubclass(one, settings.StoreSettings)
-    ]
-    names = {f"MERGEBOT_{field.upper()}" for model in models for field in model.model_fields}
-    for source in (ROOT / "mergebot").rglob("*.py"):
-        names.update(re.findall(r'"(MERGEBOT_[A-Z_]*[A-Z])"', source.read_text(encoding="utf-8")))
-    missing = sorted(name for name in names if not mentions("\n".join(PAGES.values()), name))
-    assert not missing, f"no page of docs/ names {', '.join(missing)}"
+    assert named
+    assert named <= set(re.findall(r"^\| `(\w+)` \|", render("settings"), re.MULTILINE))

@@ -1,7 +1,7 @@
 # Enterprise Server has only version 3 of upload-artifact. github.com fails any job that so much as names that version,
 # so one action cannot serve both.
 name: mergebot verify, for GitHub Enterprise Server
-description: Runs a step twice, and uploads the report that mergebot's gate reads.
+description: Does the same as actions/verify on GitHub Enterprise Server, which has an older upload-artifact.
 
 inputs:
   step:

@@ -16,6 +16,7 @@ import httpx
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.live import Live
+from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -100,7 +101,9 @@ class Display:
     def __init__(self) -> None:
         self._console = Console(highlight=False)
         self._started = time.monotonic()
-        self.live = Live(console=self._console, refresh_per_second=8)
+        self.live = Live(
+            Spinner("line", "Starting a local GitHub and the bot"), console=self._console, refresh_per_second=8
+        )
         self.is_live = self._console.is_terminal
 
     def heading(self, title: str) -> None:

@@ -1,4 +1,4 @@
-"""The JSON API, which docs/api.md describes."""
+"""The JSON API, which docs/reference/api.md describes."""
 
 from mergebot.web.api.app import PREFIX, create_api
 

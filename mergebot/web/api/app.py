@@ -35,8 +35,8 @@ CODES = {404: "not_found", 405: "wrong_method", 413: "too_large"}
 
 
 class ErrorJson(BaseModel):
-    error: str
-    message: str
+    error: str  # a fixed word for the cause, such as `not_found`
+    message: str  # the cause, for people
 
 
 def create_api(bot: Bot, wake: Callable[[], None]) -> FastAPI:

@@ -87,12 +87,14 @@ def on_the_overview(visit: Visit, repositories: list[RepositoryRow]) -> Checklis
 
 
 def checklist(visit: RepositoryVisit) -> Response:
-    """The findings tell of settings that GitHub does not show to a reader."""
+    """For writers: the doctor's findings on the default branch. The overview shows them until the first landing."""
+    # The findings tell of settings that GitHub does not show to a reader.
     found = _checklist(visit, visit.repository) if visit.access >= Access.WRITE else None
     return visit.render("checklist", checklist=found)
 
 
 def ruleset(visit: RepositoryVisit) -> Response:
+    """The ruleset that enforces the queue, as a file to import."""
     headers = {"Content-Disposition": 'attachment; filename="mergebot-ruleset.json"'}
     return Response(enforcement.ruleset(visit.site.bot.app.id), headers=headers, media_type="application/json")
 

@@ -27,6 +27,7 @@ _PERIODS = {"7": 7, "30": 30, "90": 90}
 
 
 def overview(visit: Visit) -> Response:
+    """Each queue's length, what holds it up, and its landings of the last day."""
     repositories = {repository.id: repository for repository in first_steps.readable(visit)}
     with visit.database() as session:
         tallies = boards.tallies(session, repositories.keys(), visit.now)
@@ -40,6 +41,7 @@ def overview(visit: Visit) -> Response:
 
 
 def queues(visit: RepositoryVisit) -> Response:
+    """A queue, with a picture of its lanes. `?base=` picks the branch."""
     with visit.database() as session:
         queue, bases = _queue_asked_for(visit, session)
         if queue is None:
@@ -64,6 +66,7 @@ def queues(visit: RepositoryVisit) -> Response:
 
 
 def history_page(visit: RepositoryVisit) -> Response:
+    """What landed or left, with pauses and freezes, the newest first. `?base=` picks the branch."""
     given = visit.request.query_params
     asked = {name: value for name in searching.FILTERS if (value := given.get(name, "").strip())}
     search, skip = searching.search_for(asked, visit.now), (visit.page - 1) * ROWS
@@ -86,6 +89,7 @@ def _queue_asked_for(visit: RepositoryVisit, session: Session) -> tuple[QueueRow
 
 
 def pull_request(visit: RepositoryVisit) -> Response:
+    """A pull request's state, estimate, jobs, builds, certificate and transcript. `?whole=1` adds routine writes."""
     repository, number = visit.repository.id, visit.number("number")
     kept = verifications.reports(visit.site.bot.database, repository, number, most=ROWS)
     whole, skip = "whole" in visit.request.query_params, (visit.page - 1) * ROWS
@@ -102,12 +106,14 @@ def pull_request(visit: RepositoryVisit) -> Response:
 
 
 def reports(visit: RepositoryVisit) -> Response:
+    """The gate's newest reports."""
     kept = verifications.reports(visit.site.bot.database, visit.repository.id, most=_MOST_REPORTS)
     return visit.render("reports", reports=kept, most=_MOST_REPORTS, only=None)
 
 
 def report(visit: RepositoryVisit) -> Response:
-    """CI wrote it, so it is parsed again, and shown by a template that escapes all of it."""
+    """One of the gate's reports."""
+    # CI wrote it, so it is parsed again, and shown by a template that escapes all of it.
     database, repository = visit.site.bot.database, visit.repository.id
     try:
         kept, stored = verifications.report(database, repository, visit.number("number"), visit.number("report"))
@@ -121,6 +127,7 @@ def report(visit: RepositoryVisit) -> Response:
 
 
 def flaky(visit: RepositoryVisit) -> Response:
+    """The flaky jobs and tests that cost most. `?days=` picks the period."""
     days = _days(visit)
     with visit.database() as session:
         ranked = ranking_by_id(session, visit.repository.id, visit.now - days * DAY)
@@ -129,12 +136,14 @@ def flaky(visit: RepositoryVisit) -> Response:
 
 
 def uncertain(visit: RepositoryVisit) -> Response:
+    """The writes whose outcome is unknown, each with what to look for and the commands that settle it."""
     with visit.database() as session:
         records = boards.uncertain(session, visit.repository.id, ROWS + 1)
     return visit.render("uncertain", doubts=[doubt(*one) for one in records[:ROWS]], more=len(records) > ROWS)
 
 
 def charts_page(visit: RepositoryVisit) -> Response:
+    """The wait, and the CI minutes spent and saved, by day. `?days=` picks the period."""
     days = _days(visit)
     with visit.database() as session:
         found = charts.by_day(session, visit.repository.id, days=days, now=visit.now)
