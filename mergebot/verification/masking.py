@@ -1,4 +1,10 @@
-"""Keeps secrets out of reports. Mask a text before cutting or comparing it: half of a secret is not recognised."""
+"""Keeps secrets out of reports. Mask a text before cutting or comparing it: half of a secret is not recognised.
+
+Secrets become `***`. They are the values, of four characters or more, of variables whose names look secret or are in
+`MERGEBOT_MASK`, also in their common encodings. So are private keys, well-known kinds of token, passwords in URLs,
+`Authorization` and `Cookie` headers, and values after names such as `token=`. A secret that a step reads from a file or
+a service is masked only if it has one of those shapes or places.
+"""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-from docs.generate.markdown import block, bullets, table
+from docs.generate.markdown import block, bullets, code, table
 from docs.generate.source import docstring, fields, listed, members, notes, objects, rows
 from mergebot import audit
 from mergebot.cli import database, doctor, footprint, init, init_gain
@@ -9,13 +9,16 @@ from mergebot.onboarding import pins
 from mergebot.pipeline import steps
 from mergebot.pipeline.running import effects, results
 from mergebot.pipeline.stores import base
+from mergebot.pipeline.worktree import inputs
 from mergebot.planning import certificate, commit_messages, notices
 from mergebot.planning.facts import RequiredCheck
 from mergebot.planning.lifecycles import VerificationState
 from mergebot.planning.model import Change, Exemption, Job, OwnRun
 from mergebot.replay import history, modelling, wording, workload
 from mergebot.store import transcript, verifications
+from mergebot.verification import masking
 from mergebot.verification import model as report
+from mergebot.verification.trials import clones
 
 HEADER = ["Field", "Meaning"]
 
@@ -93,12 +96,22 @@ def reports():
     )
     causes = [(*row, report.REMEDIES[one]) for row, one in zip(members(report.Cause), report.Cause, strict=True)]
     yield table(["Cause", "Meaning", "The usual remedy"], causes)
+    yield (
+        "For `reproducible`, each copy lacks what git ignores, except for virtual environments, what the step's "
+        f"`inputs` need, and {code(*clones._INSTALLED)}."
+    )
+    yield "### Secrets"
+    yield from docstring(masking)[1:]
 
 
 def stores():
     yield "## Step stores"
     yield "`mergebot run` keeps a step's results under the step's digest, which covers:"
     yield bullets(*notes(steps.Ingredients).values())
+    yield (
+        "`.git`, the store and the step's own `outputs` are never inputs. Nor are these, unless git tracks them or a "
+        f"glob spells out their name: {code('*.egg-info', *sorted(inputs._CACHES))}."
+    )
     yield (
         f"The step gets that digest's hexadecimal digits as `MERGEBOT_IDEMPOTENCY_KEY`. If it has an `image`, it gets "
         f"`IMAGE:{steps.image_tag('DIGEST')}` as `MERGEBOT_IMAGE`."

@@ -1,7 +1,8 @@
 """Telling a record of a run, such as a log, from a product of it. Two sound runs may well leave different records.
 
-A file is known by what its tool writes into it, or by an extension that only such tools use. The name of a folder or
-an artifact is a weaker sign, and never counts for code, for a package, or beneath a name such as `dist`.
+A file is known by what its tool writes into it, or by an extension such as `.log`, `.har` or `.prof`. A word such as
+`logs`, `coverage` or `traces` in the name of the file, a folder or the artifact is a weaker sign. It never counts for
+code, for a package, or beneath a name such as `dist`, `site` or `release`.
 """
 
 import re
