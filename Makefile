@@ -30,7 +30,7 @@ test-services: github-api
 		tests/act tests/docs/test_tutorial.py tests/processes tests/setup/test_installed.py tests/store $(STORIES) \
 		tests/steps/test_registry.py tests/verify/test_corpus*.py tests/web/test_browser*.py tests/web/test_pages.py
 
-# Against the repository that docs/sandbox.md's variables name, or else a sandbox. Long tracebacks would print tokens.
+# Against the repository that docs/how-to/sandbox.md's variables name, or else a sandbox. Long tracebacks would print tokens.
 test-live: install
 	$(BIN)/pytest --tb=short --timeout 900 tests/live
 

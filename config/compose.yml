@@ -1,4 +1,4 @@
-# mergebot with PostgreSQL, Redis and two workers: see docs/operations.md.
+# mergebot with PostgreSQL, Redis and two workers: see docs/how-to/scale.md.
 #
 #   export POSTGRES_PASSWORD=...    # letters and digits, since it goes into a URL; the same every time
 #   docker compose --file config/compose.yml up --build --detach

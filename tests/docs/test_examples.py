@@ -48,7 +48,6 @@ def source(*folders):
     return "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
 
 
-@pytest.mark.xfail(reason="the pages are still too long")
 def test_the_pages_that_people_write_are_short():
     generated = {path_of(name) for name in names()}
     words = {name: len(text.split()) for name, text in TEXTS.items() if ROOT / name not in generated}

@@ -1,24 +1,20 @@
 """Every relative link in the docs leads somewhere, and so does every mention of a page in the source."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.docs.pages import PAGES, ROOT, prose
+
 README = ROOT / "README.md"
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/**/*.md")])
-
-
-def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose(page.read_text(encoding="utf-8")), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def links(page):
-    return [link for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in link]
+    text = prose(page.read_text(encoding="utf-8"))
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", text) if "://" not in link]
 
 
 def leads_somewhere(page, link):
@@ -43,7 +39,7 @@ def test_the_source_names_only_pages_that_exist():
     named = {
         link
         for source in sources
-        for link in re.findall(r"\bdocs/[\w-]+\.md(?:#[\w-]+)?", source.read_text(encoding="utf-8"))
+        for link in re.findall(r"\bdocs/[\w/-]+\.md(?:#[\w-]+)?", source.read_text(encoding="utf-8"))
     }
     assert named
     assert [link for link in named if not leads_somewhere(README, link)] == []
