@@ -65,6 +65,19 @@ class StoreSettings(_Variables):
             return self.database_url.get_secret_value()
         return f"sqlite:///{self.data_dir.resolve() / 'mergebot.db'}"
 
+    def make_data_dir(self) -> None:
+        """It may be inside a clone, where `git add .` would take the App's key.
+
+        A folder that someone named, and that was there before, may hold their own files too, so git keeps seeing it.
+        """
+        is_ours = self.data_dir.name == _DATA_DIR.name or not self.data_dir.exists()
+        try:
+            self.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if is_ours and not (ignore := self.data_dir / ".gitignore").exists():
+                ignore.write_text("*\n")
+        except OSError as error:
+            raise SettingsError(f"MERGEBOT_DATA_DIR: {error}") from None
+
     @property
     def on_sqlite(self) -> bool:
         return self.database.startswith("sqlite")

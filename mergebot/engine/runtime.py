@@ -228,6 +228,7 @@ def open_bot(settings: Settings) -> Iterator[Bot]:
 @contextmanager
 def _alone(settings: Settings) -> Iterator[Bot]:
     """Whoever has the folder's lock knows that its predecessor is dead, and need not wait for that one's leases."""
+    settings.make_data_dir()
     lock = try_to_lock(settings.data_dir)
     if lock is None:
         raise SettingsError(f"MERGEBOT_DATA_DIR: another mergebot is using {settings.data_dir}")
@@ -240,6 +241,7 @@ def _alone(settings: Settings) -> Iterator[Bot]:
 def _one_of_many(settings: Settings) -> Iterator[Bot]:
     """Processes may be given the same data folder. Each takes the first free one inside it, mirrors and all."""
     database = open_database(settings.database)
+    settings.make_data_dir()
     folders = (settings.data_dir / f"worker-{number}" for number in itertools.count(1))
     folder, lock = next((folder, lock) for folder in folders if (lock := try_to_lock(folder)))
     holder = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(6)}"  # containers can share the first two

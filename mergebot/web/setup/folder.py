@@ -25,9 +25,6 @@ class Progress(BaseModel):
 def resume(folder: Path) -> Progress:
     """GitHub hands out the credentials only once, so this also finds out whether they could be saved."""
     try:
-        if not folder.is_dir():
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            (folder / ".gitignore").write_text("*\n")  # it may be inside a clone, where `git add .` would take the key
         tempfile.TemporaryFile(dir=folder).close()
         return Progress.model_validate_json((folder / _PROGRESS).read_bytes())
     except FileNotFoundError:

@@ -42,6 +42,7 @@ class Setup:
     """An ASGI application. `start` is called once the App is saved, and what it returns serves from then on."""
 
     def __init__(self, site: SiteSettings, start: Callable[[], ASGIApp]) -> None:
+        site.make_data_dir()
         self._site, self._start, self._progress = site, start, folder.resume(site.data_dir)
         self._token, self._mark = secrets.token_urlsafe(32), secrets.token_hex(16)
         self._created: dict[str, NewApp] = {}  # by `state`; kept so that a failure to save loses nothing
