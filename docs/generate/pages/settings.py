@@ -30,7 +30,10 @@ def page():
         "hand. A variable overrides what was saved. If `MERGEBOT_APP_ID` names another App, nothing saved is used."
     )
     yield _variables(Settings)
-    yield f"That file is a JSON object with {code(*SavedApp.model_fields)}. Its `format` is {_format()}."
+    yield (
+        f"That file is a JSON object with {code(*SavedApp.model_fields)}. Its `format` is {_format()}. The private key "
+        "is beside it, in `github-app-ID.pem`. Neither file is in a backup."
+    )
     yield "## The server and the queues"
     yield _variables(SiteSettings, LogSettings)
     yield "## Storage"
