@@ -146,7 +146,7 @@ class WholeBot(World):
 
     def __init__(self, directory: Path, workload: Workload, seed: int) -> None:
         self._workload, self._epoch, self._runners = workload, 2_000_000_000.0, None
-        super().__init__(directory)
+        super().__init__(directory, limits=False)  # the simulation has none
         self.pushes_per_minute = 6
         self._runners = self.runners = Actions(workload, seed, self)
         self._folders = {job: f"package-{index}" for index, job in enumerate(workload.job_minutes)}

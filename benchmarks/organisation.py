@@ -96,7 +96,6 @@ def run(organisation: Organisation, repositories: int, minutes: int) -> bool:
         landing[name] = pull
         waiting += others
     world.sandbox.webhooks.take()
-    world.sandbox.enforce_limits()
 
     # The bot has never seen the installation. The waiting pull requests arrive in the first five minutes.
     start, labelled_at = len(world.sandbox.requests), {}

@@ -139,7 +139,8 @@ STORIES = {"files": (files, 10_000), "checks": (checks, 500), "queue": (queue, 1
 
 
 def measure(name: str, count: int, *, traced: bool = False, profiled: str | None = None) -> Figures:
-    with TemporaryDirectory() as directory, World(Path(directory)) as world:
+    """The clock stands still during a step, so GitHub's limits for a minute would cut it short."""
+    with TemporaryDirectory() as directory, World(Path(directory), limits=False) as world:
         steps = Steps(world, traced=traced, profiled=profiled)
         STORIES[name][0](world, steps, count)
     return steps.figures

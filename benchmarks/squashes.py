@@ -32,7 +32,8 @@ def folders(clone: Path) -> Iterator[list[str]]:
 
 
 def measure(clone: Path, method: str, length: int, landings: int, *, profile: bool) -> dict[str, float]:
-    with TemporaryDirectory() as directory, World(Path(directory)) as world:
+    """Its landings are a second apart, so GitHub's limits for a minute would cut it short."""
+    with TemporaryDirectory() as directory, World(Path(directory), limits=False) as world:
         tree = git(clone, "rev-parse", "HEAD^{tree}")
         git(clone, "pack-objects", "--revs", "-q", world.clone / "objects/pack/tree", stdin=f"{tree}\n".encode())
         author = ("-c", "user.name=Dev", "-c", "user.email=dev@example.com")

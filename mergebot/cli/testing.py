@@ -98,6 +98,9 @@ def _check_url(_context: click.Context, _option: click.Parameter, value: str | N
     show_default=True,
     help="How far the App has got. With `absent`, `mergebot serve` begins with its set-up.",
 )
+@click.option(
+    "--limits", is_flag=True, help="Refuse requests past GitHub's rate limits, which are otherwise only reported."
+)
 def sandbox(
     directory: Path,
     port: int,
@@ -106,6 +109,7 @@ def sandbox(
     act: bool,
     actions: dict[str, Path | None],
     app: str,
+    limits: bool,
 ) -> None:
     """Run a local GitHub, with the App installed on an empty repository, `acme/shop`.
 
@@ -124,6 +128,8 @@ def sandbox(
         signal.signal(number, lambda *_: stopping.set())
     try:
         with Sandbox(directory, port=port, webhook_url=webhook, app=app) as github:
+            if limits:
+                github.enforce_limits()
             if jobs:
                 github.start_ci(jobs)
             if act:

@@ -80,7 +80,8 @@ def test_a_pull_request_that_waits_for_hours_costs_nothing_meanwhile(world):
 
     world.wait(hours=5)
 
-    assert quota.idle(world, minutes=2).requests == {"GET /installation/repositories": 1}  # a new token
+    assert quota.idle(world, minutes=1).counted <= 20  # a new token, with which no ETag holds
+    assert quota.idle(world, minutes=2).requests == {}
     assert change.status == "Waiting"
 
 

@@ -19,4 +19,5 @@ def test_the_dearest_landing_is_bounded_and_pull_requests_that_are_not_queued_co
     assert 0 < bill.writes <= 6, bill.requests
     assert 0 < bill.queries <= 3
     world.wait(hours=1)
-    assert quota.idle(world, minutes=5) == quota.Bill(Counter(["GET /installation/repositories"]))  # a new token
+    assert quota.idle(world, minutes=1).counted <= 6  # a new token, with which no ETag holds
+    assert quota.idle(world, minutes=4) == quota.Bill(Counter())

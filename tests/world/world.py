@@ -73,10 +73,12 @@ def _open_quickly(url):
 
 
 class World:
-    def __init__(self, directory, *, api_prefix="", database_url=None):
+    def __init__(self, directory, *, api_prefix="", database_url=None, limits=True):
         self.directory, self.now = directory, _START
         self.sandbox = Sandbox(directory / "sandbox", clock=lambda: self.now, api_prefix=api_prefix)
         self.sandbox.switches.flip(*os.environ.get("MERGEBOT_TEST_FLIP", "").replace(",", " ").split())
+        if limits:
+            self.sandbox.enforce_limits()
         self.ci, self.pulls, self.heads = Ci(self), {}, defaultdict(set)
         self.webhooks_lost = self.bot_down = False
         self.pushes_per_minute = 600  # a story's steps are a second apart

@@ -57,6 +57,7 @@ class _Episode:
         self._seed, self._dice, self._timeline = seed, random.Random(seed), Timeline()
         self._sandbox = sandbox = cleanup.enter_context(Sandbox(directory / "sandbox", clock=self._timeline.clock))
         sandbox.webhooks.hold()
+        sandbox.enforce_limits()
         admin = {"Authorization": f"Bearer {sandbox.token}"}
         api = cleanup.enter_context(
             httpx.Client(base_url=sandbox.api_url, headers=admin, trust_env=False, verify=False)

@@ -96,6 +96,8 @@ class Sandbox:
     def env(self) -> dict[str, str]:
         """The settings that point `mergebot serve` at this sandbox."""
         site = {"MERGEBOT_GITHUB_API_URL": self.api_url, "MERGEBOT_DATA_DIR": str(self.directory / "mergebot")}
+        if not self._quotas.enforced:  # here an hour's work may take a minute
+            site["MERGEBOT_WRITES_PER_HOUR"] = "1000000"
         if self._hub.registration.stage is Stage.ABSENT or self._hub.registration.manifest:
             return site  # the credentials belong to whoever creates the App
         return site | {
