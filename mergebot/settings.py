@@ -100,6 +100,9 @@ class SiteSettings(StoreSettings):
     repeats such a write, and before it lands anything after an unanswered merge."""
     pushes_per_minute: float = Field(6, gt=0)
     """The pace to which the bot keeps its pushes to one repository."""
+    writes_per_hour: int = Field(500, gt=0)
+    """The writes that GitHub allows an installation in an hour. Check runs and comments wait before that is reached.
+    Raise it on an Enterprise Server that has no such limit."""
     redis_url: SecretStr | None = None
     """`redis://[:PASSWORD@]HOST[:PORT][/NUMBER]`, or `rediss://`. With it, `mergebot serve` leaves the queues to
     `mergebot worker`, and the database must be PostgreSQL."""

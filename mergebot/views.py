@@ -59,6 +59,7 @@ class QueueJson(BaseModel):
     freeze: FreezeJson | None  # the freeze that holds it, if there is one
     entries: list[EntryJson]  # the queued changes in order, and then those that wait
     unserved: str | None = None  # why the bot cannot work there. Only `mergebot status` without `--url` sets it
+    base_fails: list[str] = []  # the jobs that are known to fail on the base itself
 
 
 class QueuesJson(BaseModel):
@@ -105,19 +106,19 @@ def repository_named(database: Engine, name: str) -> RepositoryRow | None:
 
 
 def queues(database: Engine, now: float, repository: int | None = None) -> list[tuple[RepositoryRow, QueueJson]]:
-    """All of one repository's, or else every queue that is paused or has something in it."""
+    """All of one repository's, or else every queue that is paused, has something in it, or whose base fails."""
     chosen = select(RepositoryRow, QueueRow).where(RepositoryRow.id == QueueRow.repository)
     if repository is None:
         used = select(OrderRow.queue).filter_by(kind=Kind.PAUSE, state=OrderState.PENDING)
         paused = (col(QueueRow.alarm) != "") | (col(QueueRow.paused_by) != "") | col(QueueRow.id).in_(used)
         lately = col(RepositoryRow.installed) | (col(RepositoryRow.absent_since) > now - _LISTED_UNSERVED_FOR)
-        chosen = chosen.where(~col(QueueRow.idle) | paused, lately)
+        chosen = chosen.where(~col(QueueRow.idle) | paused | (col(QueueRow.failing_tip) != ""), lately)
     else:
         chosen = chosen.where(RepositoryRow.id == repository)
     with Session(database) as session:
         rows = session.exec(chosen.order_by(RepositoryRow.full_name, QueueRow.base)).all()
         found = [(row, _queue(session, row, queue, now)) for row, queue in rows]
-    return [(row, queue) for row, queue in found if repository is not None or queue.entries or queue.pause]
+    return [(row, one) for row, one in found if repository is not None or one.entries or one.pause or one.base_fails]
 
 
 def _queue(session: Session, repository: RepositoryRow, queue: QueueRow, now: float) -> QueueJson:
@@ -138,6 +139,7 @@ def _queue(session: Session, repository: RepositoryRow, queue: QueueRow, now: fl
         freeze=freeze and FreezeJson(until=_time(freeze.until), reason=freeze.reason, hotfix_label=freeze.hotfix_label),
         entries=[entry.model_copy(update=standing_still) for entry in entries] if unserved else entries,
         unserved=unserved,
+        base_fails=list(held.failing.jobs) if held.failing else [],
     )
 
 

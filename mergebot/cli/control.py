@@ -78,9 +78,11 @@ def status(repository: str | None, url: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
-    busy = [queue for queue in found["queues"] if queue["entries"] or queue["pause"]]
+    busy = [queue for queue in found["queues"] if queue["entries"] or queue["pause"] or queue.get("base_fails")]
     for queue in busy:
         _say(f"{queue['repository']} {queue['base']}{_held(queue)}")
+        if jobs := queue.get("base_fails"):
+            _say(f"The base fails {', '.join(jobs)}. Queue a fix or a revert.", 2)
         several = len({entry["lane"] for entry in queue["entries"]} - {None}) > 1
         for entry in queue["entries"]:
             placed = entry["lane"] is not None

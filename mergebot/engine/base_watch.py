@@ -10,6 +10,7 @@ from mergebot.engine import effects
 from mergebot.engine.base import Base
 from mergebot.engine.builds import Builds
 from mergebot.engine.context import Context
+from mergebot.engine.evidence import StoredEvidence
 from mergebot.engine.reruns import unverified
 from mergebot.footprint.jobs import narrows_nothing
 from mergebot.git.trees import with_entry
@@ -62,6 +63,21 @@ class BaseWatch:
             self._tell()
         for watched in self._queue.watch.commits:
             self._context.wake(max(watched.look_at, self._context.clock() + 1))
+        self._remember_failures()
+
+    def _remember_failures(self) -> None:
+        """So that a broken base is still shown when nothing is queued, until the job passes or its inputs change."""
+        queue, known = self._queue, self._queue.base_fails
+        waited_for = {job for place in queue.line for job in place.base_fails}
+        if not (known or waited_for):
+            return
+        digests, stored, failing = self._base.survey().digests, StoredEvidence(self._context), {}
+        for job in sorted({*known, *waited_for} & digests.keys()):
+            before, found = known.get(job, {}), stored.get(digests[job])
+            is_the_same = before and (queue.failing_tip == self._base.tip or before["digest"] == digests[job])
+            if job in waited_for or (is_the_same and not (before["digest"] and found and found.passed)):
+                failing[job] = before if is_the_same else {"digest": digests[job], "url": found.run if found else ""}
+        queue.base_fails, queue.failing_tip = failing, self._base.tip if failing else ""
 
     def narrow_the_mended(self) -> bool:
         """Returns whether any job is no longer widened."""
@@ -173,8 +189,19 @@ class BaseWatch:
         text = missed_inputs.account_of(miss, self._queue.base)
         log.warning("%s, %s: %s", self._context.repo.facts.full_name, self._queue.base, text)
         misses = (*self._queue.watch.misses, miss)
+        if unfixed := self._unproven_since(miss):  # their digests say nothing, since they miss an input
+            self._remember_failures()
+            self._queue.base_fails = self._queue.base_fails | {job: {"digest": "", "url": miss.url} for job in unfixed}
+            self._queue.failing_tip = self._base.tip
         self._save(self._journal.line("missed input", text), inquiry=None, misses=misses, tip=self._base.tip)
         self._context.wake(self._context.clock())  # queued changes need those jobs from now on
+
+    def _unproven_since(self, miss: Breakage) -> set[str]:
+        """Its jobs that no later landing has run. None, if someone has pushed to the base since."""
+        jobs, commit = set(miss.jobs), self._base.tip
+        while commit != miss.commit and (later := self._certificates.get(commit)):
+            jobs, commit = jobs - {proof.job for proof in later.jobs}, later.parent
+        return jobs if commit == miss.commit else set()
 
     def _tell(self) -> None:
         for miss in [miss for miss in self._queue.watch.misses if not miss.told]:

@@ -212,7 +212,7 @@ class Bot:
         ):
             remote = Remote(repo.facts.clone_url, partial(self.app.token, known.installation, only=known.id))
             with closing(Mirror(sweeps.path_of(self.settings.data_dir, known.id), remote)) as mirror:
-                limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute
+                limits = self.settings.in_flight_seconds, self.settings.pushes_per_minute, self.settings.writes_per_hour
                 renewed, notifies = queue.id in self._renewed, self.settings.notify_url is not None
                 self._mirrors[queue.id] = mirror
                 try:

@@ -25,6 +25,7 @@ class Context:
     clock: Callable[[], float]
     in_flight: float  # how long a request with no answer may still take effect
     pushes_per_minute: float
+    writes_per_hour: int
     mirror_is_new: bool = False  # git failed, and the mirror was made anew, since the last pass that succeeded
     notifies: bool = False  # there is an address for notifications
     next_wake: float | None = None

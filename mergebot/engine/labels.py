@@ -6,7 +6,7 @@ from mergebot.engine import effects
 from mergebot.engine.context import Context
 from mergebot.engine.effects import ended, perform
 from mergebot.engine.effects.protocol import Request
-from mergebot.engine.reports import Pace, writes_in_the_last_hour
+from mergebot.engine.reports import Pace
 from mergebot.engine.stacks import footing_when_labelled
 from mergebot.planning import pacing
 from mergebot.planning.authorisation import last_label
@@ -56,7 +56,7 @@ def _is_wanted(context: Context, effect: CreateLabel) -> bool:
     paid_at = max(queues.paid_at(journal, _PACE), now) + _SECONDS_EACH
     if paid_at > now + _AT_ONCE * _SECONDS_EACH or entries.has_any_had_the_label(journal, effect.label):
         return False
-    if writes_in_the_last_hour(context) >= pacing.WRITES_AN_HOUR / 2:
+    if (pace := Pace(context)).in_an_hour >= pacing.WRITES_AN_HOUR / 2 or not pace.has_room():
         return False
     if context.repo.has_label(effect.label):
         record = EffectRow(key=effect.key, queue=context.queue.id, kind=CreateLabel.__name__, state=EffectState.DONE)

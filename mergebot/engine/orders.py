@@ -24,7 +24,7 @@ from mergebot.planning.model import Change, Conflict, Method
 from mergebot.planning.orders import TRY, UNREAD, Kind, Refusal, Source
 from mergebot.planning.reasons import Ejection, Wait, Withdrawal
 from mergebot.planning.rule import footprint
-from mergebot.planning.scheduler.steps import Budget
+from mergebot.planning.scheduler.steps import next_retry_at
 from mergebot.planning.text import abbreviated, code, listed, time_of_day
 from mergebot.store import Write, orders
 from mergebot.store.builds import charge_retry, recent_retries
@@ -197,9 +197,9 @@ def put_back(context: Context, entries: Entries, entry: EntryRow, order: OrderRo
             "No label covers it as it is now, and a retry is only for the commit that was labelled. "
             f"Add the label {code(base.config.label)} again."
         )
-    budget = Budget(recent_retries(context.journal), policy_of(base.config, batch=1), context.clock())
-    if not budget.allows(entry.author):
-        raise Refusal(f"This hour's retries are spent. Ask again after {time_of_day(budget.refills_at)}.")
+    spent, policy = recent_retries(context.journal), policy_of(base.config, batch=1)
+    if at := next_retry_at(spent, policy, entry.author, context.clock()):
+        raise Refusal(f"This hour's retries are spent. Ask again after {time_of_day(at)}.")
     failed = _failed_for_good(context, entry, base)
     maintainer = order.source == Source.OPERATOR or context.repo.can_maintain(order.actor)
     if not maintainer and (unsafe := unverified(context, base, failed)):

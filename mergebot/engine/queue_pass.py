@@ -185,7 +185,7 @@ class QueuePass:
         if base_watch.BaseWatch(context, self._builds, base).narrow_the_mended():
             base = Base(context, memo, queue.tip, base.rules)
         self._note_labels(base.config)
-        self._config_error = base.config_error
+        self._config_error, queue.retry_limits = base.config_error, base.config.budget.model_dump()
         context.bots = frozenset(map(str.casefold, base.config.bots.allow))
         return base
 

@@ -1,11 +1,13 @@
 """Bringing each pull request into line with its entry: the check run, a comment, the label.
 
-The front of a queue is told at once. The backs of an installation's queues share a pace: see `in_turn`.
+The front of a queue is told at once, unless the installation is near GitHub's limit on writes. The backs of its queues
+share a pace: see `in_turn`.
 """
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from pydantic import TypeAdapter
 
@@ -137,9 +139,13 @@ def _has_ended(context: Context, entry: EntryRow) -> bool:
     return run is not None and run.status == "completed"
 
 
+def _is_cleared(entry: EntryRow) -> bool:
+    return entry.shown == status.cleared(entry.head).fingerprint
+
+
 def _stays_cleared(context: Context, entry: EntryRow) -> bool:
     """GitHub's rules are slow to see a green check, so it stays green between one try at merging and the next."""
-    if entry.state != EntryState.QUEUED or entry.shown != status.cleared(entry.head).fingerprint:
+    if entry.state != EntryState.QUEUED or not _is_cleared(entry):
         return False
     until = cleared_until(attempts(context.journal, entry))
     if context.clock() < until:
@@ -277,44 +283,58 @@ def of_broken_config(context: Context, error: str, told: Collection[int]) -> Non
             effects.perform(context, notice)
 
 
-def writes_in_the_last_hour(context: Context) -> int:
-    """The installation's, through the API."""
-    installation = context.journal.get(RepositoryRow, context.queue.repository).installation
-    requests = [name for name, kind in effects.Effect.kinds.items() if issubclass(kind, Request)]
-    return sent_since(context.journal, installation, requests, context.clock() - _HOUR)
-
-
 class Pace:
-    """An installation's account of the reports that could wait."""
+    """An installation's writes through the API, and its account of the reports at the backs of its queues."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._journal = context, context.journal
-        self._writes = writes_in_the_last_hour(context)
-        self._name = _PACE.format(self._journal.get(RepositoryRow, context.queue.repository).installation)
-        self._paid_at = queues.paid_at(self._journal, self._name)
+        installation, now = self._journal.get(RepositoryRow, context.queue.repository).installation, context.clock()
+        requests = [name for name, kind in effects.Effect.kinds.items() if issubclass(kind, Request)]
+        self.in_an_hour = sent_since(self._journal, installation, requests, now - _HOUR)
+        self._in_a_minute = sent_since(self._journal, installation, requests, now - 60)
+        self._name = _PACE.format(installation)
+
+    @cached_property
+    def _paid_at(self) -> float:
+        return queues.paid_at(self._journal, self._name)
+
+    def has_room(self, *, ended: bool = False) -> bool:
+        per_hour = self._context.writes_per_hour
+        return pacing.leaves_room_to_land(self._in_a_minute, self.in_an_hour, ended=ended, per_hour=per_hour)
 
     def allows(self, *, urgent: bool) -> bool:
-        """What is urgent may run further into debt, and use the last of the hour's requests."""
+        """At the back of a queue. What is urgent may run further into debt, and use the last of the hour's requests."""
         affordable = urgent or self._context.repo.quota_left() >= pacing.RESERVE
-        affordable &= pacing.writes_to_spare(self._writes, urgent=urgent) > 0
+        affordable &= self.has_room(ended=urgent) and pacing.writes_to_spare(self.in_an_hour, urgent=urgent) > 0
         return affordable and pacing.reports_allowed(self._paid_at, self._context.clock(), urgent=urgent) > 0
 
     def spend(self, count: int) -> None:
-        if count:
-            self._writes += count
-            self._paid_at = pacing.after_reports(self._paid_at, count, self._context.clock())
-            queues.set_paid_at(self._journal, self._name, self._paid_at)
+        queues.set_paid_at(self._journal, self._name, pacing.after_reports(self._paid_at, count, self._context.clock()))
 
 
 def in_turn(context: Context, entries: Sequence[EntryRow], places: Mapping[int, Place]) -> Iterator[EntryRow]:
     """The unsettled entries to report on. Each must be reported on before the next is taken."""
     unsettled = [entry for entry in entries if not entry.settled]
-    if len(unsettled) <= pacing.FRONT:
-        yield from unsettled
-        return
-    front = _front(unsettled, places)
-    yield from (entry for entry in unsettled if entry.number in front)
-    yield from _paced(context, sorted((one for one in unsettled if one.number not in front), key=_rank))
+    front = _front(unsettled, places) if len(unsettled) > pacing.FRONT else {entry.number for entry in unsettled}
+    # A green check may be all it takes to open the merge button, so it is never left to stand.
+    cleared = {one.number for one in unsettled if one.state != EntryState.LANDED and _is_cleared(one)}
+    yield from (entry for entry in unsettled if entry.number in cleared)
+    others = [entry for entry in unsettled if entry.number not in cleared]
+    yield from _while_there_is_room(context, [entry for entry in others if entry.number in front])
+    yield from _paced(context, sorted((entry for entry in others if entry.number not in front), key=_rank))
+
+
+def _while_there_is_room(context: Context, front: Sequence[EntryRow]) -> Iterator[EntryRow]:
+    """The rest are left to the sweeps, which take busy queues in turn. Timers would wake hundreds of them at once."""
+    pace = None
+    for entry in front:
+        pace, before = pace or Pace(context), entry.edits
+        if pace.has_room(ended=not entry.active):
+            yield entry
+        elif not entry.active:
+            return  # or a later entry of its pull request could be told first
+        if entry.edits != before:
+            pace = None  # other queues write meanwhile, so it is counted afresh
 
 
 def _front(entries: Sequence[EntryRow], places: Mapping[int, Place]) -> set[int]:
@@ -340,11 +360,13 @@ def _rank(entry: EntryRow) -> tuple[bool, ...]:
 
 
 def _paced(context: Context, back: Sequence[EntryRow]) -> Iterator[EntryRow]:
-    pace = Pace(context)
+    pace = None
     for entry in back:
+        pace, before = pace or Pace(context), entry.edits
         if not pace.allows(urgent=_is_urgent(entry)):
             context.wake(context.clock() + pacing.REST)
             return
-        before = entry.edits
         yield entry
-        pace.spend((entry.edits - before) * (2 if entry.state == EntryState.EJECTED else 1))  # with its comment
+        if entry.edits != before:
+            pace.spend((entry.edits - before) * (2 if entry.state == EntryState.EJECTED else 1))  # with its comment
+            pace = None

@@ -1,14 +1,16 @@
 """How fast a queue may read, report and push.
 
-Landings need their share of an hour's 5,000 requests and 500 writes, so the back of a long queue is rationed. GitHub
-also advises about six pushes a minute for one repository. Each push puts it in debt for its share of a minute, and
-`paid_at` is when that debt runs out. A burst may run five minutes ahead.
+Landings need their share of an hour's 5,000 requests and 500 writes, so the back of a long queue is rationed. Many
+short queues can spend as much, so near the limit on writes every report waits.
+
+GitHub also advises about six pushes a minute for one repository. Each push puts it in debt for its share of a minute,
+and `paid_at` is when that debt runs out. A burst may run five minutes ahead.
 """
 
 from collections.abc import Sequence, Set
 
 FRONT = 50
-"""Changes at the front of a queue, which are never rationed. The reads and check runs of those behind them are."""
+"""Changes at the front of a queue, which are served first. The reads and check runs of the rest are rationed."""
 READS_A_PASS = 50
 """Pull requests read in one pass. The front, and those with a priority or hotfix label, come first. The rest wait for
 the next pass, and join no new build while a webhook about them is unread."""
@@ -24,9 +26,19 @@ check run goes before an edit. `mergebot status` and the dashboard do not wait."
 WRITES_AN_HOUR = 400
 """Writes by one installation in an hour. Check runs behind the front then wait, since GitHub stops everything at 500.
 From half as many, so do the labels of new repositories."""
-REPORTS_AT_ONCE = 25  # with the front's, still under the 80 writes that a minute allows
+REPORTS_AT_ONCE = 25
 """Check runs behind the front that are written at once. The rest wait, except that as many more as the front holds may
 tell of an ejection or a withdrawal."""
+_ACTIVE_A_MINUTE = 60
+"""Writes by one installation in a minute. Check runs of queued and waiting changes, even at the front, then wait for a
+sweep, since GitHub stops everything at 80. This and the next three scale with `MERGEBOT_WRITES_PER_HOUR`."""
+_ACTIVE_AN_HOUR = 420
+"""Writes by one installation in an hour, for those check runs. They then wait likewise."""
+_ENDED_A_MINUTE = 70
+"""Writes in a minute, for reports of landings, ejections and withdrawals. They then wait, but no landing does."""
+_ENDED_AN_HOUR = 450
+"""Writes in an hour, for those reports. They then wait likewise."""
+_WRITES_ALLOWED = 500
 _TOP_UP = 5
 _PLENTY = 0.98
 """Share of the hour's GraphQL queries that must be left for each sweep to ask afresh. With less, a sweep reuses its
@@ -68,6 +80,13 @@ def reports_allowed(paid_at: float, now: float, *, urgent: bool = False) -> int:
 
 def writes_to_spare(in_the_last_hour: int, *, urgent: bool = False) -> int:
     return max(0, WRITES_AN_HOUR + (FRONT if urgent else 0) - in_the_last_hour)
+
+
+def leaves_room_to_land(in_the_last_minute: int, in_the_last_hour: int, *, ended: bool, per_hour: int) -> bool:
+    """Whether one more entry may be reported on, after so many writes, where GitHub allows `per_hour`."""
+    a_minute, an_hour = (_ENDED_A_MINUTE, _ENDED_AN_HOUR) if ended else (_ACTIVE_A_MINUTE, _ACTIVE_AN_HOUR)
+    scale = per_hour / _WRITES_ALLOWED
+    return in_the_last_minute < a_minute * scale and in_the_last_hour < an_hour * scale
 
 
 def after_reports(paid_at: float, count: int, now: float) -> float:

@@ -45,7 +45,7 @@ class Holdups:
     def revised(self, place: Place, *, hotfix: bool) -> Place:
         """Without an estimate that is no longer true."""
         stopped = self.pause or self.next_try or (self.freeze and not hotfix) or self.delay_of(place.number)
-        unknown = place.standing is Standing.FAR_BACK and (self.delays or self.failing)
+        unknown = place.standing is Standing.FAR_BACK and (self.delays or (self.failing and self.failing.holds))
         missed = (place.lands_at or 0) < self.now - GRACE
         return replace(place, lands_at=None) if stopped or unknown or missed else place
 
@@ -68,6 +68,7 @@ def holdups(session: Session, queue: QueueRow, now: float) -> Holdups:
         pause_of(session, queue),
         queue.freeze_at(now),
         queue.config_error,
+        failing=_last_seen_failing(queue),
         next_try=max(now, queue.not_before) if stalled else None,
     )
     if queue.idle:
@@ -76,7 +77,7 @@ def holdups(session: Session, queue: QueueRow, now: float) -> Holdups:
     return replace(
         found,
         blocked=_blocked(session, queue),
-        failing=_failing(session, queue, line),
+        failing=_failing(session, queue, line) or found.failing,
         delays=overdue(_runs(session, queue), line, queue.learned, now),
     )
 
@@ -85,6 +86,12 @@ def _blocked(session: Session, queue: QueueRow) -> str:
     waiting = select(EntryRow.reason).filter_by(queue=queue.id, settled=False, state=EntryState.WAITING)
     blocked = waiting.where(col(EntryRow.cause).in_([cause.stored for cause in BLOCKING]))
     return session.exec(blocked.order_by(col(EntryRow.read_at).desc()).limit(1)).first() or ""
+
+
+def _last_seen_failing(queue: QueueRow) -> FailingBase | None:
+    """It holds up nobody yet."""
+    jobs = queue.base_fails if queue.failing_tip == queue.tip else {}
+    return FailingBase(sorted(jobs), (), max(one["url"] for one in jobs.values())) if jobs else None
 
 
 def _failing(session: Session, queue: QueueRow, line: Sequence[Place]) -> FailingBase | None:

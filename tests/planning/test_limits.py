@@ -1,3 +1,5 @@
+import pytest
+
 from mergebot.planning import pacing, status
 from mergebot.planning.certificate import Certificate, Proof
 from mergebot.planning.model import Method
@@ -13,6 +15,23 @@ def test_a_summary_of_long_names_and_addresses_loses_only_whole_lines():
 
     assert 55_000 < len(text.encode()) <= 65_535
     assert text.endswith(")\n\n…")
+
+
+@pytest.mark.parametrize(
+    ("minute", "hour", "per_hour", "active", "ended"),
+    [
+        (59, 419, 500, True, True),
+        (60, 60, 500, False, True),
+        (0, 420, 500, False, True),
+        (70, 70, 500, False, False),
+        (0, 450, 500, False, False),
+        (100, 800, 1000, True, True),
+    ],
+)
+def test_reports_stop_short_of_the_limit_on_writes(minute, hour, per_hour, active, ended):
+    found = [pacing.leaves_room_to_land(minute, hour, ended=one, per_hour=per_hour) for one in (False, True)]
+
+    assert found == [active, ended]
 
 
 def test_the_backs_of_queues_spread_their_reports_over_the_hour():

@@ -4,11 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from mergebot.planning import pacing
 from mergebot.testing.sandbox import quotas
 from mergebot.testing.sandbox.errors import ApiError
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.testing.sandbox.routes import smart_http
 from tests.world.ci import BOT
+from tests.world.crowds import label_at_once
 
 pytestmark = pytest.mark.slow
 
@@ -122,6 +124,43 @@ def test_a_limit_on_graphql_is_waited_out_too(world):
     assert change.merged
 
 
+def test_many_short_queues_leave_the_last_writes_to_landings(world, monkeypatch):
+    """GitHub's limits are cut to a twentieth here."""
+    monkeypatch.setattr(quotas, "_WRITES", {60: 4, 3600: 25})
+    monkeypatch.setenv("MERGEBOT_WRITES_PER_HOUR", "25")
+    world.start_bot()
+    world.configure("method: squash\njobs: {unit: {}}")
+    for base in ("one", "two"):
+        world.push_commit(base, world.tip(), {"VERSION": base}, "Branch off")
+    others = [world.open_pull_request("Draft", base=base, draft=True) for base in ("one", "two") * 3]
+    [change] = world.queue("Change")
+
+    label_at_once(world, others)
+    world.ci.succeed([change])
+    assert change.merged
+
+    for _ in range(3):
+        world.wait(minutes=1)
+        world.sweep()
+    assert [pull.status for pull in (change, *others)] == ["Landed", *["Waiting"] * 6]
+    assert not any(one.limited for one in world.sandbox.requests)
+
+
+def test_a_green_check_is_taken_back_however_few_writes_are_left(world, monkeypatch):
+    world.protect(["mergebot"], enforce_admins=True)
+    [change] = world.queue("Change")
+    monkeypatch.setattr(pacing, "leaves_room_to_land", lambda *_, **__: False)
+
+    def refuse():
+        raise ApiError(405, "Base branch was modified. Review and try the merge again.")
+
+    on_the_next(world, "/merge", refuse)
+    world.ci.succeed([change])
+    change.unlabel()
+
+    assert (change.merged, change.status) == (False, "Taken out of the queue")
+
+
 def queries(world):
     return sum(one.actor == BOT and one.path == "/graphql" for one in world.sandbox.requests)
 
@@ -152,7 +191,6 @@ def test_sweeps_ration_graphql_and_still_see_an_approval_at_once(world, monkeypa
 
 
 def test_a_spent_graphql_quota_holds_up_only_those_that_need_it(world, monkeypatch):
-    world.sandbox.enforce_limits()
     world.sweep()  # the hour of the REST API begins at its usual size
     change = wait_for_a_code_owner(world, monkeypatch, hourly_limit=2)
     change.review(by="owner")

@@ -49,10 +49,13 @@ def test_a_missed_input_is_reported_and_its_job_runs_for_every_change_until_it_i
     assert "**A missed input.** `test api` passes on" in comment
     assert f"did not run that for #{prices.number}" in comment
 
+    assert "The base fails test api." in shop.command("status").output
+
     start = shop.tip()
     fix = change(shop, "web/prices.json", "2")
     assert shop.ci.plan(shop.ci.build_of([fix])) == ["test api", "test web"]
     shop.ci.succeed([fix])
+    assert "The base fails" not in shop.command("status").output
     assert "1 proven" in shop.command("audit", "main", "--since", start, "--repo", shop.origin).output
     assert '"widened": [\n  "test api"' in git(shop.origin, "notes", "--ref", "landings/main", "show", "main")
 

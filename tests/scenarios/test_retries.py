@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.web.visitor import Visitor
 from tests.world.world import CONFIG
 
 TWO_LANES = """
@@ -124,6 +125,20 @@ def test_where_the_base_fails_too_nobody_is_ejected_other_lanes_go_on_and_a_fix_
     world.ci.succeed([innocent])
 
     assert world.landed_on() == [web, fix, innocent]
+
+
+def test_a_broken_base_is_shown_with_nothing_queued_until_the_jobs_inputs_change(world):
+    def land(files):
+        pull = world.open_pull_request("Change", files)
+        pull.label()
+        world.ci.succeed([pull])
+        return world.command("status").output
+
+    break_the_base(world).unlabel()
+    assert "Base fails" in Visitor(world).sign_in().open("/").text
+
+    assert "The base fails test api." in land({"web/page.py": "print()"})
+    assert land({"api/app.py": "pass"}) == "Every queue is empty.\n"
 
 
 def test_a_base_that_failed_for_something_outside_the_tree_is_tried_again(world):

@@ -9,7 +9,7 @@ from mergebot.store.tables import EntryRow
 from tests.scenarios.test_faults import Fault, spoil
 from tests.world.released import released_bot
 
-RELEASED = ["1", "6", "10"]
+RELEASED = ["1", "6", "10", "16"]
 LAST_RELEASE = "79b4e3d469733de0761ee12546650bf8e46a3aef"
 RENAMED = {"paused": "alarm", "held_by": "paused_by", "held_for": "paused_for", "clash": "blocking_branch"}
 RENAMED["hollow"] = "base_only"
@@ -27,10 +27,11 @@ def take_back(database, revision):
     """Leave only what that release would have stored."""
     released, present = schema_of(revision), MetaData()
     with database.begin() as connection:
-        for old, new in RENAMED.items():
-            table = "build" if old == "hollow" else "queue"
-            connection.exec_driver_sql(f"ALTER TABLE {table} RENAME COLUMN {new} TO {old}")
-        connection.exec_driver_sql("ALTER TABLE queue_order ADD COLUMN alarm VARCHAR NOT NULL DEFAULT ''")
+        if "alarm" not in released.tables["queue"].columns:
+            for old, new in RENAMED.items():
+                table = "build" if old == "hollow" else "queue"
+                connection.exec_driver_sql(f"ALTER TABLE {table} RENAME COLUMN {new} TO {old}")
+            connection.exec_driver_sql("ALTER TABLE queue_order ADD COLUMN alarm VARCHAR NOT NULL DEFAULT ''")
         present.reflect(connection)
         for name, table in present.tables.items():
             if name not in released.tables:

@@ -22,6 +22,21 @@ def test_a_writer_pauses_and_resumes_and_a_form_sent_twice_is_one_order(world):
     assert world.landed_on() == [pull]
 
 
+def test_retry_is_offered_only_while_the_budget_has_one(world):
+    world.configure("budget: {author: 1}\njobs: [unit]")
+    [change] = world.queue("Broken")
+    world.ci.fail([change])
+    ada, page = Visitor(world).sign_in(world.user("ada")), f"{SHOP}/pull/1"
+
+    spent = ada.open(page).text
+    assert "retries are spent. It can be retried in" in spent
+    assert "Retry" not in spent
+
+    world.wait(hours=1)
+    ada.send(ada.open(page).form("retry"))
+    assert change.status == "Queued"
+
+
 def test_a_writer_raises_dequeues_and_retries_a_change(world):
     first, second = world.queue("First", "Second")
     ada, page = Visitor(world).sign_in(world.user("ada")), f"{SHOP}/pull/2"

@@ -58,6 +58,13 @@ class Budget:
         self._total += 1
 
 
+def next_retry_at(spent: Sequence[Retry], policy: Policy, author: str, now: float) -> float | None:
+    """When the budget will next allow this author one. None if it does now."""
+    times = (now, *sorted(retry.at + BUDGET_SECONDS for retry in spent if now < retry.at + BUDGET_SECONDS))
+    at = next(at for at in times if Budget(spent, policy, at).allows(author))
+    return None if at == now else at
+
+
 @dataclass(frozen=True)
 class Trouble:
     """A job that came to anything but a pass."""

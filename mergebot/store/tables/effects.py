@@ -11,7 +11,11 @@ from mergebot.store.tables.columns import big, json_of, serial, word
 
 class EffectRow(SQLModel, table=True):
     __tablename__ = "effect"
-    __table_args__ = (Index("watched_effects", "queue", "watch_until"), Index("effects_by_state", "state", "kind"))
+    __table_args__ = (
+        Index("watched_effects", "queue", "watch_until"),
+        Index("effects_by_state", "state", "kind"),
+        Index("effects_by_time", "queue", "sent_at"),
+    )
 
     key: str = Field(primary_key=True)
     queue: int = big()

@@ -77,6 +77,10 @@ class QueueRow(SQLModel, table=True):
     batch: list[int] = json_of(list)  # the entries of that batch that have yet to be merged
     base_watch: dict[str, Any] = json_of(dict)
     announced: list[str] = json_of(list)  # the troubles that still last, and that a notification has told of
+    # For people to read. No decision rests on these.
+    retry_limits: dict[str, int] = json_of(dict)  # the config's `budget`
+    base_fails: dict[str, dict[str, str]] = json_of(dict)  # each job's `digest` and `url`
+    failing_tip: str = ""  # where the base was then, if there are any
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from sqlmodel import Session, col, or_, select
 
 from mergebot.planning.certificate import Certificate, Member
 from mergebot.planning.lifecycles import EntryState, LandingState
-from mergebot.planning.orders import TRY
-from mergebot.planning.scheduler import Place
+from mergebot.planning.orders import RETRYABLE, TRY
+from mergebot.planning.scheduler import Place, Policy, Retry
+from mergebot.planning.scheduler.steps import next_retry_at
 from mergebot.store.holdups import Holdups, holdups
 from mergebot.store.repositories import latest_entry
 from mergebot.store.tables import (
@@ -21,6 +22,7 @@ from mergebot.store.tables import (
     LandingRow,
     OrderRow,
     QueueRow,
+    RetryRow,
     TranscriptRow,
 )
 
@@ -55,6 +57,7 @@ class Dossier:
     tries: Set[str]  # the keys of the builds that `/mergebot try` asked for
     jobs: list[JobUse]
     certificate: Certificate | None
+    retry_at: float | None  # while the budget has no retry for it
 
     @property
     def landing(self) -> Certificate | Member | None:
@@ -93,7 +96,16 @@ def dossier(session: Session, repository: int, number: int, now: float) -> Dossi
         own = {use.job: use for use in _of_its_own_run(session, entry)}
         kept = {job: use for job, use in built.items() if use.how is not How.ELSEWHERE}
         jobs = [use for _, use in sorted((built | own | kept).items())]
-    return Dossier(entry, queue, place, held.of_change(number, hotfix=hotfix), builds, tries, jobs, certificate)
+    held, retry_at = held.of_change(number, hotfix=hotfix), _retry_at(session, entry, queue, now)
+    return Dossier(entry, queue, place, held, builds, tries, jobs, certificate, retry_at)
+
+
+def _retry_at(session: Session, entry: EntryRow, queue: QueueRow, now: float) -> float | None:
+    if entry.why not in RETRYABLE or not (limits := queue.retry_limits):
+        return None
+    spent = [Retry(row.author, row.at) for row in session.exec(select(RetryRow).filter_by(queue=queue.id))]
+    policy = Policy(retries_per_author=limits["author"], retries_per_queue=limits["queue"])
+    return next_retry_at(spent, policy, entry.author, now)
 
 
 def transcript(
