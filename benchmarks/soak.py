@@ -15,7 +15,9 @@ from statistics import linear_regression
 
 import click
 import psycopg
+from celery import Celery
 
+from mergebot.engine.distributed import Task
 from tests.processes.fleet import Fleet, Process
 from tests.processes.shop import Shop
 from tests.services import Postgres, Redis
@@ -112,7 +114,14 @@ class Soak:
                 stretches += [(min(waiting), end)] if waiting else []
         return stretches
 
-    def report(self) -> bool:
+    def passes_as_tasks(self, redis_url: str) -> int:
+        """Those that the worker that is never killed took. Workers get by without Celery, so the rest cannot tell."""
+        name = f"mergebot@{self.veteran.holder}"
+        with Celery(broker=redis_url, set_as_current=False) as celery:
+            stats = celery.control.inspect([name], timeout=10).stats() or {}
+        return int(stats[name]["total"].get(Task.PASS, 0)) if name in stats else 0
+
+    def report(self, redis_url: str) -> bool:
         stretches, wrongs, landed = self.standstills(), self.shop.wrongs(), len(self.shop.landed())
         wrongs["lost"] = self.total - landed
         after_kills = [end - kill for kill in self.kills for start, end in stretches if start <= kill < end]
@@ -121,6 +130,9 @@ class Soak:
         logs = "".join(process.log for process in self.fleet.processes)
         counted = sum(request.counted for request in self.shop.sandbox.requests if request.actor == "mergebot[bot]")
         slopes = {"serve": growth(self.memory[self.server]), "the worker": growth(self.memory[self.veteran])}
+        wrongs["deadlocks"] = logs.count("deadlock detected")
+        wrongs["errors logged"] = len(re.findall(r"^\S+ \S+ (ERROR|CRITICAL) ", logs, re.MULTILINE))
+        tasks = self.passes_as_tasks(redis_url)
         figures = {
             "landed": landed,
             **wrongs,
@@ -130,8 +142,7 @@ class Soak:
             "longest from a kill to any queue's next write": f"{max(after_kills, default=0):.1f} s",
             "longest between two writes of a queue with work": f"{longest:.1f} s",
             "counted requests for each landing": f"{counted / max(landed, 1):.1f}",
-            "deadlocks": logs.count("deadlock detected"),
-            "errors logged": len(re.findall(r"^\S+ \S+ (ERROR|CRITICAL) ", logs, re.MULTILINE)),
+            "passes that the worker that is never killed took as Celery tasks": tasks,
         }
         for name, value in figures.items():
             click.echo(f"{name}: {value}")
@@ -139,7 +150,7 @@ class Soak:
             grew = "too short a run to tell" if slope is None else f"{slope:+.2f} MB for each 100 landings"
             click.echo(f"memory of {name} over the second half: {grew}")
         flat = all(slope is None or slope <= FLAT for slope in slopes.values())
-        return flat and not any(wrongs.values()) and max(after_kills, default=0) <= MOVING_AGAIN_WITHIN
+        return flat and tasks > 0 and not any(wrongs.values()) and max(after_kills, default=0) <= MOVING_AGAIN_WITHIN
 
 
 @click.command(help=__doc__)
@@ -160,7 +171,7 @@ def main(pulls: int, repositories: int, kill_every: float, keep: Path | None) ->
         fleet = stack.enter_context(Fleet(shop, database_url=database_url, redis_url=redis.url))
         soak = Soak(shop, fleet, database_url, backlog)
         soak.run(kill_every)
-        sound = soak.report()
+        sound = soak.report(redis.url)
     raise SystemExit(0 if sound else 1)
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8  # from malloc.h
+
 _EXITS = {
     0: "SIGTERM stopped it, once the passes under way had ended.",
     2: "It cannot start, and the message says why.",
@@ -68,8 +70,14 @@ def _start(settings: "Settings", running: ExitStack) -> "ASGIApp":
     from mergebot.web import create_app
 
     app = create_app(*running.enter_context(_engine(settings)))
-    gc.freeze()  # or each full collection would stall webhooks while it walks all that was imported
+    _set_imports_aside()
     return app
+
+
+def _set_imports_aside() -> None:
+    """Or a full collection would walk them all, which stalls webhooks, and would wait for megabytes of garbage."""
+    gc.freeze()
+    gc.collect()  # the collector paces itself by how much its last full collection walked
 
 
 def _set_up(site: "SiteSettings", address: str, running: ExitStack) -> "ASGIApp":
@@ -143,6 +151,7 @@ def worker(only: tuple[str, ...]) -> None:
             runtime = Worker(bot, Broker(settings.redis_url.get_secret_value()))
             tasks = [Task[name.upper()] for name in only] or list(Task)
             runtime.listen(tasks, stop=lambda: signal.raise_signal(signal.SIGTERM))
+            _set_imports_aside()
             with runtime.running():
                 log.info("working as %s", bot.holder)
                 while True:
@@ -163,6 +172,15 @@ def _begin() -> None:
     # A line for each webhook is for machines to search. It would drown what people read.
     logging.getLogger("mergebot.deliveries").setLevel(logging.INFO if as_json else logging.WARNING)
     signal.signal(signal.SIGTERM, _leave)
+    _share_one_heap()
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads up to eight heaps for each core, and each creeps up to the most that a pass ever needed."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _json_lines() -> logging.Formatter:
