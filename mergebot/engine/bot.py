@@ -45,7 +45,8 @@ _LONGEST_BACKOFF = 60
 _STUCK_AFTER = 10
 """Failed passes of one queue in a row. The notification `blocked` is then sent."""
 _CHECK_THE_CLOCK_EVERY = 10.0
-_STALLED_AFTER = 1.0
+_STALLED_AFTER = 0.1  # waiting for git
+_API_STALLED_AFTER = 2.0  # longer, since GitHub limits how much an App asks of it at once
 _BATCHES_A_TICK = 10
 _NEW_INSTALLATIONS_EVERY = 2.0
 _PATIENCE = 60.0  # of an operator, with a queue that is busy
@@ -69,6 +70,7 @@ class Bot:
         self._memos: LRUCache[int, Memo] = LRUCache(32)
         self._memos_lock = threading.Lock()
         self._mirrors: dict[int, Mirror] = {}  # of the passes under way
+        self._threads: dict[int, int] = {}  # the same
         self._renewed: set[int] = set()  # queues whose mirror was discarded since their last good pass
         self._clock_checked_at = -math.inf
         self._was_installed = True  # at the last sweep, so that the log gives the link once
@@ -169,15 +171,18 @@ class Bot:
         return {queue: one for queue, one in served if one.installation not in limited}
 
     def stalled(self) -> set[int]:
-        """The queues whose pass has been waiting a while for GitHub's git servers."""
-        since = time.monotonic() - _STALLED_AFTER
-        return {queue for queue, mirror in self._mirrors.copy().items() if mirror.waiting_since < since}
+        """The queues whose pass has been waiting a while for GitHub."""
+        now, mirrors, threads = time.monotonic(), self._mirrors.copy(), self._threads.copy()
+        asked = self.app.memory.waiting_since
+        on_git = {queue for queue, mirror in mirrors.items() if mirror.waiting_since < now - _STALLED_AFTER}
+        return on_git | {queue for queue, one in threads.items() if asked.get(one, now) < now - _API_STALLED_AFTER}
 
     def run(self, queue_id: int) -> None:
         """Make one pass, unless another writer has the queue. A pass that fails is tried again later."""
         with lease(self.database, queue_id, self.holder, self.clock) as journal:
             if journal is None:
                 return
+            self._threads[queue_id] = threading.get_ident()
             try:
                 self._pass(journal, journal.queue)
             except LeaseLost:
@@ -193,6 +198,8 @@ class Bot:
                 )
                 with suppress(LeaseLost):
                     self._back_off(journal, queue_id, error)
+            finally:
+                self._threads.pop(queue_id, None)
 
     def _pass(self, journal: Journal, queue: QueueRow) -> None:
         queue.not_before = self.clock()

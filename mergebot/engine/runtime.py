@@ -35,7 +35,8 @@ log = logging.getLogger(__name__)
 _NOTIFY_EVERY = 5.0  # at the least
 _LAST_ANSWER = 2.0  # how long a stop waits for a receiver
 _SPARE_THREADS = 16
-"""Passes in one process that may wait for GitHub's git servers on a spare thread. More hold up other queues."""
+"""Passes in one process that may wait for GitHub on a spare thread. More hold up other queues."""
+_GLANCE = 0.05  # to see whether a pass has stalled, while another queue needs its thread
 _BREATH = 0.03  # lets a burst of webhooks gather, so that routing takes little from the ingress beside it
 
 
@@ -78,6 +79,7 @@ class Runtime:
         self._bot, self._tick = bot, min(bot.settings.tick_seconds, threading.TIMEOUT_MAX)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._running: dict[int, Due] = {}
+        self._crowded = False  # at the last look, a due queue got no thread
         self._since = bot.clock()
         self._turns = Turns(bot.settings.threads)
         self._pool = ThreadPoolExecutor(bot.settings.threads + _SPARE_THREADS, thread_name_prefix="queue")
@@ -114,7 +116,9 @@ class Runtime:
         with self._choosing:
             running = self._running.copy()  # taken first: a pass that ends meanwhile may have done what made it due
             due = self._bot.due_with_installations()
-            return [self._start(queue, due[queue]) for queue in self._turns.choose(due, running, self._bot.stalled())]
+            chosen = self._turns.choose(due, running, self._bot.stalled())
+            self._crowded = bool(due.keys() - running.keys() - {*chosen})
+            return [self._start(queue, due[queue]) for queue in chosen]
 
     def _knows_the_time(self) -> bool:
         return not isinstance(self._bot.clock, SteadyClock) or self._bot.clock.settle()
@@ -156,10 +160,17 @@ class Runtime:
             self._woken.clear()
             if self._stopping.is_set():
                 return
-            pause = self._tick
+            pause, stalled = self._tick, self._bot.stalled()
             survive(step)
             self._stopping.wait(_BREATH)
-            self._woken.wait(pause)
+            self._doze(pause, stalled)
+
+    def _doze(self, seconds: float, stalled: Set[int]) -> None:
+        """Until a wake-up, or until one more pass stalls and so frees a thread that is wanted."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0 and not (self._crowded and self._bot.stalled() - stalled):
+            if self._woken.wait(min(left, _GLANCE if self._crowded else seconds)):
+                return
 
     def _keep_sweeping(self) -> None:
         survive(lambda: self._sweep(out_of_turn=True))  # this process may be the first after a long gap

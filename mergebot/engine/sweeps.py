@@ -76,7 +76,7 @@ def path_of(data_dir: Path, repository: int) -> Path:
 
 
 def remove_unserved(database: Database, data_dir: Path, now: float) -> None:
-    """Their mirrors. Each worker has its own disk, and sees to it when the sweep is its turn."""
+    """Their mirrors. Each worker has its own disk, and sees to it when a sweep is due."""
     for repository in repositories.absent_since(database, now - KEPT_FOR):
         mirror = path_of(data_dir, repository)
         (mirror / "generation").unlink(missing_ok=True)  # first, so that half a mirror is never taken for a whole one

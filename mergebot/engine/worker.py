@@ -13,6 +13,7 @@ from functools import partial
 from mergebot.engine.bot import Bot
 from mergebot.engine.distributed import Broker, Task
 from mergebot.engine.runtime import Runtime, survive
+from mergebot.engine.sweeps import remove_unserved
 from mergebot.store import chores, queues
 from mergebot.store.postgres import end_stalled_transactions
 from mergebot.store.queues import Due
@@ -63,7 +64,7 @@ class Worker(Runtime):
             return super()._step()
         survive(self._route)
         now = self._bot.clock()
-        unoffered = self._offer()
+        self._crowded = unoffered = self._offer()
         if unoffered and time.monotonic() > self._asked_for_help_at + self._tick:
             self._asked_for_help_at = time.monotonic()
             self._broker.post(Task.WAKE)  # another worker may have room, and be asleep
@@ -100,6 +101,7 @@ class Worker(Runtime):
         end_stalled_transactions(self._bot.database)
         if (left := due_at() - self._bot.clock()) < self._rest() and not self._stopping.wait(max(left, 0)):
             self._hand_over(Task.SWEEP, lambda: at if (at := due_at()) <= self._bot.clock() else None, self._sweep)
+            remove_unserved(self._bot.database, self._bot.settings.data_dir, self._bot.clock())  # whoever took it
 
     def _see_to_notifications(self) -> None:
         def first_in_line() -> tuple[str, int] | None:

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import ssl
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -214,6 +215,7 @@ class Http:
         headers = {**headers, "X-GitHub-Api-Version": _API_VERSION}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token(renew)}"
+        self._memory.waiting_since[threading.get_ident()] = time.monotonic()
         try:
             return self._github.request(method, url, json=body, headers=headers).raw_response
         except RequestFailed as error:
@@ -221,6 +223,8 @@ class Http:
         except RequestError as error:
             never_left = isinstance(error.exc, httpx.ConnectError | httpx.ConnectTimeout)
             raise (NotSent if never_left else Unavailable)(f"{method} {url}: {type(error.exc).__name__}") from None
+        finally:
+            self._memory.waiting_since.pop(threading.get_ident(), None)
 
     def _note_quota(self, headers: httpx.Headers) -> None:
         left, limit, reset = (headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset"))

@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from githubkit import GitHub
 from sqlmodel import Session, update
 
 from mergebot.engine import Bot
@@ -112,7 +113,6 @@ def test_ten_repositories_whose_git_hangs_hold_up_no_other(shop, new_bot, monkey
     bot.sweep()
     silent = socket.create_server(("127.0.0.1", 0))
     hung_url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
-    monkeypatch.setattr("mergebot.engine.bot._STALLED_AFTER", 0.05)
     monkeypatch.setattr(
         "mergebot.engine.bot.Remote", lambda url, token: Remote(hung_url if "hung" in url else url, token)
     )
@@ -130,6 +130,30 @@ def test_ten_repositories_whose_git_hangs_hold_up_no_other(shop, new_bot, monkey
         wait_until(lambda: runtime.dispatch() is not None and done and len(bot.stalled()) == 10, 40)
     finally:
         silent.close()
+        runtime.close()
+
+
+def test_a_pass_that_waits_for_the_api_frees_its_thread_and_that_ends_the_dispatchers_rest(shop, new_bot, monkeypatch):
+    bot, answered = new_bot("bot"), threading.Event()
+    bot.sweep()
+    [queue] = bot.due()
+    request, runtime = GitHub.request, Runtime(bot)
+
+    def hang(github, method, url, **options):
+        if "/repos/" in url:
+            answered.wait(60)
+        return request(github, method, url, **options)
+
+    monkeypatch.setattr(GitHub, "request", hang)
+    monkeypatch.setattr("mergebot.engine.bot._API_STALLED_AFTER", 0.1)
+    runtime.dispatch()
+    runtime._crowded = True
+    resting = threading.Thread(target=runtime._doze, args=(3600, frozenset()), daemon=True)
+    resting.start()
+    try:
+        wait_until(lambda: bot.stalled() == {queue} and not resting.is_alive(), 30)
+    finally:
+        answered.set()
         runtime.close()
 
 
