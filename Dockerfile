@@ -1,4 +1,11 @@
 # Any Debian from 12 on will do: it has Python 3.11 and git 2.38, or later.
+#
+# With neither Docker nor a registry, build it like this. OCI's format would drop the health check.
+#
+#   debootstrap --variant=minbase bookworm base
+#   export STORAGE_DRIVER=vfs BUILDAH_ISOLATION=chroot
+#   container=$(buildah from scratch) && buildah add "$container" base / && buildah commit --rm "$container" base
+#   buildah bud --format docker --build-arg BASE=localhost/base --tag mergebot .
 ARG BASE=docker.io/library/debian:bookworm-slim
 
 FROM ${BASE} AS runtime

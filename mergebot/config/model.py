@@ -315,7 +315,8 @@ class Config(Section):
     label: Label = "merge-queue"
     """The label that puts a pull request in the queue."""
     ready_label: Label = "merge-when-ready"
-    """The label that queues a pull request, and stays on through pushes by people with write access."""
+    """The label that queues a pull request, and stays on through pushes by people with write access. To turn it off,
+    give it the same value as `label`."""
     method: AnyMethod | None = None
     """How a change lands. Default: `merge`, or else what the repository allows."""
     method_labels: MethodsConfig = MethodsConfig()

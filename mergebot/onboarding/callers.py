@@ -1,4 +1,7 @@
-"""The small workflow through which builds reach one whose `push` has a path filter."""
+"""The small workflow through which builds reach one whose `push` has a path filter.
+
+GitHub's filter would skip a build with no diff, and may miss a file in a large one.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

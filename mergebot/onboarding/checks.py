@@ -1,4 +1,7 @@
-"""The checks that a workflow gives a build, under the names that GitHub gives them."""
+"""The checks that a workflow gives a build, under the names that GitHub gives them.
+
+The names follow GitHub's convention, and are not read from real runs. A wrong one holds changes up, and lands nothing.
+"""
 
 import os
 import re

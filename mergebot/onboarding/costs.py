@@ -1,6 +1,10 @@
 """The jobs that GitHub runs for a build, and how much of each a plan needs.
 
 It reads the guards of the patched workflows, not the config, so a job counts as skipped only if a build would skip it.
+
+Each leg of a matrix counts once. Summary jobs, and those that only evaluate a path filter, do not count. A narrowed
+command counts by the share of its packages that are planned. If its job also judges the whole tree, half of it counts
+whole, as do its legs on Windows. So with `lint` beside `test`, a change to one package in a hundred needs 50.5%.
 """
 
 import re

@@ -1,4 +1,11 @@
-"""Edits after which a test's steps do on a build what they do on a pull request, publishing aside."""
+"""Edits after which a test's steps do on a build what they do on a pull request, publishing aside.
+
+A build's `github.event.before` is forty zeros, and its base need not be the default branch. So an added step puts its
+parent in `MERGEBOT_BASE_SHA` and the queue's base in `MERGEBOT_BASE_REF`, and a shallow checkout fetches two commits.
+
+A script that chooses tests by both labels and the diff gives a build those for no label. If the pull request ran more,
+`diagnosis.omissions` finds the skip, and the change is ejected.
+"""
 
 import re
 from collections.abc import Iterator

@@ -2,6 +2,9 @@
 
 A small installation is read whole. In a large one, busy queues take turns, and idle ones only get a *glance*: one
 GraphQL query asks whether any of fifty has a labelled pull request, or a base that has moved.
+
+A glance looks for the labels that were last read, or else the default ones. So with no webhooks, a new installation of
+thousands takes hours to learn of a label with another name.
 """
 
 import math

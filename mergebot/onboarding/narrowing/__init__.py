@@ -7,7 +7,8 @@
     script/    the parts of the shell script that the patch adds
 
 The patch puts the script before the command, on builds alone. The script never chooses what to test. It only takes away
-the folders that the build's message spares, so whatever nobody thought of still runs.
+the folders that the build's message spares, so whatever nobody thought of still runs. It keeps to POSIX
+`sh`, for the sake of macOS.
 """
 
 from mergebot.actions.guards import SCRIPT

@@ -1,4 +1,9 @@
-"""One step in one working tree, with what this machine remembers of the files that it left there."""
+"""One step in one working tree, with what this machine remembers of the files that it left there.
+
+An output is the step's *own* if a run left it, nobody has written it since, git does not track it, and the step does
+not edit it in place. A restore replaces only those, and files that are as the stored run found them. If anything else
+is in the way, the step runs instead.
+"""
 
 import hashlib
 import os

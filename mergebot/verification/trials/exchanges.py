@@ -1,6 +1,10 @@
 """HTTP requests, reduced so that they hold nothing secret: which create something, and which are repeats. No I/O.
 
 Only a POST creates: PUT and DELETE name their resource. One that was refused or failed made nothing.
+
+An answer of 201, or one with a new id or `Location`, is certainly a create. For an action of AWS or JSON-RPC, any id or
+ARN in the answer will do. A repeated POST whose answer names nothing may be one, unless its path answered 201 before.
+Creates with one idempotency key count once, unless their answers name different resources.
 """
 
 import hmac

@@ -1,4 +1,8 @@
-"""A repository's waits and runner time, day by day, and as bar charts in minutes."""
+"""A repository's waits and runner time, day by day, and as bar charts in minutes.
+
+A wait runs from when a change was last queued. Runner time is that of the checks on builds, so it leaves out those on
+pull requests' heads and the gate's builds.
+"""
 
 import math
 import statistics
