@@ -105,8 +105,10 @@ def test_what_cannot_be_read_counts_whole(name, monkeypatch):
 
     for content in [b"", b"[]", b"\xff\xfe", b"\0", b"<<<<<<< ours\n" + sound, sound[:-1], newer, *deep]:
         assert PARSERS[name](content) is None, content[:40]
-    monkeypatch.setattr(locks, "MAX_BYTES", len(sound) - 1)
-    assert PARSERS[name](sound) is None
+    for limit, value in [("MAX_BYTES", len(sound) - 1), ("_MAX_VALUES", 10)]:
+        with monkeypatch.context() as lowered:
+            lowered.setattr(locks, limit, value)
+            assert PARSERS[name](sound) is None
 
 
 @every_format

@@ -30,6 +30,8 @@ MAX_BYTES = 32 * 2**20
 """Size of a lock file. A larger one is not sliced, so every package reads all of it."""
 _MAX_DEPTH = 32
 """Levels of nesting in a lock file's YAML. With more it is not sliced."""
+_MAX_VALUES = 4_000_000  # a few bytes can make one, and it takes sixty in memory
+"""Lines, commas and opening brackets of a lock file, together. With more it is not sliced."""
 WHOLE_FILE: Key = ("whole file",)
 _SETTINGS: Key = ("settings",)
 _MAX_REFERENCES = 1_000_000  # an ambiguous name refers to all its entries, so references can outgrow the file
@@ -124,7 +126,7 @@ class PlainYaml(Composer[object]):
 def parser(read: Callable[[str], Lock]) -> Callable[[bytes], Lock | None]:
     def parse(content: bytes) -> Lock | None:
         """None if the file cannot be read, so that it counts whole."""
-        if len(content) > MAX_BYTES:
+        if len(content) > MAX_BYTES or sum(map(content.count, b"\n,[{")) > _MAX_VALUES:
             return None
         try:
             return read(content.decode("utf-8-sig").replace("\r\n", "\n"))
