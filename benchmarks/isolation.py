@@ -23,6 +23,7 @@ from tests.services import Postgres, Redis
 
 HUNG = 10
 AT_MOST = 2.0  # times the usual
+ONSET = "as they begin to hang"  # shown, but not judged: it is one landing, behind the first passes of ten others
 PATHS = {"git": r"/acme/(hung-\d+)\.git/", "api": r"/repos/acme/(hung-\d+)\b"}
 
 
@@ -70,7 +71,7 @@ def measure(shop: Shop, others: list[str], what: str, landings: int) -> tuple[fl
     with hanging(what) as taken:
         shop.sandbox.webhooks.release()
         wait_until(lambda: taken)
-        times = {"as they begin to hang": typical(1)}
+        times = {ONSET: typical(1)}
         wait_until(lambda: len(set(taken)) == HUNG, 300)
         times["while they hang"] = typical()
         wait_until(lambda: len(taken) >= HUNG + HUNG // 2, 300)
@@ -100,7 +101,7 @@ def main(runtimes: tuple[str, ...], hang: str, landings: int) -> None:
         click.echo(f"{runtime}: usually {usual:.2f} s")
         for stage, seconds in times.items():
             click.echo(f"  {stage}: {seconds:.2f} s, {seconds / usual:.2f} times")
-            ratios.append(seconds / usual)
+        ratios += [seconds / usual for stage, seconds in times.items() if stage != ONSET]
     raise SystemExit(0 if max(ratios) <= AT_MOST else 1)
 
 
