@@ -178,7 +178,7 @@ def _overlaps(proposal: "Proposal", commits: int) -> Iterator[str]:
 
 def _pins(unpinned: int) -> Iterator[str]:
     if unpinned:
-        yield f"\n`mergebot pins` lists {counted(unpinned, 'unpinned input')}, which can change while no digest does."
+        yield f"\n`mergebot pins` lists {counted(unpinned, 'unpinned input')}, which can change with no commit."
 
 
 def _bytes(text: str) -> bytes:

@@ -1,6 +1,6 @@
 """`mergebot init`: from a repository as it is, to a config and a patch for its workflows.
 
-    reading    the only I/O: workflows from the work tree, packages and history from git
+    reading    the only I/O: workflows from the working tree, packages and history from git
     patching   which workflows test, and their text once they run on builds (triggers, adapting, steps)
     checks     the checks that a build then gets, under GitHub's names
     mapping    those checks as jobs, narrowed by path filters (selections) and by packages (attribution)

@@ -36,7 +36,7 @@ class PerPackage:
 class Obstacle(Enum):
     """Why a job is not narrowed, and what would narrow it."""
 
-    UNKNOWN = "it runs no test command that `init` can narrow", "Give it a path filter, or have it read the plan"
+    UNKNOWN = "it runs no test command that `init` can narrow", "Give it a matrix of packages, or a narrow path filter"
     MIXED = "its tests are narrowed, but it also judges the whole tree", "Run the other steps in a job of their own"
     OPTIONS = "its test command already selects, or has options that hide what it runs", "Use the plain command"
     COVERAGE = "it judges or uploads coverage, which takes every test", "Measure coverage in a job of its own"

@@ -1,4 +1,4 @@
-"""Reads a project: workflows from the work tree, where the patch must apply, and the rest from `HEAD`."""
+"""Reads a project: workflows from the working tree, where the patch applies, and the rest from `HEAD`."""
 
 import os
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class OnboardingError(Exception):
 def work_tree(folder: Path) -> Path:
     found = git_in(folder, "rev-parse", "--show-toplevel")
     if found.returncode:
-        raise OnboardingError(f"{folder} is not in a git work tree. Run this in a clone, or name one with --repo.")
+        raise OnboardingError(f"{folder} is not in a git working tree. Run this in a clone, or name one with --repo.")
     return Path(os.fsdecode(found.stdout).removesuffix("\n"))
 
 

@@ -3,7 +3,7 @@
 from mergebot.planning.reasons import Cause, Ejection, Withdrawal
 from mergebot.planning.text import code
 
-_FIX = "Push a fix, and then {relabel}. If the failure was a fluke, {who} can comment `/mergebot retry` instead."
+_FIX = "Push a fix, and then {relabel}. If the failure was a flake, {who} can comment `/mergebot retry` instead."
 _AS_IT_IS = "To queue it as it is now, {relabel}."
 _STEPS: dict[str, tuple[Cause, ...]] = {
     _FIX.replace("{who}", "someone with write access"): (Ejection.JOB_FAILED,),

@@ -98,4 +98,4 @@ def test_the_edge_of_a_shallow_clone_is_not_taken_for_a_change_to_every_file(clo
 def test_a_folder_that_is_no_clone_is_refused(tmp_path):
     result = CliRunner().invoke(main, ["init", "--repo", str(tmp_path)])
 
-    assert (result.exit_code, "is not in a git work tree" in result.stderr) == (2, True)
+    assert (result.exit_code, "is not in a git working tree" in result.stderr) == (2, True)

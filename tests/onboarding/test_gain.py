@@ -51,7 +51,7 @@ def test_a_repository_that_gains_nothing_is_told_so(clone):
 
     assert "Its build would run 100% of the CI jobs.\nThis repository gains nothing" in said
     assert "Replayed with modelled timings" in said
-    assert "100%  `lint` of ci.yml: it runs no test command that `init` can narrow. Give it a path filter" in said
+    assert "100%  `lint` of ci.yml: it runs no test command that `init` can narrow. Give it a matrix of" in said
 
 
 def test_a_package_that_changes_often_is_not_called_a_whole_tree_job(clone):

@@ -55,7 +55,7 @@ def test_a_failing_change_does_not_hold_back_the_one_behind_it(world):
     assert broken.comments == [
         f"**Removed from the queue.** Check `unit` failed. [See the details.](https://ci.example/{build[:8]})\n\n"
         "**Next:** Push a fix, and then add the label `merge-queue` again. "
-        "If the failure was a fluke, someone with write access can comment `/mergebot retry` instead."
+        "If the failure was a flake, someone with write access can comment `/mergebot retry` instead."
     ]
 
 

@@ -1,4 +1,4 @@
-"""A clone's tracked files, as they are in the work tree."""
+"""A clone's tracked files, as they are in the working tree."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ MOST_BYTES = 2**20
 
 
 class TrackedFiles(Mapping[str, str]):
-    """Texts by path, read when asked for. A link is followed only within the work tree."""
+    """Texts by path, read when asked for. A link is followed only within the working tree."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
