@@ -1,6 +1,8 @@
 """Taking turns at periodic work, with no scheduler to lose, and holding off together when GitHub says so."""
 
-from sqlalchemy import Connection, Engine
+from functools import cache
+
+from sqlalchemy import Connection, Engine, Executable, bindparam
 from sqlmodel import col, select, update
 
 from mergebot.store.queues import ensure, upsert
@@ -9,6 +11,8 @@ from mergebot.store.tables import ChoreRow
 APP_REFUSED = "app refused"  # when GitHub last turned the App's own credentials down, or 0 once it takes them
 ANOTHER_BOT = "another bot"  # when one was last seen to use this App, or 0 once it has gone
 _LIMIT = "rate limit of "  # then an installation; the row's time is when the limit lifts
+_MARKED = select(ChoreRow.at).filter_by(name=bindparam("name"))
+_LIMITS = select(ChoreRow.name).where(col(ChoreRow.name).startswith(_LIMIT), col(ChoreRow.at) > bindparam("now"))
 
 
 def claim(database: Engine, name: str, *, every: float, now: float) -> bool:
@@ -22,12 +26,17 @@ def claim(database: Engine, name: str, *, every: float, now: float) -> bool:
 
 def mark(connection: Connection, name: str, at: float) -> None:
     """Note when something last happened."""
-    row = upsert(connection.dialect.name)(ChoreRow).values(name=name, at=at, cursor="")
-    connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"at": at}))
+    connection.execute(_marking(connection.dialect.name), {"name": name, "at": at, "cursor": ""})
+
+
+@cache
+def _marking(dialect: str) -> Executable:
+    row = upsert(dialect)(ChoreRow)
+    return row.on_conflict_do_update(index_elements=["name"], set_={"at": row.excluded.at})
 
 
 def marked(connection: Connection, name: str) -> float:
-    return connection.scalar(select(ChoreRow.at).where(ChoreRow.name == name)) or 0.0
+    return connection.scalar(_MARKED, {"name": name}) or 0.0
 
 
 def sees_another_bot(database: Engine) -> bool:
@@ -55,6 +64,5 @@ def hold_back(database: Engine, installation: int, until: float) -> None:
 
 
 def held_back(database: Engine, now: float) -> set[int]:
-    limits = select(ChoreRow.name).where(col(ChoreRow.name).startswith(_LIMIT), ChoreRow.at > now)
     with database.connect() as connection:
-        return {int(name.removeprefix(_LIMIT)) for name in connection.scalars(limits)}
+        return {int(name.removeprefix(_LIMIT)) for name in connection.scalars(_LIMITS, {"now": now})}

@@ -5,13 +5,13 @@ sweeps nothing to deadlock over. None of them waits for a row that a pass may ha
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Engine, Row, insert, tuple_
+from sqlalchemy import Connection, Engine, Row, bindparam, insert, tuple_
 from sqlmodel import Session, col, select, update
 
 from mergebot.planning.orders import RETRYABLE, UNREAD, Kind, Order, Press, Source
@@ -22,6 +22,19 @@ from mergebot.store.repositories import latest_entry, note_webhooks
 from mergebot.store.tables import EntryRow, HintRow, OrderRow, QueueRow, RepositoryRow, SightingRow, Topic
 from mergebot.store.tables.queues import pause_mark
 from webhooks import Delivery
+
+_UNROUTED = select(Delivery).where(col(Delivery.routed).is_(False)).order_by(col(Delivery.id)).limit(bindparam("most"))
+_MARK_ROUTED = update(Delivery).where(col(Delivery.id).in_(bindparam("ids"))).values(routed=True)
+_REPOSITORIES = select(RepositoryRow).where(col(RepositoryRow.id).in_(bindparam("ids")))
+_THEIR_QUEUES = select(QueueRow.id, QueueRow.repository, QueueRow.base, QueueRow.idle).where(
+    col(QueueRow.repository).in_(bindparam("ids"))
+)
+_OFFERING_RETRIES = (
+    select(EntryRow.queue, EntryRow.number)
+    .distinct()
+    .where(col(EntryRow.cause).in_([cause.stored for cause in RETRYABLE]) | ~col(EntryRow.settled))
+    .where(~col(EntryRow.lapsed))
+)
 
 
 class Hint(NamedTuple):
@@ -58,23 +71,24 @@ class Routing:
 
     def unrouted(self, most: int) -> Iterable[Row[Any]]:
         """Rows of `Delivery`, oldest first, one body at a time."""
-        unrouted = select(Delivery).where(col(Delivery.routed).is_(False))
-        return self._connection.execute(unrouted.order_by(col(Delivery.id)).limit(most))
+        return self._connection.execute(_UNROUTED, {"most": most})
 
     def mark_routed(self, deliveries: Sequence[int]) -> None:
-        self._connection.execute(update(Delivery).where(col(Delivery.id).in_(deliveries)).values(routed=True))
+        self._connection.execute(_MARK_ROUTED, {"ids": deliveries})
 
     def store(self, news: News, now: float) -> None:
         connection, dialect = self._connection, self._connection.dialect.name
-        note_webhooks(connection, news.heard, news.altered | self._contradicted(news), now)
+        named = {"ids": list(news.repositories)}
+        stored = {row.id: row._asdict() for row in connection.execute(_REPOSITORIES, named)}
+        note_webhooks(connection, news.heard, news.altered | _contradicted(stored, news.repositories), now)
         # Payloads can be old, so they introduce a repository but never rename one. The sweep does that.
         for repository, row in news.repositories.items():
-            connection.execute(ensure(dialect, RepositoryRow, row, col(RepositoryRow.id) == repository))
+            if repository not in stored:
+                connection.execute(ensure(dialect, RepositoryRow, row, col(RepositoryRow.id) == repository))
         for repository, base in {(one.repository, one.base or "") for one in news.hints if one.topic is Topic.LABEL}:
             connection.execute(ensure_queue(dialect, repository, base))
         queues = defaultdict(list)
-        theirs = select(QueueRow.id, QueueRow.repository, QueueRow.base, QueueRow.idle)
-        for queue in connection.execute(theirs.where(col(QueueRow.repository).in_(news.repositories))):
+        for queue in connection.execute(_THEIR_QUEUES, named):
             queues[queue.repository].append(queue)
         hints = [
             {"queue": queue.id, "topic": one.topic, "number": one.number, "name": one.name, "due_at": one.due_at}
@@ -89,22 +103,12 @@ class Routing:
 
     def _of_the_moved(self, moved: Collection[tuple[int, int]]) -> list[dict[str, Any]]:
         """Even an idle queue is told of one for which it offers a retry, or may be just about to."""
-        offering = col(EntryRow.cause).in_([cause.stored for cause in RETRYABLE]) | ~col(EntryRow.settled)
-        theirs = select(EntryRow.queue, EntryRow.number).distinct().where(offering, ~col(EntryRow.lapsed))
-        named = tuple_(col(EntryRow.repository), col(EntryRow.number)).in_(moved)
-        rows = self._connection.execute(theirs.where(named)) if moved else ()
+        pull = tuple_(col(EntryRow.repository), col(EntryRow.number))
+        rows = self._connection.execute(_OFFERING_RETRIES.where(pull.in_(moved))) if moved else ()
         return [
             {"queue": queue, "topic": Topic.MOVED, "number": number, "name": "", "due_at": 0.0}
             for queue, number in rows
         ]
-
-    def _contradicted(self, news: News) -> set[int]:
-        """The installations of repositories that are not stored as their payloads describe them."""
-        stored = select(RepositoryRow).where(col(RepositoryRow.id).in_(news.repositories))
-        rows = self._connection.execute(stored)
-        stale = [row for row in rows if not news.repositories[row.id].items() <= row._asdict().items()]
-        told = {cast(int, news.repositories[row.id]["installation"]) for row in stale}  # another, after a transfer
-        return told | {row.installation for row in stale}
 
     def add_press(
         self, repository: int | None, label_event: int, head: str | None, press: Press, *, by: str, at: float
@@ -140,6 +144,12 @@ class Routing:
         row.alarm_at = queue.alarm_at
         connection.execute(ensure(dialect, OrderRow, row.model_dump(exclude={"id"}), col(OrderRow.key) == key))
         connection.execute(insert(HintRow).values(queue=queue.id, topic=Topic.ORDER))
+
+
+def _contradicted(stored: Mapping[int, Mapping[str, Any]], told: Mapping[int, Mapping[str, Any]]) -> set[int]:
+    """The installations of repositories that are not stored as their payloads describe them. A transfer has two."""
+    stale = [repository for repository, row in stored.items() if not told[repository].items() <= row.items()]
+    return {rows[repository]["installation"] for repository in stale for rows in (stored, told)}
 
 
 def stored_among(database: Engine, guids: Collection[str]) -> set[str]:

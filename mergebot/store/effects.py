@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 
+from sqlalchemy import bindparam
 from sqlmodel import col, func, select
 
 from mergebot.store.journal import Journal
 from mergebot.store.tables import EffectRow, QueueRow, RepositoryRow
+
+_WATCHED = select(EffectRow).filter_by(queue=bindparam("queue")).where(EffectRow.watch_until > 0)
 
 
 def of_kind(journal: Journal, kind: str, number: int) -> list[EffectRow]:
@@ -22,4 +25,4 @@ def sent_since(journal: Journal, installation: int, kinds: Collection[str], at: 
 
 def watched(journal: Journal) -> list[EffectRow]:
     """Those that may yet take effect, or may have done so twice."""
-    return journal.all(select(EffectRow).where(EffectRow.queue == journal.queue.id, EffectRow.watch_until > 0))
+    return journal.all(_WATCHED, queue=journal.queue.id)

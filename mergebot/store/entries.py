@@ -2,21 +2,35 @@
 
 from collections.abc import Collection
 
+from sqlalchemy import bindparam
 from sqlmodel import col, func, select, update
 
 from mergebot.planning.lifecycles import EntryState
 from mergebot.store.journal import Journal, Write
 from mergebot.store.tables import BuildRow, EntryRow, QueueRow, SightingRow
 
+_OLDEST_FIRST = select(EntryRow).order_by(col(EntryRow.id))
+_UNSETTLED = _OLDEST_FIRST.filter_by(queue=bindparam("queue"), settled=False)
+_OF_PULL_REQUEST = _OLDEST_FIRST.filter_by(repository=bindparam("repository"), number=bindparam("number"))
+_LANDED = (
+    select(EntryRow)
+    .filter_by(repository=bindparam("repository"), state=EntryState.LANDED)
+    .where(col(EntryRow.number).in_(bindparam("numbers")))
+)
+_SIGHTINGS = (
+    select(SightingRow)
+    .filter_by(repository=bindparam("repository"), number=bindparam("number"))
+    .order_by(col(SightingRow.at), col(SightingRow.id))
+)
+
 
 def unsettled(journal: Journal) -> list[EntryRow]:
-    return journal.all(select(EntryRow).filter_by(queue=journal.queue.id, settled=False).order_by(col(EntryRow.id)))
+    return journal.all(_UNSETTLED, queue=journal.queue.id)
 
 
 def of_pull_request(journal: Journal, number: int) -> list[EntryRow]:
     """In any of the repository's queues, oldest first."""
-    its_own = select(EntryRow).filter_by(repository=journal.queue.repository, number=number)
-    return journal.all(its_own.order_by(col(EntryRow.id)))
+    return journal.all(_OF_PULL_REQUEST, repository=journal.queue.repository, number=number)
 
 
 def active_in_any_queue(journal: Journal) -> set[int]:
@@ -25,8 +39,7 @@ def active_in_any_queue(journal: Journal) -> set[int]:
 
 
 def landed_among(journal: Journal, numbers: Collection[int]) -> list[EntryRow]:
-    landed = select(EntryRow).filter_by(repository=journal.queue.repository, state=EntryState.LANDED)
-    return journal.all(landed.where(col(EntryRow.number).in_(numbers))) if numbers else []
+    return journal.all(_LANDED, repository=journal.queue.repository, numbers=list(numbers)) if numbers else []
 
 
 def has_any_landed_on(journal: Journal, base: str) -> bool:
@@ -56,8 +69,7 @@ def unlabel_anew(entry: int) -> Write:
 
 def sightings(journal: Journal, number: int) -> list[SightingRow]:
     """Oldest first."""
-    seen = select(SightingRow).filter_by(repository=journal.queue.repository, number=number)
-    return journal.all(seen.order_by(col(SightingRow.at), col(SightingRow.id)))
+    return journal.all(_SIGHTINGS, repository=journal.queue.repository, number=number)
 
 
 def seen_with(journal: Journal, labels: Collection[str], among: Collection[int] | None = None) -> list[SightingRow]:

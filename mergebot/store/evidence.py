@@ -4,13 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, bindparam
 from sqlmodel import Session, col, func, select, update
 
 from mergebot.planning.admission import Flakiness
 from mergebot.store.journal import Journal, Write
 from mergebot.store.repositories import queues_of
 from mergebot.store.tables import EvidenceRow, FlakeRow
+
+_HISTORIES = (
+    select(EvidenceRow)
+    .filter_by(repository=bindparam("repository"), dropped=False)
+    .where(col(EvidenceRow.digest).in_(bindparam("digests")))
+    .order_by(col(EvidenceRow.at), col(EvidenceRow.id))
+)
+_FIRST_FLAKES = (
+    select(FlakeRow)
+    .filter_by(repository=bindparam("repository"), first=True)
+    .where(col(FlakeRow.at) >= bindparam("since"))
+    .order_by(col(FlakeRow.id))
+)
 
 
 def of_commit(journal: Journal, commit: str) -> list[EvidenceRow]:
@@ -19,10 +32,8 @@ def of_commit(journal: Journal, commit: str) -> list[EvidenceRow]:
 
 def histories(journal: Journal, digests: Collection[str]) -> dict[str, list[EvidenceRow]]:
     """What has not been dropped, oldest first, for each digest that has any."""
-    kept = select(EvidenceRow).filter_by(repository=journal.queue.repository, dropped=False)
-    kept = kept.where(col(EvidenceRow.digest).in_(digests)).order_by(col(EvidenceRow.at), col(EvidenceRow.id))
     found = defaultdict(list)
-    for row in journal.all(kept):
+    for row in journal.all(_HISTORIES, repository=journal.queue.repository, digests=list(digests)):
         found[row.digest].append(row)
     return found
 
@@ -58,8 +69,7 @@ def last_flaked_at(journal: Journal, job: str) -> float:
 
 
 def first_flakes(journal: Journal, since: float) -> list[FlakeRow]:
-    firsts = select(FlakeRow).filter_by(repository=journal.queue.repository, first=True)
-    return journal.all(firsts.where(FlakeRow.at >= since).order_by(col(FlakeRow.id)))
+    return journal.all(_FIRST_FLAKES, repository=journal.queue.repository, since=since)
 
 
 def flakiness(journal: Journal, since: float) -> dict[str, Flakiness]:

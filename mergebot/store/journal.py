@@ -2,18 +2,22 @@
 
 A lease keeps other writers away for a while. The fencing token is what makes that safe: it rises with each
 new holder, and every write checks it in the same transaction.
+
+SQLAlchemy takes several times as long to build a statement as to run it. So those that every pass needs are built
+once, with a `bindparam` for each value.
 """
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
-from typing import TypeVar
+from functools import cache, cached_property, lru_cache
+from typing import Any, TypeVar
 
-from sqlalchemy import Engine, Executable
-from sqlalchemy.exc import DBAPIError
-from sqlmodel import Session, SQLModel, col, or_, update
+from sqlalchemy import Engine, Executable, bindparam
+from sqlalchemy.exc import DBAPIError, NoResultFound
+from sqlalchemy.orm import class_mapper, make_transient_to_detached
+from sqlmodel import Session, SQLModel, col, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from mergebot.planning.text import storable
@@ -28,6 +32,14 @@ Write = SQLModel | Executable
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_ITS_ROW = update(QueueRow).where(col(QueueRow.id) == bindparam("queue")).values(lease_until=bindparam("until"))
+_HOLD = _ITS_ROW.where(col(QueueRow.fence) == bindparam("token"))
+_TAKE = (
+    _ITS_ROW.where(or_(col(QueueRow.lease_until) <= bindparam("now"), col(QueueRow.holder) == bindparam("taker")))
+    .values(holder=bindparam("taker"), fence=QueueRow.fence + 1)
+    .returning(col(QueueRow.fence))
+)
+
 
 class LeaseLost(Exception):
     """Another writer has the queue now."""
@@ -39,35 +51,36 @@ class Journal:
     def __init__(self, database: Engine, queue: int, fence: int, clock: Callable[[], float]) -> None:
         self._database, self._queue, self.clock = database, queue, clock
         self.dialect = database.dialect.name
-        self._held = update(QueueRow).where(col(QueueRow.id) == queue, col(QueueRow.fence) == fence)
+        self._held = {"queue": queue, "token": fence}
 
     @cached_property
     def queue(self) -> QueueRow:
         return self.get(QueueRow, self._queue)
 
     def get(self, table: type[T], key: object) -> T:
-        with Session(self._database) as session:
-            return session.get_one(table, key)
-
-    def any(self, query: SelectOfScalar[T]) -> bool:
-        return bool(self.all(query.limit(1)))
-
-    def all(self, query: SelectOfScalar[T]) -> list[T]:
-        with Session(self._database) as session:
-            return list(session.exec(query))
-
-    def one(self, query: SelectOfScalar[T]) -> T:
-        with Session(self._database) as session:
-            return session.exec(query).one()
+        return self.one(_by_key(table), key=key)
 
     def find(self, table: type[T], key: object) -> T | None:
-        with Session(self._database) as session:
-            return session.get(table, key)
+        return next(iter(self.all(_by_key(table), key=key)), None)
+
+    def any(self, query: SelectOfScalar[T], /, **values: object) -> bool:
+        return bool(self.all(query.limit(1), **values))
+
+    def one(self, query: SelectOfScalar[T], /, **values: object) -> T:
+        if not (found := self.all(query, **values)):
+            raise NoResultFound
+        return found[0]
+
+    def all(self, query: SelectOfScalar[T], /, **values: object) -> list[T]:
+        """The values of one column, or whole rows, which can be changed and saved."""
+        with self._database.connect() as connection:
+            rows = connection.execute(query, values).all()
+        return [row[0] if len(row) == 1 else _detached(_table_of(query), row._asdict()) for row in rows]
 
     def save(self, *changes: Write) -> None:
         """Store rows and run statements, all or none."""
         with Session(self._database, expire_on_commit=False, autoflush=False) as session:
-            renewed = session.connection().execute(self._held.values(lease_until=self.clock() + LEASE_SECONDS))
+            renewed = session.connection().execute(_HOLD, self._held | {"until": self.clock() + LEASE_SECONDS})
             if renewed.rowcount != 1:
                 raise LeaseLost
             for change in changes:
@@ -94,20 +107,33 @@ class Journal:
 
     def release(self) -> None:
         with self._database.begin() as connection:
-            connection.execute(self._held.values(lease_until=0))
+            connection.execute(_HOLD, self._held | {"until": 0})
+
+
+@cache
+def _by_key(table: type[T]) -> SelectOfScalar[T]:
+    return select(table).where(class_mapper(table).primary_key[0] == bindparam("key"))
+
+
+@lru_cache(64)
+def _table_of(query: SelectOfScalar[T]) -> Any:
+    return query.column_descriptions[0]["entity"]
+
+
+def _detached(table: type[T], columns: dict[str, Any]) -> T:
+    """As a session would load it and let it go. Opening one costs more than most of a pass's queries do."""
+    row: T = class_mapper(table).class_manager.new_instance()
+    vars(row).update(columns)
+    make_transient_to_detached(row)
+    return row
 
 
 @contextmanager
 def lease(database: Engine, queue: int, holder: str, clock: Callable[[], float]) -> Iterator[Journal | None]:
     """The queue's journal, or None while someone else holds it. A holder may take over from its own past self."""
-    free = or_(col(QueueRow.lease_until) <= clock(), col(QueueRow.holder) == holder)
     with database.begin() as connection:
-        fence = connection.scalar(
-            update(QueueRow)
-            .where(col(QueueRow.id) == queue, free)
-            .values(holder=holder, lease_until=clock() + LEASE_SECONDS, fence=QueueRow.fence + 1)
-            .returning(col(QueueRow.fence))
-        )
+        now = clock()
+        fence = connection.scalar(_TAKE, {"queue": queue, "taker": holder, "now": now, "until": now + LEASE_SECONDS})
     if fence is None:
         yield None
         return

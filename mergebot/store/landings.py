@@ -1,5 +1,6 @@
 """What a queue's writer asks about its landings. Lists are oldest first."""
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from mergebot.planning.lifecycles import LandingState
@@ -8,14 +9,16 @@ from mergebot.store.journal import Journal
 from mergebot.store.tables import EntryRow, LandingRow, OrderRow, OrderState
 
 _IN_ORDER = select(LandingRow).order_by(col(LandingRow.at))
+_ATTEMPTS = _IN_ORDER.filter_by(entry=bindparam("entry"))
+_IN_STATE = _IN_ORDER.filter_by(queue=bindparam("queue")).where(col(LandingRow.state).in_(bindparam("states")))
 
 
 def attempts(journal: Journal, entry: EntryRow) -> list[LandingRow]:
-    return journal.all(_IN_ORDER.filter_by(entry=entry.id))
+    return journal.all(_ATTEMPTS, entry=entry.id)
 
 
 def in_state(journal: Journal, *states: LandingState) -> list[LandingRow]:
-    return journal.all(_IN_ORDER.filter_by(queue=journal.queue.id).where(col(LandingRow.state).in_(states)))
+    return journal.all(_IN_STATE, queue=journal.queue.id, states=states)
 
 
 def landed_since(journal: Journal, since: float) -> list[LandingRow]:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, bindparam
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
@@ -24,6 +24,8 @@ KEYS_LAST = 24 * 60 * 60.0
 """Time for which the idempotency key of an order is remembered. After that, the same key gives a new order."""
 VOUCHED_FOR = (Source.DASHBOARD, Source.API, Source.OPERATOR)  # they have shown their access before it is stored
 LONGEST_KEY = 255
+_TO_DO = col(OrderRow.state).in_([OrderState.PENDING, OrderState.UNDER_WAY]) | col(OrderRow.owes_answer)
+_UNFINISHED = select(OrderRow).filter_by(queue=bindparam("queue")).where(_TO_DO).order_by(col(OrderRow.id))
 
 
 class KeyConflict(Exception):
@@ -142,8 +144,7 @@ def meets_another_pause(order: OrderRow, queue: QueueRow) -> bool:
 
 def unfinished(journal: Journal) -> list[OrderRow]:
     """Oldest first."""
-    to_do = col(OrderRow.state).in_([OrderState.PENDING, OrderState.UNDER_WAY]) | col(OrderRow.owes_answer)
-    return journal.all(select(OrderRow).where(OrderRow.queue == journal.queue.id, to_do).order_by(col(OrderRow.id)))
+    return journal.all(_UNFINISHED, queue=journal.queue.id)
 
 
 def done_after(journal: Journal, at: float) -> list[OrderRow]:

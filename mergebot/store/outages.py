@@ -3,7 +3,7 @@
 import json
 from dataclasses import astuple
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, bindparam
 from sqlmodel import Session, col, select
 
 from mergebot.planning.ci.verdicts import Outage
@@ -12,6 +12,7 @@ from mergebot.store.queues import upsert
 from mergebot.store.tables import ChoreRow
 
 PREFIX = "outage of "  # then a queue, or 0 for all
+_OWN_AND_COMMON = select(ChoreRow).where(col(ChoreRow.name).in_([f"{PREFIX}0", bindparam("own")]))
 
 
 def note(database: Engine, now: float, until: float, *, queue: int = 0) -> None:
@@ -25,7 +26,7 @@ def note(database: Engine, now: float, until: float, *, queue: int = 0) -> None:
 
 
 def latest(journal: Journal) -> Outage:
-    rows = journal.all(select(ChoreRow).where(col(ChoreRow.name).in_([f"{PREFIX}0", f"{PREFIX}{journal.queue.id}"])))
+    rows = journal.all(_OWN_AND_COMMON, own=f"{PREFIX}{journal.queue.id}")
     return Outage(*map(max, zip(*(astuple(_read(row)) for row in rows), strict=True)))
 
 

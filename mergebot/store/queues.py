@@ -4,12 +4,27 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Engine, Executable, Select, insert, literal
+from sqlalchemy import ColumnElement, Engine, Executable, Float, Select, bindparam, insert, literal
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import SQLModel, col, delete, exists, func, or_, select
 
 from mergebot.store.journal import Journal, Write
 from mergebot.store.tables import ChoreRow, HintRow, QueueRow, RepositoryRow, Topic
+
+_NOW = bindparam("now", type_=Float)
+_HINTED = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= _NOW)
+_DUE = (
+    select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name, QueueRow.failures)
+    .add_columns(col(QueueRow.fence))
+    .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
+    .where(col(RepositoryRow.installed), col(QueueRow.not_before) <= _NOW, or_(_HINTED, col(QueueRow.wake_at) <= _NOW))
+    .where(or_(col(QueueRow.lease_until) <= _NOW, col(QueueRow.holder) == bindparam("holder")))
+    .order_by(col(QueueRow.lease_until) == 0, col(QueueRow.not_before), col(QueueRow.id))
+)
+_DUE_HINTS = (
+    select(HintRow).filter_by(queue=bindparam("queue")).where(col(HintRow.due_at) <= _NOW).order_by(col(HintRow.id))
+)
+_BACKLOG = select(HintRow.number).filter_by(queue=bindparam("queue"), topic=Topic.BACKLOG).order_by(col(HintRow.id))
 
 
 def upsert(dialect: str) -> Callable[[type[SQLModel]], sqlite.Insert | postgresql.Insert]:
@@ -76,18 +91,9 @@ class Due(NamedTuple):
 
 
 def due(database: Engine, holder: str, now: float) -> dict[int, Due]:
-    """The queues with work that `holder` could lease."""
-    hinted = exists().where(col(HintRow.queue) == QueueRow.id, col(HintRow.due_at) <= now)
-    query = (
-        select(QueueRow.id, RepositoryRow.installation, RepositoryRow.full_name, QueueRow.failures)
-        .add_columns(col(QueueRow.fence))
-        .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
-        .where(col(RepositoryRow.installed), col(QueueRow.not_before) <= now, or_(hinted, col(QueueRow.wake_at) <= now))
-        .where(or_(QueueRow.lease_until <= now, QueueRow.holder == holder))
-    )
-    released = col(QueueRow.lease_until) == 0
+    """The queues with work that `holder` could lease. Those whose lease was not released come first."""
     with database.connect() as connection:
-        rows = connection.execute(query.order_by(released, col(QueueRow.not_before), col(QueueRow.id)))
+        rows = connection.execute(_DUE, {"holder": holder, "now": now})
         return {queue: Due(owner, name, failures > 0, fence) for queue, owner, name, failures, fence in rows}
 
 
@@ -100,8 +106,7 @@ def next_timer(database: Engine, now: float) -> float:
 
 
 def due_hints(journal: Journal, now: float) -> list[HintRow]:
-    due = select(HintRow).where(HintRow.queue == journal.queue.id, HintRow.due_at <= now)
-    return journal.all(due.order_by(col(HintRow.id)))
+    return journal.all(_DUE_HINTS, queue=journal.queue.id, now=now)
 
 
 def has_a_hint_to_come(journal: Journal, number: int, now: float) -> bool:
@@ -110,8 +115,7 @@ def has_a_hint_to_come(journal: Journal, number: int, now: float) -> bool:
 
 
 def backlog(journal: Journal) -> list[int]:
-    put_off = select(HintRow.number).filter_by(queue=journal.queue.id, topic=Topic.BACKLOG)
-    return journal.all(put_off.order_by(col(HintRow.id)))
+    return journal.all(_BACKLOG, queue=journal.queue.id)
 
 
 def strike_off_the_backlog(journal: Journal, numbers: Collection[int]) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Select, Update
+from sqlalchemy import Connection, Engine, Select, Update, bindparam
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, and_, col, delete, exists, func, or_, select, update
 
@@ -20,6 +21,29 @@ T = TypeVar("T")
 
 BATCH = 100  # repositories in one transaction, so that a huge installation holds up neither routing nor the ingress
 _HEARD, _ALTERED, _LISTED = "webhook from {}", "change to {}", "listing of {}"
+_ITS_OWN = col(RepositoryRow.installation) == bindparam("installation")
+_SERVED = select(RepositoryRow.id).where(_ITS_OWN, col(RepositoryRow.installed))
+_ABSENCES = select(RepositoryRow.id, RepositoryRow.absence).where(_ITS_OWN)
+_GONE = select(RepositoryRow.id).where(
+    ~col(RepositoryRow.installed), col(RepositoryRow.absent_since) <= bindparam("at")
+)
+_IS_DEFAULT = and_(col(RepositoryRow.id) == QueueRow.repository, col(RepositoryRow.default_branch) == QueueRow.base)
+_WITH_A_QUEUE = _SERVED.add_columns(col(RepositoryRow.full_name), col(RepositoryRow.default_branch)).where(
+    exists().where(_IS_DEFAULT)
+)
+_LENGTHS = (
+    select(EntryRow.queue, func.count())
+    .where(col(EntryRow.state).in_([EntryState.WAITING, EntryState.QUEUED]), col(EntryRow.queue).in_(bindparam("ids")))
+    .group_by(col(EntryRow.queue))
+)
+_UNHEEDED = (
+    select(HintRow.id)
+    .where(col(HintRow.queue).in_(bindparam("ids")), col(HintRow.topic).in_([Topic.EVERYTHING, Topic.OTHER_BASES]))
+    .with_for_update(skip_locked=True)
+)
+_DROP_UNHEEDED = delete(HintRow).where(col(HintRow.id).in_(_UNHEEDED))
+_HINT_EVERYTHING = hint(Topic.EVERYTHING, col(QueueRow.id).in_(bindparam("ids")))
+_HINT_OTHER_BASES = hint(Topic.OTHER_BASES, col(QueueRow.id).in_(bindparam("ids")), exists().where(_IS_DEFAULT))
 
 
 class NotFound(Exception):
@@ -76,25 +100,21 @@ def last_heard_altered_and_listed(database: Engine, installation: int) -> list[f
 
 
 def absent_since(database: Engine, at: float) -> Sequence[int]:
-    gone = select(RepositoryRow.id).where(~col(RepositoryRow.installed), RepositoryRow.absent_since <= at)
     with database.connect() as connection:
-        return connection.scalars(gone).all()
+        return connection.scalars(_GONE, {"at": at}).all()
 
 
 def served(database: Engine, installation: int) -> Sequence[int]:
     with database.connect() as connection:
-        return connection.scalars(select(RepositoryRow.id).filter_by(installation=installation, installed=True)).all()
+        return connection.scalars(_SERVED, {"installation": installation}).all()
 
 
 def store_listing(database: Engine, installation: int, listed: Sequence[Repository], now: float) -> float:
     """Write only what is news. Returns when the installation's last webhook came."""
     _note_absences(database, installation, listed, now)
     listed = [one for one in listed if not one.archived]
-    row, queue = RepositoryRow, QueueRow
-    has_its_queue = exists().where(col(queue.repository) == row.id, col(queue.base) == row.default_branch)
-    stored = select(row.id, row.full_name, row.default_branch).filter_by(installation=installation, installed=True)
     with database.connect() as connection:
-        known = {tuple(one) for one in connection.execute(stored.where(has_its_queue))}
+        known = {tuple(one) for one in connection.execute(_WITH_A_QUEUE, {"installation": installation})}
     for batch in _batches([one for one in listed if (one.id, one.full_name, one.default_branch) not in known]):
         with _routing(database) as connection:
             for one in batch:
@@ -105,9 +125,8 @@ def store_listing(database: Engine, installation: int, listed: Sequence[Reposito
 
 
 def _note_absences(database: Engine, installation: int, listed: Sequence[Repository], now: float) -> None:
-    theirs = select(RepositoryRow.id, RepositoryRow.absence).filter_by(installation=installation)
     with database.connect() as connection:
-        stored = {row.id: row.absence for row in connection.execute(theirs)}
+        stored = {row.id: row.absence for row in connection.execute(_ABSENCES, {"installation": installation})}
     present, archived = {one.id for one in listed}, {one.id for one in listed if one.archived}
     were_archived = {repository for repository, absence in stored.items() if absence == Absence.ARCHIVED}
     news = {
@@ -137,7 +156,8 @@ def _store(connection: Connection, installation: int, repository: Repository) ->
     connection.execute(ensure_queue(dialect, repository.id, repository.default_branch))
 
 
-def to_be_swept(database: Engine, installation: int) -> list[sweeping.Queue]:
+@cache
+def _swept() -> Select[Any]:
     """The default branch's queue finds its label on every base, and hands it on. So the others may rest when idle.
 
     But one with another label has to look for itself, and one that is paused has to notice if it is renamed.
@@ -151,20 +171,22 @@ def to_be_swept(database: Engine, installation: int) -> list[sweeping.Queue]:
     )
     apart = or_(~shares_its_label, col(QueueRow.alarm) != "", col(QueueRow.paused_by) != "")
     is_default = col(RepositoryRow.default_branch) == QueueRow.base
-    active = col(EntryRow.state).in_([EntryState.WAITING, EntryState.QUEUED])
-    lengths = select(EntryRow.queue, func.count()).where(active).group_by(col(EntryRow.queue))
     columns = (QueueRow.id, QueueRow.base, QueueRow.label, QueueRow.ready_label, QueueRow.tip, QueueRow.idle)
-    swept = (
+    return (
         Select[Any](*map(col, columns), col(QueueRow.not_before), col(RepositoryRow.full_name))
         .join(RepositoryRow, col(RepositoryRow.id) == QueueRow.repository)
-        .where(col(RepositoryRow.installation) == installation, col(RepositoryRow.installed))
+        .where(_ITS_OWN, col(RepositoryRow.installed))
         .where(or_(col(QueueRow.idle).is_(False), is_default, and_(col(QueueRow.tip) != "", apart)))
     )
+
+
+def to_be_swept(database: Engine, installation: int) -> list[sweeping.Queue]:
     with database.connect() as connection:
-        rows = connection.execute(swept).all()
+        rows = connection.execute(_swept(), {"installation": installation}).all()
         busy = [row.id for row in rows if not row.idle]
-        theirs = (lengths.where(col(EntryRow.queue).in_(batch)) for batch in _batches(busy))
-        entries = {queue: count for query in theirs for queue, count in connection.execute(query)}
+        entries = {
+            queue: count for ids in _batches(busy) for queue, count in connection.execute(_LENGTHS, {"ids": ids})
+        }
     return [
         sweeping.Queue(
             row.id,
@@ -182,17 +204,12 @@ def to_be_swept(database: Engine, installation: int) -> list[sweeping.Queue]:
 
 def hint_everything(database: Engine, queues: Sequence[int], unheard: Set[int]) -> None:
     """Have them read everything again. Those that are `unheard` look for labels on their repositories' other bases."""
-    is_default = exists().where(
-        col(RepositoryRow.id) == QueueRow.repository, col(RepositoryRow.default_branch) == QueueRow.base
-    )
     for batch in _batches(queues):
-        theirs = (col(HintRow.queue).in_(batch), col(HintRow.topic).in_([Topic.EVERYTHING, Topic.OTHER_BASES]))
-        unheeded = select(HintRow.id).where(*theirs).with_for_update(skip_locked=True)
         with _routing(database) as connection:
-            connection.execute(delete(HintRow).where(col(HintRow.id).in_(unheeded)))
-            connection.execute(hint(Topic.EVERYTHING, col(QueueRow.id).in_(batch)))
+            connection.execute(_DROP_UNHEEDED, {"ids": batch})
+            connection.execute(_HINT_EVERYTHING, {"ids": batch})
             if others := unheard & set(batch):
-                connection.execute(hint(Topic.OTHER_BASES, col(QueueRow.id).in_(others), is_default))
+                connection.execute(_HINT_OTHER_BASES, {"ids": list(others)})
 
 
 @contextmanager

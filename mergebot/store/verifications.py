@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, bindparam
 from sqlalchemy.orm import aliased, defer
 from sqlmodel import Session, col, func, select
 from sqlmodel.sql.expression import Select
@@ -12,10 +12,13 @@ from mergebot.store.journal import Journal
 from mergebot.store.repositories import NotFound, queues_of
 from mergebot.store.tables import EntryRow, SightingRow, VerificationRow
 
+_UNSETTLED = (
+    select(VerificationRow).filter_by(queue=bindparam("queue"), settled=False).order_by(col(VerificationRow.id))
+)
+
 
 def unsettled(journal: Journal) -> list[VerificationRow]:
-    ours = select(VerificationRow).filter_by(queue=journal.queue.id, settled=False)
-    return journal.all(ours.order_by(col(VerificationRow.id)))
+    return journal.all(_UNSETTLED, queue=journal.queue.id)
 
 
 def of_subject(journal: Journal, subject: str) -> list[VerificationRow]:
