@@ -219,6 +219,7 @@ def demo(project: Path | None, last: int | None, command: str | None, keep_open:
     help="The chance that a write or a webhook meets a fault. Crashes and rate limits scale with it.",
 )
 @click.option("--blind-retries", is_flag=True, help="Repeat lost writes blindly, to see that the judge notices.")
+@click.option("--sockets", is_flag=True, help="Use real HTTP and git's own transport in every episode, not one in 50.")
 @click.option(
     "--processes",
     type=click.IntRange(1),
@@ -239,6 +240,7 @@ def chaos(
     seed: int,
     fault_rate: float,
     blind_retries: bool,
+    sockets: bool,
     processes: int,
     record: Path | None,
     verbose: bool,
@@ -257,7 +259,7 @@ def chaos(
         logging.basicConfig(format="%(message)s")
         logging.getLogger("mergebot").setLevel(logging.INFO)
     rulings = []
-    seeds, options = range(seed, seed + episodes), Options(fault_rate, blind_retries)
+    seeds, options = range(seed, seed + episodes), Options(fault_rate, blind_retries, sockets)
     played = _rulings(seeds, options, 1 if verbose else processes, record)
     try:
         with click.progressbar(played, episodes, file=sys.stderr, hidden=verbose or not sys.stderr.isatty()) as bar:
@@ -265,6 +267,9 @@ def chaos(
                 rulings.append(ruling)
                 for violation in ruling.violations:
                     click.echo(f"seed {ruling.seed}: {violation}", err=True)
+                if len(rulings) % 100 == 0 and not sys.stderr.isatty():
+                    failed = sum(bool(one.violations) for one in rulings)
+                    click.echo(f"{len(rulings)} of {episodes} episodes, {failed} failed", err=True)
     except RecordError as error:
         raise click.BadParameter(str(error), param_hint="'--record'") from error
     _print_rulings(rulings, as_json=as_json)
@@ -284,16 +289,19 @@ def _rulings(seeds: range, options: "Options", processes: int, path: Path | None
 
 
 def _print_rulings(rulings: list["Ruling"], *, as_json: bool) -> None:
-    from mergebot.testing.chaos.campaign import table
+    from mergebot.testing.chaos.campaign import features, table
 
-    episodes, rows = len(rulings), table(rulings)
+    episodes, rows, had = len(rulings), table(rulings), features(rulings)
     failed = sorted(ruling.seed for ruling in rulings if ruling.violations)
     totals = {name: sum(getattr(ruling, name) for ruling in rulings) for name in ("writes", "faults", "crashes")}
     if as_json:
-        click.echo(json.dumps({"episodes": episodes, **totals, "failed_seeds": failed, "table": rows}, indent=2))
+        summary = {"episodes": episodes, **totals, "failed_seeds": failed, "episodes_with": had, "table": rows}
+        click.echo(json.dumps(summary, indent=2))
     else:
         heading: dict[str, str | int] = {name: name for name in ("effect", "fault", "once", "reported", "wrong")}
         for row in [heading, *rows]:
             click.echo("{effect:19} {fault:25} {once:>7} {reported:>9} {wrong:>6}".format_map(row))
+        for feature, count in had.items():
+            click.echo(f"{count:>7} episodes with {feature}")
         counts = ", ".join(f"{count} {name}" for name, count in totals.items())
         click.echo(f"{episodes} episodes, {counts}: {len(failed)} failed")

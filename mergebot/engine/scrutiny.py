@@ -86,7 +86,7 @@ class BuildWorkflows:
 
     @cached_property
     def message(self) -> str:
-        return self._context.mirror.run("show", "--no-patch", "--format=%B", self.commit)
+        return self._context.mirror.read_object(self.commit).partition(b"\n\n")[2].decode(errors="replace").strip()
 
     @cached_property
     def _files(self) -> Mapping[str, bytes]:

@@ -23,6 +23,7 @@ _TIMEOUT = 30 * 60.0  # a first fetch may be large; a stalled transfer is cut of
 _COMPLAINT = re.compile(rb"^(error:|fatal:|warning: ignoring broken ref)", re.MULTILINE)
 _NO_ROOM = re.compile(rb"^(error|fatal): .*(No space left|quota exceeded|File too large|of diskspace)", re.MULTILINE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_FOLDER, _FILE, _LINK = 0o04, 0o10, 0o12  # the top bits of a mode
 _HASHES = {40: "sha1", 64: "sha256"}
 
 # What git needs to start and to reach a server. A user's partial clone may need their credentials too.
@@ -150,18 +151,21 @@ class Git:
 
     def read_file(self, commit: str, path: str, most: int | None = None) -> bytes | None:
         """None only if the trees on the way to it can be read, and list no such file."""
+        folder, _, name = path.rpartition("/")
+        oid = None if path.startswith("/") else _among(self.entries(commit, folder), name, _FILE, _LINK)
+        return self.read_object(oid, most) if oid else None
+
+    def entries(self, commit: str, folder: str) -> list[tuple[bytes, bytes, bytes]]:
+        """The mode, name and raw id of each. It is empty only if the trees on the way list no such folder."""
         found = self.find(f"{commit}^{{tree}}")
         if found is None:
             raise GitError(f"{commit} is not in this repository")
         row = re.compile(rb"([0-7]+) ([^\0]*)\0(.{%d})" % (len(found[0]) // 2), re.DOTALL)
-        content, names = found[2], path.encode(errors="surrogateescape").split(b"/")
-        for depth, name in enumerate(names, 1):
-            kinds = (0o10, 0o12) if depth == len(names) else (0o04,)  # a file or a link, or else a folder
-            oids = [oid for mode, one, oid in row.findall(content) if one == name and int(mode, 8) >> 12 in kinds]
-            if not oids:
-                return None
-            content = self.read_object(oids[0].hex(), most)
-        return content
+        entries = row.findall(found[2])
+        for name in folder.split("/") if folder else ():
+            oid = _among(entries, name, _FOLDER)
+            entries = row.findall(self.read_object(oid)) if oid else []
+        return entries
 
     def read_note(self, notes: str, commit: str) -> bytes | None:
         """Git files a note under the commit's id, split into as many folders as it sees fit."""
@@ -240,6 +244,11 @@ class Git:
                 return merged
             tree = merged
         return tree
+
+
+def _among(entries: Sequence[tuple[bytes, bytes, bytes]], name: str, *kinds: int) -> str | None:
+    wanted = name.encode(errors="surrogateescape")
+    return next((oid.hex() for mode, one, oid in entries if one == wanted and int(mode, 8) >> 12 in kinds), None)
 
 
 def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:

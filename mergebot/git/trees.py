@@ -39,11 +39,10 @@ def _rows(git: Git, tree: str | None) -> dict[bytes, bytes]:
 
 def read_workflows(git: Git, commit: str) -> dict[str, bytes]:
     """By path. GitHub runs only plain files that lie directly in the folder."""
-    rows = (row.partition("\t") for row in git.run("ls-tree", "-z", commit, f"{FOLDER}/").split("\0"))
     return {
-        path: git.read_object(entry.split()[2], PARSED_BYTES)
-        for entry, _, path in rows
-        if entry.startswith("100") and path.endswith((".yml", ".yaml"))
+        f"{FOLDER}/{name.decode(errors='replace')}": git.read_object(oid.hex(), PARSED_BYTES)
+        for mode, name, oid in git.entries(commit, FOLDER)
+        if mode.lstrip(b"0").startswith(b"100") and name.endswith((b".yml", b".yaml"))
     }
 
 

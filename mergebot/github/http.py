@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -78,7 +78,7 @@ class Http:
             yield
 
     def get(self, path: str, params: Params | None = None) -> bytes:
-        return self._page(str(httpx.URL(path, params=params))).content
+        return self._page(_url(path, **(params or {}))).content
 
     def token_works(self) -> bool:
         try:
@@ -89,7 +89,7 @@ class Http:
 
     def remembered(self, path: str) -> bytes | None:
         """The last answer, however old."""
-        known = self._answers.get(str(httpx.URL(path)))
+        known = self._answers.get(_url(path))
         return known.content if known else None
 
     def forget_except(self, subjects: Collection[str]) -> None:
@@ -114,7 +114,7 @@ class Http:
         return (page.content for page in islice(self._pages(path, params), limits.LISTED // _PER_PAGE))
 
     def _pages(self, path: str, params: Params | None) -> Iterator[Page]:
-        url: str | None = str(httpx.URL(path, params={**(params or {}), "per_page": _PER_PAGE}))
+        url: str | None = _url(path, **{**(params or {}), "per_page": _PER_PAGE})
         while url:
             page = self._page(url)
             yield page
@@ -122,7 +122,7 @@ class Http:
 
     def fresh_pages(self, path: str) -> Iterator[bytes]:
         """For a list that is paged by cursor, whose URLs are never asked for twice."""
-        url: str | None = str(httpx.URL(path, params={"per_page": _PER_PAGE}))
+        url: str | None = _url(path, per_page=_PER_PAGE)
         while url:
             response = self._request("GET", url)
             yield response.content
@@ -180,11 +180,12 @@ class Http:
         self._asked.add(url)
         known = self._answers.get(url)
         response = self._request("GET", url, headers={"If-None-Match": known.etag} if known else {})
-        next_url = response.links.get("next", {}).get("url")
+        links = response.links
+        next_url, last = links.get("next", {}).get("url"), _last_page(links.get("last"))
         if known and response.status_code == httpx.codes.NOT_MODIFIED:
-            page = Page(known.etag, known.content, next_url or known.next_url, _last_page(response) or known.last)
+            page = Page(known.etag, known.content, next_url or known.next_url, last or known.last)
         else:
-            page = Page(response.headers.get("etag", ""), response.content, next_url, _last_page(response))
+            page = Page(response.headers.get("etag", ""), response.content, next_url, last)
         if page.etag and page != known:
             self._answers.keep(url, page)
         return page
@@ -257,8 +258,12 @@ class Http:
         return wait
 
 
-def _last_page(response: httpx.Response) -> int:
-    last = response.links.get("last")
+@lru_cache(1024, typed=True)  # every pass asks for the same few, and httpx is slow to parse one
+def _url(path: str, /, **params: str | int) -> str:
+    return str(httpx.URL(path, params=params or None))
+
+
+def _last_page(last: Mapping[str, str] | None) -> int:
     number = httpx.URL(last["url"]).params.get("page", "") if last else ""
     return int(number) if number.isdigit() else 0
 

@@ -16,7 +16,8 @@ def big(**options: Any) -> Any:
 
 
 def json_of(empty: type) -> Any:
-    return Field(default_factory=empty, sa_type=JSON)
+    # For each new row pydantic reads the factory's signature, which for a built-in means parsing its docstring.
+    return Field(default_factory=lambda: empty(), sa_type=JSON)
 
 
 def word(default: StrEnum) -> Any:

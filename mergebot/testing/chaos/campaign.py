@@ -16,6 +16,7 @@ from mergebot.pools import process_pool
 from mergebot.testing.chaos.episode import Options, play
 from mergebot.testing.chaos.judge import Grade, Ruling
 from mergebot.testing.chaos.people import Way
+from mergebot.testing.chaos.stage import Feature
 
 
 class _Bugs(logging.Handler):
@@ -67,6 +68,11 @@ def table(rulings: Sequence[Ruling]) -> list[dict[str, str | int]]:
         {"effect": effect, "fault": fault, **{grade.value: counts[effect, fault, grade] for grade in Grade}}
         for effect, fault in sorted({key[:2] for key in counts})
     ]
+
+
+def features(rulings: Sequence[Ruling]) -> dict[str, int]:
+    """How many episodes had each."""
+    return {feature.value: sum(feature in ruling.features for ruling in rulings) for feature in Feature}
 
 
 def _row(effect: str, way: Way | None) -> str:

@@ -1,48 +1,59 @@
 """One seeded episode, from an empty repository to a drained queue.
 
-Webhooks are stored directly, without the ingress, which has tests of its own.
+Webhooks are stored directly, without the ingress, which has tests of its own. Most episodes also do without sockets,
+which take longer than all else together.
 """
 
 import json
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import httpx
 from sqlalchemy import Engine, Row, event
 from sqlmodel import Session, func, select
 
 from mergebot.engine import Bot
+from mergebot.engine.clock import SteadyClock
 from mergebot.engine.effects.protocol import WATCH_SECONDS
+from mergebot.git import Git
 from mergebot.github import GitHubError
 from mergebot.settings import Settings
 from mergebot.store import open_database, operations
 from mergebot.store.queues import upsert
 from mergebot.store.tables import EntryRow, HintRow, QueueRow
+from mergebot.testing.chaos.ci import Ci
+from mergebot.testing.chaos.direct_git import DirectGit
 from mergebot.testing.chaos.judge import Judge, Ruling
+from mergebot.testing.chaos.machine import Machine
 from mergebot.testing.chaos.mischief import Crashes, Killed, Mischief, blind_retries, kind_of
-from mergebot.testing.chaos.people import REPOSITORY, People, Regulars, Timeline, Way, are_regulars
+from mergebot.testing.chaos.people import People, Regulars, Stackers, Way
+from mergebot.testing.chaos.stage import REPOSITORY, Feature, Stage, Timeline
 from mergebot.testing.sandbox import Attempted, Fault, Injection, Sandbox
 from webhooks import Delivery
 
 _SWEEP_SECONDS = 180.0
 _FAULTS_LAST = 15 * 60.0
 _DRAINS_WITHIN = 60 * 60.0  # after the last fault
+_TICK = 5.0  # after which a bot that could not do what was due looks again
+_OVER_SOCKETS = 50  # one seed in so many
+_PEOPLE = (People, Regulars, Stackers, People, People, Regulars, People, People)  # each for four seeds in turn
+_OWN_RUNS, _DAMAGE, _CLOCK_JUMPS = 0.2, 0.15, 0.15  # shares of the episodes
 
 _STORE_DELIVERY = upsert("sqlite")(Delivery).on_conflict_do_nothing()
 _HINTED = select(func.min(HintRow.due_at)).where(HintRow.queue == QueueRow.id).scalar_subquery()
-_QUEUES = select(QueueRow, _HINTED.label("hinted"))
+_QUEUES = select(QueueRow.wake_at, QueueRow.not_before, QueueRow.alarm, _HINTED.label("hinted"))
 
 
 @dataclass(frozen=True)
 class Options:
     fault_rate: float = 0.1
     blind_retries: bool = False
+    sockets: bool = False  # for every seed
 
 
 def play(seed: int, options: Options) -> Ruling:
@@ -58,52 +69,66 @@ class _Episode:
         self._sandbox = sandbox = cleanup.enter_context(Sandbox(directory / "sandbox", clock=self._timeline.clock))
         sandbox.webhooks.hold()
         sandbox.enforce_limits()
-        admin = {"Authorization": f"Bearer {sandbox.token}"}
-        api = cleanup.enter_context(
-            httpx.Client(base_url=sandbox.api_url, headers=admin, trust_env=False, verify=False)
-        )
-        self._people = (Regulars if are_regulars(seed) else People)(sandbox, api, self._timeline, self._dice)
-        cleanup.enter_context(closing(self._people.origin))
+        over_sockets = options.sockets or seed % _OVER_SOCKETS == 0
+        origin = cleanup.enter_context(closing((Git if over_sockets else DirectGit)(sandbox.repo_path(REPOSITORY))))
+        self._stage = stage = Stage(sandbox, origin, self._timeline, self._dice)
+        cleanup.callback(stage.objects.close)
+        self._machine = Machine(stage, random.Random(self._dice.random()))
+        if over_sockets:
+            stage.had.add(Feature.SOCKETS)
+        else:
+            cleanup.enter_context(self._machine.without_sockets())
+        ci = Ci(stage, on_pull_requests=self._dice.random() < _OWN_RUNS)
+        self._people = _PEOPLE[seed // 4 % len(_PEOPLE)](stage, ci)
         self._way = self._dice.choice([Way.PUSH, Way.PUSH, Way.PUSH, Way.MERGE, Way.SQUASH, Way.REBASE])
         self._mischief = Mischief(self._dice, options.fault_rate)
         everywhere = self._dice.random() < options.fault_rate / 4  # such an episode costs as much as six others
         self._crashes = Crashes(self._dice, options.fault_rate / 10, everywhere=everywhere)
+        cleanup.enter_context(self._crashes.armed())
         self._races: set[int] = set()
         self._settings = Settings.model_validate(
             {name[len("MERGEBOT_") :].lower(): value for name, value in sandbox.env.items()}
             | {"database_url": None, "in_flight_seconds": 300}
         )
         self._database = cleanup.enter_context(empty_database(directory / "mergebot.db"))
-        self._bot = self._new_bot()
+        self._start_the_bot()
 
-    def _new_bot(self) -> Bot:
-        return Bot(self._settings, self._database, holder="chaos", clock=self._timeline.clock)
+    def _start_the_bot(self) -> None:
+        self._clock = SteadyClock(self._machine.clock, self._database, "chaos", self._timeline.clock)
+        self._bot = Bot(self._settings, self._database, holder="chaos", clock=self._clock)
 
-    def play(self) -> Ruling:
+    def _set_up(self) -> None:
         dice, timeline, sandbox = self._dice, self._timeline, self._sandbox
         crowded = dice.random() < 0.5
         self._people.set_up(self._way, needs_review=dice.random() < 0.3, crowded=crowded)
-        if are_regulars(self._seed):
+        if isinstance(self._people, Regulars):
             sandbox.switches.indirect_merge_closes_issues = dice.random() < 0.25
         sandbox.faults.choose, sandbox.webhooks.choose_fault = self._choose_fault, self._mischief.webhook
-        for _ in range(dice.randint(3, 4) if crowded else dice.randint(1, 3)):
+        changes = dice.randint(3, 4) if crowded else dice.randint(1, 3)
+        for _ in range(max(1, changes - 1) if isinstance(self._people, Stackers) else changes):  # one is a stack
             timeline.after(dice.uniform(0, 10 if crowded else 60), self._people.propose)
         for upset in (self._people.push_by_hand, sandbox.expire_tokens, self._limit_rate):
             if dice.random() < 2 * self._mischief.rate:
                 timeline.after(dice.uniform(20, 200), upset)
+        for upset, share in ((self._machine.damage_the_mirror, _DAMAGE), (self._machine.upset_the_clock, _CLOCK_JUMPS)):
+            if dice.random() < share and self._mischief.rate:
+                timeline.after(dice.uniform(30, 150), upset)
 
-        self._run(until=timeline.now + _FAULTS_LAST)
+    def play(self) -> Ruling:
+        timeline, sandbox = self._timeline, self._sandbox
+        self._set_up()
+        drained = self._run(until=timeline.now + _FAULTS_LAST)
         self._mischief.rate, self._crashes.rate, self._crashes.everywhere = 0, 0, False
-        drained = self._run(until=timeline.now + _DRAINS_WITHIN)
+        drained = drained or self._run(until=timeline.now + _DRAINS_WITHIN)
         while (late := sandbox.faults.next_late) is not None:
-            timeline.advance(late)
+            self._advance(late)
             drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
         if self._people.give_up():
             drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
         if not self._is_idle():
             timeline.advance(timeline.now + WATCH_SECONDS)
             drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
-        judge = Judge(sandbox, self._people, self._database, self._races, self._settings.in_flight_seconds)
+        judge = Judge(self._stage, self._people, self._database, self._races, self._settings.in_flight_seconds)
         return judge.rule(self._seed, self._way, crashes=self._crashes.count, drained=drained and self._is_idle())
 
     def _limit_rate(self) -> None:
@@ -131,13 +156,13 @@ class _Episode:
         """Returns whether all came to rest before that time: a sweep then finds nothing more to do."""
         timeline, next_sweep = self._timeline, self._timeline.now
         while timeline.now < until:
-            self._sandbox.faults.commit_late()
             sweeps = timeline.now >= next_sweep
             next_sweep = timeline.now + _SWEEP_SECONDS if sweeps else next_sweep
             writes = len(self._sandbox.ledger)
-            self._let_the_bot_work(sweeps)
+            worked = self._let_the_bot_work(sweeps)
             self._people.look_around()
-            due = [at for at in (timeline.next_at, self._next_wake()) if at is not None and at < until]
+            wake = self._next_wake(timeline.now + (0 if worked else _TICK))
+            due = [at for at in (timeline.next_at, wake) if at is not None and at < until]
             if (
                 sweeps
                 and not due
@@ -148,31 +173,43 @@ class _Episode:
                 return True
             # With nothing else ahead, there is no need to wait for the sweep that will confirm it.
             next_sweep = next_sweep if due else min(next_sweep, timeline.now + 30)
-            timeline.advance(max(timeline.now + 0.1, min([*due, next_sweep, self._sandbox.faults.next_late or until])))
+            self._advance(max(timeline.now + 0.1, min([*due, next_sweep, self._sandbox.faults.next_late or until])))
         return False
 
-    def _let_the_bot_work(self, sweeps: bool) -> None:
+    def _advance(self, to: float) -> None:
+        """People act on what GitHub has done by then."""
+        self._timeline.now = max(self._timeline.now, to)
+        self._sandbox.faults.commit_late()
+        self._people.look_around()
+        self._timeline.advance(to)
+
+    def _let_the_bot_work(self, sweeps: bool) -> bool:
+        """Returns whether it began a pass."""
         self._store_webhooks()
+        due: list[int] = []
         try:
-            with self._crashes.armed():
+            if self._clock.settle():
                 if sweeps:
-                    self._bot.sweep()
+                    with suppress(GitHubError):  # it was refused, and the next one will not be
+                        self._bot.sweep()
                 self._bot.route()
-                for queue in self._bot.due():
-                    self._bot.run(queue)
+                due = self._bot.due()
+            else:
+                self._stay_awake(_TICK)
+            for queue in due:
+                self._bot.run(queue)
         except Killed:
-            self._bot = self._new_bot()
-        except GitHubError:
-            pass  # the sweep was refused, and the next one will not be
-        if self._is_paused():
-            operations.resume(self._database, REPOSITORY, None, by="the operator", now=self._timeline.now)
+            self._start_the_bot()
+        if due and self._is_paused():
+            operations.resume(self._database, REPOSITORY, None, by="the operator", now=self._clock())
         if self._store_webhooks():
             self._timeline.after(0.1, lambda: None)
+        return bool(due)
 
     def _store_webhooks(self) -> bool:
         """What the ingress does, less the HTTP, which has tests of its own."""
         deliveries = self._sandbox.webhooks.take()
-        now = self._timeline.now
+        now = self._clock()
         rows = [{"guid": one.guid, "event": one.event, "body": one.body, "received_at": now} for one in deliveries]
         self._people.heard |= {
             json.loads(one.body)["comment"]["id"] for one in deliveries if one.event == "issue_comment"
@@ -182,14 +219,17 @@ class _Episode:
                 connection.execute(_STORE_DELIVERY, rows)
         return bool(rows)
 
-    def _next_wake(self) -> float | None:
+    def _next_wake(self, soonest: float) -> float | None:
+        """When a queue falls due. One that is overdue is put at `soonest`."""
         times = [(at, queue.not_before) for queue in self._queues() for at in (queue.wake_at, queue.hinted)]
-        return min((max(at, not_before) for at, not_before in times if at is not None), default=None)
+        ahead = self._clock() - self._timeline.now
+        wakes = (max(at, not_before) - ahead for at, not_before in times if at is not None)
+        return min((at if at > self._timeline.now else soonest for at in wakes), default=None)
 
     def _is_paused(self) -> bool:
         return any(queue.alarm for queue in self._queues())
 
-    def _queues(self) -> list[Row[Any, Any]]:
+    def _queues(self) -> list[Row[Any, Any, Any, Any]]:
         with self._database.connect() as connection:
             return list(connection.execute(_QUEUES))
 

@@ -12,9 +12,11 @@ from sqlalchemy import Engine
 from sqlmodel import Session, select
 
 from mergebot.store.tables import EffectRow, EffectState, TranscriptRow
+from mergebot.testing.chaos.ci import is_build_ref
 from mergebot.testing.chaos.mischief import BOT, LONGEST_STALENESS, kind_of
-from mergebot.testing.chaos.people import PACKAGES, People, Pull, Way, is_build_ref
-from mergebot.testing.sandbox import Attempted, Fault, Sandbox, Write
+from mergebot.testing.chaos.people import People, Pull, Way
+from mergebot.testing.chaos.stage import PACKAGES, Feature, Stage
+from mergebot.testing.sandbox import Attempted, Fault, Write
 
 VERY_LATE = "committed past the bound"
 RACE = "race for the base"
@@ -50,10 +52,12 @@ class Ruling:
     faults: int = 0
     graded: list[Graded] = field(default_factory=list)
     violations: list[str] = field(default_factory=list)
+    features: list[Feature] = field(default_factory=list)
 
 
 class Judge:
-    def __init__(self, sandbox: Sandbox, people: People, database: Engine, races: set[int], in_flight: float) -> None:
+    def __init__(self, stage: Stage, people: People, database: Engine, races: set[int], in_flight: float) -> None:
+        sandbox, self._had = stage.sandbox, set(stage.had)
         self._people, self._git, self._races, self._in_flight = people, people.origin, races, in_flight
         self._ledger = [write for write in sandbox.ledger if write.actor == BOT]
         self._runs_ended = [write for write in sandbox.ledger if write.kind == "run_finish"]
@@ -63,7 +67,11 @@ class Judge:
             self._done = list(session.exec(select(EffectRow).where(EffectRow.state == EffectState.DONE)))
         self._made: dict[tuple[str, str], list[Write]] = defaultdict(list)
         self._landed: dict[int, Place] = {}
-        self._own = [(place, write) for place, write in enumerate(sandbox.ledger) if write.actor == BOT]
+        self._own = [
+            (place, write)
+            for place, write in enumerate(sandbox.ledger)
+            if write.actor == BOT and not self._is_restacking(write)
+        ]
         for place, write in self._own:
             for within, (effect, name) in enumerate(self._things_made_by(write)):
                 self._made[effect, name].append(write)
@@ -89,7 +97,13 @@ class Judge:
             *self._ties.violations(),
         ]
         ruling.violations += [] if drained else ["the queue did not drain"]
+        ruling.features = sorted(self._had)
         return ruling
+
+    def _is_restacking(self, write: Write) -> bool:
+        """After an asynchronous merge GitHub moves the rest of the stack, in the name of whoever asked for it."""
+        moves = write.kind == "edit" or write.detail.get("via") == "tidying"
+        return moves and write.cause is not None and _is_asynchronous(self._requests[write.cause][0])
 
     def _things_made_by(self, write: Write) -> list[tuple[str, str]]:
         request = self._requests[write.cause][0] if write.cause is not None else None
@@ -172,20 +186,25 @@ class Judge:
         if not self._git.is_ancestor(old, of=new):
             return "overwrote the base"
         lacking = self._lacking(old, new)
+        self._had |= {Feature.NATIVE_MERGE} if _is_asynchronous(request) else set()
+        self._had |= {Feature.OWN_PROOF} if self._lacking(old, new, own_runs=False) != lacking else set()
         if lacking and not (kind_of(request) == "merge API" and self._was_rightly_passed_over(pull, old, new)):
             return f"landed though {lacking[0]} never passed on that tree"
         return "" if self._was_authorised(pull, request) else "was not authorised"
 
-    def _lacking(self, old: str, new: str) -> list[str]:
+    def _lacking(self, old: str, new: str, *, own_runs: bool = True) -> list[str]:
+        """An own run proves what it really ran, on the merge that it really checked out."""
+        passes = self._people.ci.passes + (self._people.ci.own_passes if own_runs else [])
+
         def is_proven(package: str) -> bool:
-            passed = [commit for name, commit in self._people.passes if name == package]
+            passed = [commit for name, commit in passes if name == package]
             return self._inputs(new, package) in {self._inputs(commit, package) for commit in (old, *passed)}
 
         return [package for package in PACKAGES if not is_proven(package)]
 
     def _was_rightly_passed_over(self, pull: Pull, old: str, new: str) -> bool:
         """The config opts in, it passed in company, and then the batch's last tree was proven or the tip was built."""
-        companies = [self._changes_in(commit) for _, commit in self._people.passes]
+        companies = [self._changes_in(commit) for _, commit in self._people.ci.passes]
         if not self._people.opted_in or not any(pull.number in one and len(one) > 1 for one in companies):
             return False
         builds = [writes[0].detail["new"] for (effect, _), writes in self._made.items() if effect == "build"]
@@ -278,6 +297,10 @@ class Judge:
                 yield f"the check run of #{number} is wrong about whether it landed"
             if any(run["status"] != "completed" for run in shown):
                 yield f"a check run of #{number} never ended"
+
+
+def _is_asynchronous(request: Attempted) -> bool:
+    return request.path.endswith("/merge-async")
 
 
 # The judge's rules for dependants, tries and linked issues. They read the ledger, and what people meant.

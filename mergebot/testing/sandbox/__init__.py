@@ -35,6 +35,7 @@ from mergebot.testing.sandbox.errors import SandboxError
 from mergebot.testing.sandbox.facade import Sandbox
 from mergebot.testing.sandbox.faults import Attempted, Fault, Injection
 from mergebot.testing.sandbox.hub import Request, Write
+from mergebot.testing.sandbox.routing import Incoming, Reply
 from mergebot.testing.sandbox.webhooks import Attempt, Delivery, WebhookFault
 
 __all__ = [
@@ -42,7 +43,9 @@ __all__ = [
     "Attempted",
     "Delivery",
     "Fault",
+    "Incoming",
     "Injection",
+    "Reply",
     "Request",
     "Sandbox",
     "SandboxError",

@@ -2,6 +2,7 @@
 
 import base64
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import jwt
 
@@ -48,9 +49,9 @@ def _password(encoded: str) -> str:
 
 def _verify_jwt(hub: Hub, token: str) -> Actor:
     """Checked against real time, since that is what the App's library signs with."""
-    app, now = hub.app, datetime.now(UTC).timestamp()
+    app, now = hub.app, datetime.now(UTC).timestamp() - hub.app_clock_error
     try:
-        claims = jwt.decode(token, app.public_key or b"", ["RS256"], options={"verify_exp": False, "verify_iat": False})
+        claims = _claims(token, app.public_key or b"")
     except jwt.PyJWTError:
         raise ApiError(401, _BAD_JWT) from None
     issued, expires = claims.get("iat"), claims.get("exp")
@@ -63,6 +64,11 @@ def _verify_jwt(hub: Hub, token: str) -> Actor:
     if expires > now + _MAX_JWT_SECONDS + 1:
         raise ApiError(401, "'Expiration time' claim ('exp') is too far in the future")
     return Actor(app.bot, app, is_jwt=True)
+
+
+@lru_cache(16)
+def _claims(token: str, key: bytes) -> dict[str, object]:
+    return jwt.decode(token, key, ["RS256"], options={"verify_exp": False, "verify_iat": False})
 
 
 def authorize(call: Call, route: Route) -> None:

@@ -18,6 +18,8 @@ _CONFIG = (
     "[core]\nbare = true\nfsync = none\n[gc]\nauto = 0\n[uploadpack]\nallowAnySHA1InWant = true\nallowFilter = true\n"
 )
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$")
+_SHA = re.compile(r"[0-9a-f]{40}")
+_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _CHANGES = {"A": "added", "D": "removed"}
 
 
@@ -57,6 +59,11 @@ class Blob:
     sha: str
     type: str
     data: bytes
+
+    def entries(self) -> dict[str, tuple[str, str]]:
+        """The mode and SHA of each entry; nothing if this is no tree."""
+        found = _ENTRY.findall(self.data) if self.type == "tree" else []
+        return {entry.decode(errors="replace"): (mode.decode(), sha.hex()) for mode, entry, sha in found}
 
 
 @dataclass(frozen=True)
@@ -132,8 +139,19 @@ class Objects:
     def close(self) -> None:
         self._reader.close()
 
+    def loose(self, sha: str) -> Blob | None:
+        """None also if it is in a pack."""
+        try:
+            with open(f"{self.path}/objects/{sha[:2]}/{sha[2:]}", "rb", buffering=0) as file:  # noqa: PTH123 (speed)
+                header, _, data = zlib.decompress(file.read()).partition(b"\0")
+        except FileNotFoundError:
+            return None
+        return Blob(sha, header.partition(b" ")[0].decode(), data)
+
     def read(self, name: str) -> Blob | None:
-        """Read `SHA` or `SHA:path` through one long-lived `git cat-file`."""
+        """Read `SHA` or `SHA:path`. All but a loose object's own name goes to one long-lived `git cat-file`."""
+        if _SHA.fullmatch(name) and (found := self.loose(name)):
+            return found
         if "\n" in name or "\0" in name:
             return None
         answers = self._reader.ask(name.encode(errors="replace") + b"\n")
@@ -149,7 +167,9 @@ class Objects:
         """The commit that a full or abbreviated SHA names, through any annotated tag."""
         if sha in self._commits:
             return self._commits[sha]
-        found = self.read(f"{sha}^{{commit}}") if re.fullmatch(r"[0-9a-fA-F]{4,40}", sha) else None
+        found = self.loose(sha) if _SHA.fullmatch(sha) else None
+        if found is None or found.type != "commit":
+            found = self.read(f"{sha}^{{commit}}") if re.fullmatch(r"[0-9a-fA-F]{4,40}", sha) else None
         return self._commits.setdefault(found.sha, _parse_commit(found)) if found else None
 
     def commit(self, sha: str) -> Commit:
@@ -158,11 +178,8 @@ class Objects:
         raise GitFailed(f"no commit {sha}")
 
     def entries(self, name: str) -> dict[str, tuple[str, str]]:
-        """The mode and SHA of each entry in a tree; nothing if `name` is no tree."""
         tree = self.read(name)
-        data = tree.data if tree and tree.type == "tree" else b""
-        found = re.findall(rb"(\d+) ([^\0]+)\0(.{20})", data, re.DOTALL)
-        return {entry.decode(errors="replace"): (mode.decode(), sha.hex()) for mode, entry, sha in found}
+        return tree.entries() if tree else {}
 
     def contains(self, tip: str, sha: str) -> bool:
         return sha in self.ancestors(tip)
@@ -192,14 +209,16 @@ class Objects:
 
     def write_commit(self, tree: str, parents: Sequence[str], author: Person, committer: Person, message: str) -> str:
         headers = [f"tree {tree}", *(f"parent {sha}" for sha in parents), f"author {author}", f"committer {committer}"]
-        body = "\n".join([*headers, "", message.rstrip("\n"), ""]).encode(errors="replace")
-        stored = b"commit %d\0%s" % (len(body), body)
+        return self.write("commit", "\n".join([*headers, "", message.rstrip("\n"), ""]).encode(errors="replace"))
+
+    def write(self, kind: str, data: bytes) -> str:
+        stored = f"{kind} {len(data)}\0".encode() + data
         sha = hashlib.sha1(stored, usedforsecurity=False).hexdigest()
         path = self.path / "objects" / sha[:2] / sha[2:]
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            draft = path.with_name("tmp_obj_commit")
-            draft.write_bytes(zlib.compress(stored))
+            draft = path.with_name("tmp_obj_draft")
+            draft.write_bytes(zlib.compress(stored, 1))
             draft.replace(path)
         return sha
 

@@ -31,6 +31,7 @@ from mergebot.testing.sandbox.hub import Hub, Request, Write, checked_permission
 from mergebot.testing.sandbox.owners import Installations
 from mergebot.testing.sandbox.quotas import Quotas
 from mergebot.testing.sandbox.registration import Stage, key_pair
+from mergebot.testing.sandbox.routing import Incoming, Reply
 from mergebot.testing.sandbox.server import Server, listen
 
 
@@ -58,6 +59,7 @@ class Sandbox:
         self.switches = self._hub.switches
         self.faults = Faults(self._hub)
         self._quotas = Quotas(self._hub)
+        self._gateway = Gateway(self._hub, self.faults, self._quotas)
         self.actions = Actions(self._hub)
         self.installations = Installations(self._hub)
 
@@ -72,8 +74,7 @@ class Sandbox:
                 _write_private(self.directory / "app.pem", private_key)
             hub.add_repo(hub.organization, "shop", hub.admin)
             cleanup.callback(self._close_repositories)
-            gateway = Gateway(hub, self.faults, self._quotas)
-            self._port, self._server = listener.getsockname()[1], Server(gateway, listener)
+            self._port, self._server = listener.getsockname()[1], Server(self._gateway, listener)
             for service in (hub.webhooks, self._server):
                 service.start()
                 cleanup.callback(service.stop)
@@ -118,6 +119,10 @@ class Sandbox:
     def requests(self) -> list[Request]:
         with self._hub.lock:
             return list(self._hub.requests)
+
+    def handle(self, request: Incoming) -> Reply:
+        """Answer a request that came by no socket."""
+        return self._gateway.handle(request)
 
     def publish(self) -> Path:
         """Write `sandbox.json`, which appears whole or not at all."""
@@ -189,6 +194,14 @@ class Sandbox:
     def lag_rules(self, seconds: float) -> None:
         """The merge API takes a required check for pending until its result is this old [seen by bors-ng]."""
         self._hub.rules_lag = seconds
+
+    def lag_merges(self, seconds: float) -> None:
+        """An asynchronous merge takes this much longer."""
+        self._hub.merge_lag = seconds
+
+    def skew_app_clock(self, seconds: float) -> None:
+        """Judge the App's JWTs as if the clock that signed them were this far ahead."""
+        self._hub.app_clock_error = seconds
 
     def push_at_once(self, full_name: str, branch: str, commit: str) -> None:
         """Move a branch to a commit that the repository has, as the admin. Unlike git, this can run inside a fault."""

@@ -71,13 +71,14 @@ class Faults:
 
     @property
     def next_late(self) -> float | None:
-        return min((due for due, *_ in self._late), default=None)
+        return min((due for due, *_ in (*self._late, *self._hub.background)), default=None)
 
     def commit_late(self) -> None:
-        """Carry out the late writes whose time has come. Any request does this too."""
+        """Carry out the late writes and the asynchronous merges whose time has come. Any request does this too."""
         with self._hub.lock:
             while self._late and self._late[0][0] <= self._hub.clock():
                 self._execute(*self._late.pop(0)[1:])
+            self._hub.catch_up()
 
     def write(self, route: Route, call: Call) -> Reply:
         """Call with the hub's lock held."""

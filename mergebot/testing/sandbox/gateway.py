@@ -4,6 +4,7 @@ import hashlib
 import re
 from contextlib import nullcontext
 from email.utils import formatdate
+from functools import lru_cache
 from urllib.parse import quote, urlencode
 
 from mergebot.testing.sandbox import auth
@@ -16,6 +17,7 @@ from mergebot.testing.sandbox.routes import ROUTES
 from mergebot.testing.sandbox.routing import Call, Incoming, Reply, Route, failure, moved, text
 
 _API_VERSION = "2022-11-28"
+_date = lru_cache(1)(formatdate)
 
 
 class Gateway:
@@ -25,7 +27,6 @@ class Gateway:
     def handle(self, request: Incoming) -> Reply:
         route, actor, limited = None, None, None
         self._faults.commit_late()
-        self._hub.catch_up()
         try:
             with self._hub.lock:
                 route, params = self._match(request)
@@ -75,12 +76,9 @@ class Gateway:
         return answer
 
     def _match(self, request: Incoming) -> tuple[Route, dict[str, str]]:
-        method, api_path = "GET" if request.method == "HEAD" else request.method, self._api_path(request.path)
-        for route in ROUTES:
-            path = api_path if route.surface == "api" else request.path
-            if route.method == method and path and (match := route.pattern.fullmatch(path)):
-                return route, match.groupdict()
-        raise not_found()
+        method = "GET" if request.method == "HEAD" else request.method
+        route, match = _route(method, request.path, self._api_path(request.path))
+        return route, match.groupdict()
 
     def _api_path(self, path: str) -> str | None:
         prefix = self._hub.api_prefix
@@ -100,10 +98,19 @@ class Gateway:
         with self._hub.lock:
             now = self._hub.clock()
             cost = int(counted and actor is not None and not actor.is_jwt)
-            standard = {"date": formatdate(now, usegmt=True), "x-github-api-version-selected": _API_VERSION}
+            standard = {"date": _date(int(now), usegmt=True), "x-github-api-version-selected": _API_VERSION}
             answer.headers = standard | self._quotas.spend(actor, resource, cost) | answer.headers
             counted &= resource == "core"  # GraphQL has a quota of its own [docs]
             self._hub.requests.append(Request(login, request.method, request.path, answer.status, counted, limited))
+
+
+@lru_cache(512)
+def _route(method: str, path: str, api_path: str | None) -> tuple[Route, re.Match[str]]:
+    for route in ROUTES:
+        its_path = api_path if route.surface == "api" else path
+        if route.method == method and its_path and (match := route.pattern.fullmatch(its_path)):
+            return route, match
+    raise not_found()
 
 
 def _resource(request: Incoming) -> str:

@@ -87,9 +87,9 @@ class Hub:
         self.ledger: list[Write] = []
         self.cause: int | None = None
         self.leaves_pulls_open = False
-        self.rules_lag = 0.0
+        self.rules_lag = self.merge_lag = self.app_clock_error = 0.0
         self.token_lag = 0.0, 401  # for how long a new installation token is refused, and how
-        self.background: list[tuple[float, Callable[[], None]]] = []  # work that GitHub has put off, and until when
+        self.background: list[tuple[float, int | None, Callable[[], None]]] = []  # work put off: until when, and why
         self.requests: list[Request] = []
         self.accounts: dict[str, Account] = {}
         self.ghosts: set[Account] = set()  # deleted users
@@ -149,10 +149,17 @@ class Hub:
         self.tokens[token] = actor
         return token
 
+    def put_off(self, seconds: float, work: Callable[[], None]) -> None:
+        self.background.append((self.clock() + seconds, self.cause, work))
+
     def catch_up(self) -> None:
         with self.lock:
             while self.background and self.background[0][0] <= self.clock():
-                self.background.pop(0)[1]()
+                _, self.cause, work = self.background.pop(0)
+                try:
+                    work()
+                finally:
+                    self.cause = None
 
     def add_repo(self, owner: Account, name: str, creator: Account, parent: Repo | None = None) -> Repo:
         path = self.directory / "repositories" / owner.login / f"{name}.git"

@@ -164,7 +164,7 @@ def merge_later(
     order = _Order(str(UUID(int=hub.next_id())), actor, replace(request, sha=head), bypass)
     options = {"merge_method": request.method, "merge_action": "direct_merge", "expected_head_sha": head}
     pull.later_merges[order.uuid] = _result("pending", "Merge request is pending.", uuid=order.uuid, **options)
-    hub.background.append((hub.clock() + _TAKES, partial(_carry_out, hub, repo, pull, order)))
+    hub.put_off(_TAKES + hub.merge_lag, partial(_carry_out, hub, repo, pull, order))
     return 202, pull.later_merges[order.uuid]
 
 

@@ -30,13 +30,13 @@ def advertise(call: Call) -> Reply:
         with call.hub.lock:
             lines = [f"{sha} {ref}" for ref, sha in call.repo.bare.refs.items() if not ref.startswith("refs/pull/")]
         first, *rest = lines or [f"{ZERO} capabilities^{{}}"]
-        listing = _packets(f"{first}\0{_PUSH_CAPABILITIES}", *rest)
+        listing = packets(f"{first}\0{_PUSH_CAPABILITIES}", *rest)
     elif "version=2" in call.request.headers.get("git-protocol", ""):
-        listing = _packets(*_FETCH_CAPABILITIES)
+        listing = packets(*_FETCH_CAPABILITIES)
     else:
         _refresh_trials(call)
         listing = git(call.repo.bare.path, "upload-pack", "--stateless-rpc", "--advertise-refs", ".")
-    return _result(f"{service}-advertisement", _packets(f"# service={service}") + listing)
+    return _result(f"{service}-advertisement", packets(f"# service={service}") + listing)
 
 
 @routes.on("POST /{repo}/git-upload-pack", "token", writes=False)
@@ -67,7 +67,7 @@ def push(call: Call) -> Reply:
     except GitFailed:
         refused, unpacked = dict.fromkeys(updates, Refusal("unpacker error")), "index-pack failed"
     outcomes = (f"ng {each.ref} {refused[each].reason}" if each in refused else f"ok {each.ref}" for each in updates)
-    report = _packets(f"unpack {unpacked}", *outcomes)
+    report = packets(f"unpack {unpacked}", *outcomes)
     if "side-band-64k" in capabilities:
         report = _band(2, "".join(map(_explanation, refused.values())).encode()) + _band(1, report) + _FLUSH
     return _result("git-receive-pack-result", report)
@@ -117,7 +117,7 @@ def _list_refs(bare: BareRepository, prefixes: tuple[str, ...]) -> bytes:
         if ref.startswith(prefixes):
             peeled = None if ref.startswith("refs/heads/") else bare.objects.read(f"{sha}^{{}}")
             lines.append(f"{sha} {ref} peeled:{peeled.sha}" if peeled and peeled.sha != sha else f"{sha} {ref}")
-    return _packets(*lines)
+    return packets(*lines)
 
 
 def _lists_trial_merges(request: bytes) -> bool:
@@ -158,7 +158,7 @@ def _packet(data: bytes) -> bytes:
     return b"%04x%s" % (len(data) + 4, data)
 
 
-def _packets(*lines: str) -> bytes:
+def packets(*lines: str) -> bytes:
     return b"".join(_packet(f"{line}\n".encode()) for line in lines) + _FLUSH
 
 

@@ -1,6 +1,7 @@
 """Users, Apps and installations, and the scalars that every shape uses."""
 
 import time
+from functools import lru_cache
 from urllib.parse import quote
 
 from mergebot.testing.sandbox.accounts import Account, App, Installation
@@ -25,6 +26,7 @@ EVENTS = {
 _USER_LINKS = ("followers", "following", "gists", "starred", "subscriptions", "repos", "events", "received_events")
 
 
+@lru_cache(1024)
 def timestamp(at: float | None) -> str | None:
     return None if at is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 

@@ -1,5 +1,7 @@
 """Repositories and their git objects."""
 
+from functools import lru_cache
+
 from mergebot.testing.sandbox.bare import Commit, FileChange, Person
 from mergebot.testing.sandbox.hub import Hub
 from mergebot.testing.sandbox.model import Json, Repo
@@ -47,7 +49,7 @@ def repository(hub: Hub, repo: Repo) -> Json:
         "url": url,
         **dict.fromkeys(("html_url", "svn_url"), web),
         **dict.fromkeys(("clone_url", "git_url", "ssh_url"), f"{web}.git"),
-        **{f"{link}_url": f"{url}/{path}" for link, path in _LINKS.items()},
+        **_links(url),
         **dict.fromkeys(("mirror_url", "homepage", "language", "license")),
         **dict.fromkeys((*_COUNTS, "watchers_count"), 0),
         **dict.fromkeys(("open_issues", "open_issues_count"), open_issues),
@@ -59,6 +61,11 @@ def repository(hub: Hub, repo: Repo) -> Json:
         **dict.fromkeys(("created_at", "updated_at"), timestamp(repo.created_at)),
         "pushed_at": timestamp(repo.pushed_at),
     }
+
+
+@lru_cache(64)
+def _links(url: str) -> Json:
+    return {f"{link}_url": f"{url}/{path}" for link, path in _LINKS.items()}
 
 
 def git_ref(hub: Hub, repo: Repo, ref: str) -> Json:
