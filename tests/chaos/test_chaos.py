@@ -10,6 +10,7 @@ from mergebot.engine import batches, scheduling
 from mergebot.planning.scheduler import Land, Schedule
 from mergebot.testing.chaos.episode import Options, play
 from mergebot.testing.chaos.mischief import Mischief, kind_of
+from mergebot.testing.chaos.stage import Feature
 from mergebot.testing.sandbox import Fault, Injection
 
 
@@ -70,3 +71,53 @@ def test_an_episode_inherits_nothing_from_the_one_before():
     first, _, again = (play(seed, Options(0.25)) for seed in (1, 2, 1))
 
     assert first == again
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 9])
+def test_an_episode_goes_the_same_way_with_sockets_and_without(seed):
+    direct, real = (play(seed, Options(0.25, sockets=sockets)) for sockets in (False, True))
+
+    real.features.remove(Feature.SOCKETS)
+    assert direct == real
+    assert direct.faults
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("feature", "seed", "staged", "defence", "violation"),
+    [
+        (
+            Feature.OWN_RUNS,
+            1,
+            {"episode._OWN_RUNS": 1, "ci._SKIPPING": 1},
+            "engine.own_runs._Facts.skipped_a_test",
+            "never passed on that tree",
+        ),
+        (Feature.NATIVE_MERGE, 41, {}, "engine.stacks.Ties._follow_a_rebase", "neither landed nor ejected"),
+        (
+            Feature.DAMAGE,
+            1,
+            {"episode._DAMAGE": 1, "machine._VICTIMS": ["config"]},
+            "git.Mirror.discard",
+            "did not drain",
+        ),
+        (
+            Feature.CLOCK,
+            1,
+            {"episode._CLOCK_JUMPS": 1, "machine._JUMPS": [86400], "machine._WRONG_FOR": [400]},
+            "store.times.set_back",
+            "did not drain",
+        ),
+    ],
+    ids=["own runs", "native stacks", "damage", "the clock"],
+)
+def test_the_judge_sees_each_defence_go(monkeypatch, feature, seed, staged, defence, violation):
+    for name, value in staged.items():
+        monkeypatch.setattr(f"mergebot.testing.chaos.{name}", value)
+    monkeypatch.setattr(f"mergebot.{defence}", lambda *_: None)
+
+    ruling = play(seed, Options(1e-9))
+
+    assert feature in ruling.features
+    assert violation in " ".join(ruling.violations)

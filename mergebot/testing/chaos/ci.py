@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from mergebot.testing.chaos.stage import PACKAGES, REPOSITORY, Feature, Stage
 from mergebot.testing.sandbox import Write
 
+_SKIPPING = 0.2  # the share of own runs that test nothing
 _CLAIM = " [mergebot ${{ github.sha }}]"
 _WORKFLOW = """\
 on: {pull_request: {}, push: {branches: [mergebot/**]}}
@@ -62,7 +63,7 @@ class Ci:
             return
         self._stage.had.add(Feature.OWN_RUNS)
         run = self._actions.start_run(REPOSITORY, pull["head"]["sha"], event="pull_request")
-        skips = self._dice.random() < 0.2
+        skips = self._dice.random() < _SKIPPING
         steps = self._steps(merge, "skipped" if skips else "success")
         self._attempt(run, merge, () if skips else PACKAGES, self.own_passes, steps)
 

@@ -29,7 +29,7 @@ class _Fatal(Exception):
 
 
 class DirectGit(Git):
-    """For a repository that has no packs and no damage."""
+    """For a repository that has no packs, no damage and no large files."""
 
     @cached_property
     def objects(self) -> Objects:
@@ -39,9 +39,9 @@ class DirectGit(Git):
         self.objects.close()
         super().close()
 
-    def _read(self, name: str) -> tuple[str, str, bytes] | None:
+    def _read(self, name: str, most: int | None = None) -> tuple[str, str, bytes] | None:
         if not (parts := _NAME.fullmatch(name)):
-            return super()._read(name)
+            return super()._read(name, most)
         found = self.objects.loose(self._target(parts[1]))
         if found and found.type == "commit" and parts[2] not in ("", "^{commit}"):
             found = self.objects.loose(found.data[5:45].decode())

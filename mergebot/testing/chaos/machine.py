@@ -15,13 +15,14 @@ from mergebot.testing.chaos.direct_api import DirectClient
 from mergebot.testing.chaos.direct_git import DirectMirror
 from mergebot.testing.chaos.stage import Feature, Stage
 
+_VICTIMS = ("mirror", "generation", "config", "object", "object")
 _HARMS: list[Callable[[bytes], bytes | None]] = [
     lambda _: None,
     lambda _: b"",
     lambda stored: stored[: len(stored) // 2],
     lambda stored: zlib.compress(zlib.decompress(stored)[:-2] + b"?\n"),
 ]
-_JUMPS = (10 * 60.0, 60 * 60.0, 24 * 60 * 60.0, 365 * 24 * 60 * 60.0)
+_JUMPS = [sign * 60.0 * minutes for minutes in (10, 60, 24 * 60, 365 * 24 * 60) for sign in (1, -1)]
 _WRONG_FOR = (15.0, 90.0, 400.0)
 
 
@@ -58,13 +59,13 @@ class Machine:
             return
         self._stage.had.add(Feature.DAMAGE)
         files = sorted(marker.parent.glob("objects/??/*"))
-        if (roll := dice.random()) < 0.2 or not files:
+        if (victim := dice.choice(_VICTIMS)) == "mirror" or not files:
             shutil.rmtree(marker.parent)
-        elif roll < 0.35:
+        elif victim == "generation":
             marker.write_bytes(b"\xff\0" + dice.randbytes(4))
         else:
             configs = [file for file in files if b"packages: " in zlib.decompress(file.read_bytes())]
-            file = dice.choice(configs if configs and roll < 0.55 else files)
+            file = dice.choice(configs if configs and victim == "config" else files)
             left = dice.choice(_HARMS)(file.read_bytes())
             file.unlink()
             if left is not None:
@@ -75,7 +76,7 @@ class Machine:
         """It goes far ahead or behind, and is put right after a while."""
         dice, later = self._dice, self._stage.timeline.after
         self._stage.had.add(Feature.CLOCK)
-        self._set_clock(dice.choice(_JUMPS) * dice.choice([1, -1]))
+        self._set_clock(dice.choice(_JUMPS))
         later(lasts := dice.choice(_WRONG_FOR), partial(self._set_clock, 0.0))
         later(lasts + 90, lambda: None)  # the bot may wait a minute to see if the jump stands
 
