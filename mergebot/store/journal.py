@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Engine, Executable, bindparam
+from sqlalchemy import Connection, Engine, Executable, bindparam
 from sqlalchemy.exc import DBAPIError, NoResultFound
 from sqlalchemy.orm import class_mapper, make_transient_to_detached
 from sqlmodel import Session, SQLModel, col, or_, select, update
@@ -49,9 +49,8 @@ class Journal:
     """Reads and fenced writes. No transaction outlives a call, so none is open while GitHub is slow."""
 
     def __init__(self, database: Engine, queue: int, fence: int, clock: Callable[[], float]) -> None:
-        self._database, self._queue, self.clock = database, queue, clock
+        self._database, self._queue, self._fence, self.clock = database, queue, fence, clock
         self.dialect = database.dialect.name
-        self._held = {"queue": queue, "token": fence}
 
     @cached_property
     def queue(self) -> QueueRow:
@@ -80,8 +79,7 @@ class Journal:
     def save(self, *changes: Write) -> None:
         """Store rows and run statements, all or none."""
         with Session(self._database, expire_on_commit=False, autoflush=False) as session:
-            renewed = session.connection().execute(_HOLD, self._held | {"until": self.clock() + LEASE_SECONDS})
-            if renewed.rowcount != 1:
+            if not self._hold(session.connection(), until=self.clock() + LEASE_SECONDS):
                 raise LeaseLost
             for change in changes:
                 if isinstance(change, SQLModel):
@@ -107,7 +105,11 @@ class Journal:
 
     def release(self) -> None:
         with self._database.begin() as connection:
-            connection.execute(_HOLD, self._held | {"until": 0})
+            self._hold(connection, until=0)
+
+    def _hold(self, connection: Connection, until: float) -> bool:
+        """Returns whether the lease was still this writer's."""
+        return connection.execute(_HOLD, {"queue": self._queue, "token": self._fence, "until": until}).rowcount == 1
 
 
 @cache
