@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Engine, Executable, bindparam
 from sqlalchemy.exc import DBAPIError, NoResultFound
@@ -57,10 +57,12 @@ class Journal:
         return self.get(QueueRow, self._queue)
 
     def get(self, table: type[T], key: object) -> T:
-        return self.one(_by_key(table), key=key)
+        if (row := self.find(table, key)) is None:
+            raise NoResultFound
+        return row
 
     def find(self, table: type[T], key: object) -> T | None:
-        return next(iter(self.all(_by_key(table), key=key)), None)
+        return next(iter(self.all(_by_key(cast(Any, table)), key=key)), None)
 
     def any(self, query: SelectOfScalar[T], /, **values: object) -> bool:
         return bool(self.all(query.limit(1), **values))
@@ -113,7 +115,7 @@ class Journal:
 
 
 @cache
-def _by_key(table: type[T]) -> SelectOfScalar[T]:
+def _by_key(table: Any) -> SelectOfScalar[Any]:
     return select(table).where(class_mapper(table).primary_key[0] == bindparam("key"))
 
 
