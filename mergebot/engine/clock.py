@@ -45,7 +45,7 @@ class SteadyClock:
         with self._settling:
             now, jump = self._read()
             if not self._begun and 0 < times.advance(self._database, now) < now - _LONG_STOP:
-                outages.note(self._database, now, now)  # a long stop cannot be told from a jump
+                self._leap_to(now)  # a long stop cannot be told from a jump
             self._begun = True
             if jump:
                 if self._jumped_at is None:
@@ -61,6 +61,11 @@ class SteadyClock:
         times.fence_off(self._database, self._holder)
         times.advance(self._database, now)  # after a jump back, this has the bot set its stored times back
         if jump > 0:
-            outages.note(self._database, now + jump, now + jump)
+            self._leap_to(now + jump)
         with self._reading:
             self._offset += jump
+
+    def _leap_to(self, now: float) -> None:
+        """The time that was skipped counts against no build, and ends no wait for a request in flight."""
+        outages.note(self._database, now, now)
+        times.restart_bounds(self._database, now)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Engine, true
+from sqlalchemy import ColumnElement, Engine, Update, true
 from sqlmodel import SQLModel, col, delete, update
 
 from mergebot.store import chores, outages
@@ -10,6 +10,7 @@ from mergebot.store.tables import (
     BuildRow,
     ChoreRow,
     EffectRow,
+    EffectState,
     EntryRow,
     EvidenceRow,
     FlakeRow,
@@ -58,6 +59,18 @@ def fence_off(database: Engine, holder: str) -> None:
         connection.execute(under_way.values(fence=QueueRow.fence + 1))
 
 
+def restart_bounds(database: Engine, now: float) -> None:
+    """After a leap ahead, a request with no answer may be as young as ever. So the wait for it begins again."""
+    with database.begin() as connection:
+        connection.execute(_as_if_sent(now).where(col(EffectRow.doubted) | (col(EffectRow.state) == EffectState.SENT)))
+
+
+def _as_if_sent(now: float) -> Update:
+    """Those that are watched, for as long from now as they were to be from their sending."""
+    until = col(EffectRow.watch_until) - EffectRow.sent_at + now
+    return update(EffectRow).where(col(EffectRow.watch_until) > 0).values(sent_at=now, watch_until=until)
+
+
 def set_back(database: Engine, now: float) -> None:
     with database.begin() as connection:
         connection.execute(
@@ -65,6 +78,7 @@ def set_back(database: Engine, now: float) -> None:
         )
         in_order = now + (col(LandingRow.at) - now) / 1e7  # attempts are sorted by this time
         connection.execute(update(LandingRow).where(col(LandingRow.at) > now).values(at=in_order))
+        connection.execute(_as_if_sent(now).where(col(EffectRow.sent_at) > now))
         for table, names in _NO_LATER_THAN_NOW.items():
             for name in names:
                 column: Any = getattr(table, name)

@@ -8,7 +8,9 @@ from mergebot.engine.runtime import Runtime
 from mergebot.github import App, Repo, Unavailable
 from mergebot.planning.ci.verdicts import Outage, Timeouts
 from mergebot.store import chores, retention
-from mergebot.store.tables import BuildRow, TranscriptRow
+from mergebot.store.tables import BuildRow, EffectRow, TranscriptRow
+from mergebot.testing.sandbox import Fault
+from tests.scenarios.test_faults import spoil
 
 DAY = 24 * 60 * 60
 
@@ -83,6 +85,8 @@ def test_a_clock_that_was_a_day_ahead_stops_nothing(world, restart, caplog):
     assert change.status == "Landed"
     assert chores.claim(world.bot.database, "sweep", every=30, now=world.now)
     assert "seconds ahead" in caplog.text
+    with world.bot.database.connect() as connection:
+        assert connection.scalar(select(func.max(EffectRow.watch_until))) < world.now + DAY / 2
 
 
 class Machine:
@@ -109,6 +113,34 @@ def test_work_waits_out_a_jump_of_the_clock_and_one_that_stands_ejects_nobody(wo
     assert world.bot.clock() == world.now
     world.settle()
     assert change.status == "Queued"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_jump_of_the_clock_does_not_end_the_wait_for_a_request_in_flight(world, restart):
+    [change] = world.queue("Change")
+    ahead = [0]
+
+    def start_the_clock():
+        bot = world.bot
+        bot.clock = SteadyClock(lambda: world.now + ahead[0], bot.database, bot.holder, lambda: world.now)
+        bot.clock.settle()
+
+    start_the_clock()
+    spoil(world, "comment", Fault.LATE, seconds=90)
+    world.ci.fail([change])
+
+    ahead[0] = 10 * 60
+    if restart:
+        start_the_clock()
+    for seconds in (0, 61):
+        world.now += seconds
+        world.bot.clock.settle()
+    world.sweep()
+    world.wait(minutes=1)
+    world.sweep()
+
+    assert (len(world.writes("comment")), len(change.comments)) == (1, 1)
 
 
 @pytest.mark.parametrize("lasts", [15, 61])
