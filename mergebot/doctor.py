@@ -112,7 +112,7 @@ def _untested(git: Git, tip: str, files: Mapping[str, bytes], config: Config, ba
     workflows = readable(texts, scripts)
     for file in outdated(config, scripts):
         problem = "This has changed since `mergebot init` wrote the config, so builds no longer narrow it."
-        fix = "Run `mergebot init --apply --force`, and restore your own settings from `git diff`."
+        fix = "Run `mergebot init --apply --force`."
         yield Finding(Cause.OUTDATED, f"{FOLDER}/{file}", problem, fix, stalls=False, line=1)
     mendable, gaps = shortfalls(workflows, scripts, base)
     for path, line in mendable:

@@ -40,7 +40,12 @@ if TYPE_CHECKING:
     help="Write the patch here, for `git apply` at the repository's root.",
 )
 @click.option("--apply", is_flag=True, help="Edit the workflows in place.")
-@click.option("--force", is_flag=True, help="Replace a config that exists. Otherwise --patch and --apply keep it.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Write `jobs`, `discover`, `filtered_out`, `prose` and `written_for` anew in a config that exists, and keep "
+    "its other keys. Otherwise --patch and --apply leave that config alone.",
+)
 @click.option(
     "--dry-run", is_flag=True, help="Write nothing. Print the config and the patch, with the notes on standard error."
 )
@@ -66,7 +71,8 @@ def init(repo: Path, patch: Path | None, apply: bool, force: bool, dry_run: bool
         with checkout(root) as git:
             with showing_progress("Reading packages and workflows"):
                 project = read_project(root, git)
-                proposal = propose(project)
+                earlier = root / CONFIG_PATH
+                proposal = propose(project, earlier.read_bytes() if earlier.is_file() else b"")
             gain = measure(git, proposal)
         found = f"{counted(len(project.directories), 'package')} and {counted(len(project.workflows), 'workflow')}"
         if dry_run:
@@ -132,8 +138,8 @@ def _write_config(root: Path, path: str, proposal: "Proposal", *, force: bool, m
     file = root / path
     if (file.exists() or file.is_symlink()) and not force:
         if may_keep:
-            return f"Kept {path}, which exists. --force replaces it."
-        raise BadInput(f"{path} exists. Use --force to replace it, or --dry-run to see what would be written.")
+            return f"Kept {path}, which exists. --force writes its jobs anew."
+        raise BadInput(f"{path} exists. Use --force to write its jobs anew, or --dry-run to see what would be written.")
     file.parent.mkdir(exist_ok=True)
     file.unlink(missing_ok=True)
     file.write_bytes(_bytes(proposal.config))

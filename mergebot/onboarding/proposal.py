@@ -21,9 +21,11 @@ from mergebot.onboarding.overlap import HotFile, hot_files, ignorable, prose
 from mergebot.onboarding.own_runs import count_own_runs
 from mergebot.onboarding.patch import Patched
 from mergebot.onboarding.patching import patch_workflows
-from mergebot.onboarding.rendering import render_config
+from mergebot.onboarding.rendering import render_config, with_own_settings
 from mergebot.onboarding.wiring import overrule_filters, wire
 from mergebot.planning.text import listed
+
+_NOT_KEPT = "The earlier config's own settings do not fit the new one, and are not in it. Restore them from `git diff`."
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Proposal:
     ci_jobs: Sequence[CiJob]
 
 
-def propose(project: Project) -> Proposal:
+def propose(project: Project, earlier: bytes = b"") -> Proposal:
+    """`earlier` is the config that is there, if any."""
     workflows, notes = {}, []
     for path, text in sorted(project.workflows.items()):
         try:
@@ -78,22 +81,24 @@ def propose(project: Project) -> Proposal:
     # Another CI system may read anything.
     has_other_ci = any(globs.matches(pipelines.AT_THE_TOP, path) for path in project.paths)
     ignored = () if has_other_ci else outside(list(filters.values()))
+    config = render_config(
+        sections,
+        ignored=ignored,
+        ignorable=ignorable(project.paths, packages, "" in project.directories.values()),
+        prose=spared,
+        discover=discover,
+        written_for=_written_for(patched, filters, sections),
+    )
+    whole = with_own_settings(config, earlier) if earlier else config
     return Proposal(
-        config=render_config(
-            sections,
-            ignored=ignored,
-            ignorable=ignorable(project.paths, packages, "" in project.directories.values()),
-            prose=spared,
-            discover=discover,
-            written_for=_written_for(patched, filters, sections),
-        ),
+        config=whole or config,
         jobs=len(entries),
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
         patched={path: after for path, (_, after) in patched.texts.items()},
         verdicts=verdicts(workflows, patched, project.base),
         ci_jobs=ci_jobs(checks, unwired, patched),
         notes=sorted({*notes, *patched.notes}),
-        warnings=[*project.warnings, *_untested(entries, ignored, packages)],
+        warnings=[*project.warnings, *_untested(entries, ignored, packages), *([] if whole else [_NOT_KEPT])],
         hot_files=hot_files(project.history, set(project.paths), packages, project.needs, spared)
         if packages.directories
         else [],

@@ -1,16 +1,20 @@
-"""The text of a first config."""
+"""The text of the config that `init` writes."""
 
 import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import yaml
 
+from mergebot.config import ConfigError, read_config
+from mergebot.config.parsing import decode
 from mergebot.onboarding.mapping import Entry, Section
 from mergebot.planning.text import printable
 
 _WIDTH = 120
+_FROM_WORKFLOWS = ("discover", "filtered_out", "prose", "written_for", "jobs")
 
 _HEAD = """\
 # mergebot's settings, read from the base branch. `mergebot init` wrote this from the repository's workflows.
@@ -66,6 +70,34 @@ def render_config(
     for section in sections:
         lines += _section(section)
     return "\n".join(lines).rstrip() + "\n"
+
+
+def with_own_settings(config: str, earlier: bytes) -> str | None:
+    """Adds the earlier config's other top-level keys, as they were written. None if the result would not be valid."""
+    try:
+        text = decode(earlier, "strict")
+        root = yaml.compose(text)
+        if root is None:
+            return config
+        if not isinstance(root, yaml.MappingNode) or root.flow_style:
+            return None
+        whole = "\n\n".join([config.rstrip(), *_own_settings(root, text.split("\n"), config.split("\n"))]) + "\n"
+        read_config(whole.encode(errors="replace"))
+    except (ConfigError, yaml.YAMLError, ValueError, RecursionError):
+        return None
+    return whole
+
+
+def _own_settings(root: yaml.MappingNode, lines: list[str], written: list[str]) -> Iterator[str]:
+    """Each with the comments above it, less those that `init` writes anyway."""
+    starts = [key.start_mark.line for key, _ in root.value]
+    for index, start in enumerate(starts):
+        while start and lines[start - 1].startswith("#"):
+            starts[index] = start = start - 1
+    for (key, _), (start, end) in zip(root.value, pairwise([*starts, len(lines)]), strict=True):
+        if key.value not in _FROM_WORKFLOWS:
+            own = (line for line in lines[start:end] if not (line.startswith("#") and line in written))
+            yield textwrap.dedent("\n".join(own)).strip("\n")
 
 
 def _section(section: Section) -> Iterator[str]:

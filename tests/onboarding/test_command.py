@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from mergebot.cli import main
@@ -28,6 +29,38 @@ def test_workflows_change_only_when_asked_and_a_config_only_when_forced(clone):
     assert clone.config == "label: mine\n"
 
     clone.mergebot("init", "--force")
+    assert clone.jobs == WHOLE_RUN
+
+
+OWN = "# We work alone.\ngate: {solo: true}\n\nsquash_message: |\n  {title}\n  # and a heading\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        f"{OWN}jobs: [old]\n".encode(),
+        f"---\njobs:\n  old: {{}}\n{OWN}".rstrip().replace("\n", "\r\n").encode("utf-16"),
+    ],
+    ids=["plain", "from Windows"],
+)
+def test_forcing_writes_the_jobs_anew_and_keeps_the_other_settings(clone, saved):
+    clone.commit({"ci.yml": CI})
+    (clone.root / ".github/mergebot.yml").write_bytes(saved)
+
+    clone.mergebot("init", "--apply", "--force")
+    once = clone.config
+    clone.mergebot("init", "--apply", "--force")
+
+    assert (clone.jobs, once.endswith(OWN), clone.config.endswith(OWN)) == (WHOLE_RUN, True, True)
+    assert clone.config.count("solo") == 1
+
+
+@pytest.mark.parametrize("saved", ["lable: mine\n", "{label: mine}", "jobs: [", "jobs: &all [a]\nignore: *all\n"])
+def test_forcing_says_when_settings_cannot_be_kept(clone, saved):
+    clone.commit({"ci.yml": CI})
+    clone.write({".github/mergebot.yml": saved})
+
+    assert "Restore them from `git diff`" in clone.mergebot("init", "--apply", "--force").output
     assert clone.jobs == WHOLE_RUN
 
 
