@@ -119,7 +119,8 @@ class _Episode:
         self._set_up()
         drained = self._run(until=timeline.now + _FAULTS_LAST)
         self._mischief.rate, self._crashes.rate, self._crashes.everywhere = 0, 0, False
-        drained = drained or self._run(until=timeline.now + _DRAINS_WITHIN)
+        if not drained or self._next_wake(timeline.now) is not None:
+            drained = self._run(until=timeline.now + _DRAINS_WITHIN)
         while (late := sandbox.faults.next_late) is not None:
             self._advance(late)
             drained &= self._run(until=timeline.now + _DRAINS_WITHIN)
