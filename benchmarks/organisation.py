@@ -12,8 +12,12 @@ such a label goes unnoticed for five minutes.
 import argparse
 import random
 import re
+import resource
 import sys
-from collections import Counter
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,6 +29,7 @@ from tests.world.ci import BOT
 from tests.world.git import commit, git
 
 SWEEP_SECONDS = 30
+SECONDS_A_REQUEST = 0.1  # an assumption about GitHub
 BUSY_ONE_IN, WAITING_IN_EACH = 40, 4
 UNHEARD_EVERY, NOTICED_WITHIN = 10 * 60, 5 * 60
 
@@ -33,7 +38,7 @@ class Organisation:
     def __init__(self, world: World, http: httpx.Client) -> None:
         self.world, self._http = world, http
         self._owner = world.sandbox.add_user("owner")
-        self._ledger_read = 0
+        self._ledger_read, self._running = 0, deque[tuple[float, str]]()
         self._first = commit(world.clone, world.tip(), {"CODEOWNERS": "* @owner\n"}, "Name an owner", world.now)
 
     def api(self, method: str, path: str, token: str = "", **body: object) -> Any:
@@ -65,20 +70,48 @@ class Organisation:
             self.api("POST", f"/repos/{name}/pulls/{number}/reviews", self._owner, event="APPROVE")
         self.api("POST", f"/repos/{name}/issues/{number}/labels", labels=["merge-queue"])
 
-    def tick(self) -> None:
-        """Half a minute, in which CI passes the builds of the last one."""
-        ledger = self.world.sandbox.ledger
+    def run_ci(self, seconds: float = 0) -> None:
+        """Each build is pending for so long, and then passes."""
+        ledger, now = self.world.sandbox.ledger, self.world.now
         for write in ledger[self._ledger_read :]:
             is_a_build = write.kind == "ref" and write.detail["ref"].startswith("refs/heads/mergebot/")
             if is_a_build and (build := (write.detail["new"] or "")).strip("0"):
-                self.api("POST", f"/repos/{write.repo}/statuses/{build}", context="unit", state="success")
+                self._running.append((now + seconds, path := f"/repos/{write.repo}/statuses/{build}"))
+                if seconds:
+                    self.api("POST", path, context="unit", state="pending")
         self._ledger_read = len(ledger)
+        while self._running and self._running[0][0] <= now:
+            self.api("POST", self._running.popleft()[1], context="unit", state="success")
+
+    def tick(self) -> None:
+        """Half a minute, in which CI passes the builds of the last one."""
+        self.run_ci()
         self.world.now += SWEEP_SECONDS - 1
         self.world.sweep()
 
     def first(self, kind: str) -> dict[str, float]:
         """When each repository first saw such a write."""
         return {write.repo: write.at for write in reversed(self.world.sandbox.ledger) if write.kind == kind}
+
+
+class Stopwatch:
+    """A pass takes no simulated time, so this adds up what it really takes. The sandbox's threads are left out."""
+
+    def __init__(self, world: World) -> None:
+        self.seconds = 0.0
+        for name in ("route", "sweep", "due", "run"):
+            setattr(world.bot, name, partial(self._timed, getattr(world.bot, name)))
+
+    def _timed(self, work: Callable[..., object], *args: object) -> object:
+        before = _cpu_seconds()
+        answer = work(*args)
+        self.seconds += _cpu_seconds() - before
+        return answer
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.thread_time() + children.ru_utime + children.ru_stime
 
 
 def run(organisation: Organisation, repositories: int, minutes: int) -> bool:
@@ -99,6 +132,7 @@ def run(organisation: Organisation, repositories: int, minutes: int) -> bool:
 
     # The bot has never seen the installation. The waiting pull requests arrive in the first five minutes.
     start, labelled_at = len(world.sandbox.requests), {}
+    stopwatch = Stopwatch(world)
     for tick in range(ticks):
         for name, number in waiting[tick::10] if tick < 10 else ():
             organisation.label(name, number)
@@ -118,6 +152,7 @@ def run(organisation: Organisation, repositories: int, minutes: int) -> bool:
     checked, merged = organisation.first("check_run"), organisation.first("merge")
     slowest = max(checked.get(name, float("inf")) - at for name, at in labelled_at.items())
     refused = Counter(one.path for one in made if one.limited)
+    busy_share = (stopwatch.seconds + len(made) * SECONDS_A_REQUEST) / (world.settings.threads * minutes * 60)
     rows = {
         "Repositories, busy ones, and waiting pull requests": f"{repositories:,}, {len(busy)}, {len(waiting)}",
         "Requests that a limit refused": refused.total(),
@@ -125,6 +160,8 @@ def run(organisation: Organisation, repositories: int, minutes: int) -> bool:
         "Of those, counted against the hour's quota": f"{sum(one.counted for one in rest):,}",
         "Of those, writes": sum(one.method != "GET" for one in rest),
         "GraphQL queries": f"{len(made) - len(rest):,}",
+        "The bot's CPU seconds, git's included": f"{stopwatch.seconds:,.0f}",
+        f"Share of its {world.settings.threads} threads' time, at {SECONDS_A_REQUEST} s a request": f"{busy_share:.0%}",
         "Landed": f"{len(merged)} of {len(landing)}",
         "Longest from a label with no webhook to its check run": f"{slowest:.0f} s",
     }
