@@ -33,6 +33,7 @@ class Pull:
     approved_at: float = 0.0
     parent: int | None = None  # whose branch it was opened against
     after: tuple[int, ...] = ()  # the parent, and those that `Depends-On:` names
+    native: bool = False  # it is in one of GitHub's own stacks
     fixes: int | None = None
     tried: int | None = None  # the comment that asked for it
     given_up: int | None = None  # the ledger's length when its author stopped waiting for those
@@ -273,6 +274,7 @@ class Stackers(People):
                 raise RuntimeError("the sandbox refused the stack")
             self._stage.had.add(Feature.NATIVE_STACK)
             for member in self.pulls.values():
+                member.native = True
                 super()._plan(member)
         else:
             super()._plan(pull)
