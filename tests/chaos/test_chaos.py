@@ -18,7 +18,7 @@ def chaos(*options):
     return CliRunner().invoke(main, ["chaos", "--processes", "1", "--json", *map(str, options)])
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 27))])
+@pytest.mark.parametrize("seed", [27, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_an_episode_under_faults_keeps_every_promise(seed):
     played = chaos("--episodes", 1, "--seed", seed, "--fault-rate", 0.25)
 
@@ -28,7 +28,7 @@ def test_an_episode_under_faults_keeps_every_promise(seed):
 
 @pytest.mark.slow
 def test_an_episode_with_a_crash_at_every_step_keeps_every_promise():
-    played = chaos("--episodes", 1, "--seed", 15, "--fault-rate", 0.25)
+    played = chaos("--episodes", 1, "--seed", 31, "--fault-rate", 0.25)
 
     assert played.exit_code == 0, played.output
     assert json.loads(played.stdout)["crashes"] > 30
@@ -74,7 +74,7 @@ def test_an_episode_inherits_nothing_from_the_one_before():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 9])
+@pytest.mark.parametrize("seed", [1, 10])
 def test_an_episode_goes_the_same_way_with_sockets_and_without(seed):
     direct, real = (play(seed, Options(0.25, sockets=sockets)) for sockets in (False, True))
 

@@ -71,7 +71,7 @@ class Faults:
 
     @property
     def next_late(self) -> float | None:
-        return min((work[0] for work in (*self._late, *self._hub.background)), default=None)
+        return min([late[0] for late in self._late] + [work[0] for work in self._hub.background], default=None)
 
     def commit_late(self) -> None:
         """Carry out the late writes and the asynchronous merges whose time has come. Any request does this too."""
