@@ -36,6 +36,8 @@ def test_labelling_a_broken_change_a_hundred_times_builds_nothing_more(world):
 
     for count in range(100):
         broken.label()
+        if count % 20 == 19:
+            world.wait(minutes=1)  # or the answers would pass GitHub's limit on writes, and be put off
         if count == 50:
             world.restart_bot()
 
