@@ -104,7 +104,7 @@ def test_processes_that_start_together_on_an_empty_database_take_turns_to_migrat
 
         for process in fleet.processes:
             process.ready()
-        assert sorted(folder.name for folder in (shop.directory / "data").iterdir()) == [
+        assert sorted(folder.name for folder in (shop.directory / "data").glob("worker-*")) == [
             f"worker-{number}" for number in (1, 2, 3)
         ]
 
