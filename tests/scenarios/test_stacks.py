@@ -304,9 +304,31 @@ def test_a_native_stack_lands_member_by_member_and_stops_below_one_without_a_lab
     assert world.landed_on("main") == [a, b]
     assert [(pull.merged, pull.labelled, pull.comments) for pull in (c, d)] == [(False, False, []), (False, True, [])]
     assert len(world.ci.started()) == 2
+    assert with_unended_check_runs(world) == [world.api("GET", f"/pulls/{d.number}")["head"]["sha"]]
+
+
+def with_unended_check_runs(world):
     runs = [write.detail for write in world.sandbox.ledger if write.kind in ("check_run", "check_run_edit")]
-    unended = [run["sha"] for run in {run["id"]: run for run in runs}.values() if run["status"] != "completed"]
-    assert unended == [world.api("GET", f"/pulls/{d.number}")["head"]["sha"]]  # none on a head from before a rebase
+    return [run["sha"] for run in {run["id"]: run for run in runs}.values() if run["status"] != "completed"]
+
+
+def test_a_check_run_that_arrives_after_github_has_rebased_its_head_is_ended(world):
+    world.configure("method: squash\njobs: {unit: {}}")
+    bottom, top = stack(world, None, None)
+    make_native(world, bottom, top)
+    bottom.label()
+    spoil(world, "check run", Fault.LATE, seconds=90)
+    top.label()
+    world.ci.succeed([bottom, top])
+    world.ci.succeed([bottom])
+    world.wait(seconds=5)
+    world.wait(seconds=5)
+    assert (world.landed_on("main"), world.sandbox.faults.next_late is None) == ([bottom, top], False)
+
+    world.wait(minutes=2)
+    world.sweep()
+
+    assert (len(world.writes("check_run")), with_unended_check_runs(world)) == (3, [])
 
 
 def test_a_slow_native_merge_whose_answer_was_lost_is_followed_by_the_id_in_the_refusal(world, monkeypatch):

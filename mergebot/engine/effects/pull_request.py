@@ -82,6 +82,18 @@ class CreateCheckRun(_Create):
     def removal(self, key: str, copy: int) -> Request:
         return SetAsideCheckRun(key=key, number=self.number, check_run=copy)
 
+    def review(self, context: Context, record: EffectRow) -> None:
+        """Its entry may have followed a rebase before it learned of this check run, and must then end it."""
+        super().review(context, record)
+        if record.state != EffectState.DONE or self.number is None:
+            return
+        for entry in entries.of_pull_request(context.journal, self.number):
+            if entry.head != self.commit and self.key.startswith(f"{entry.key}/check/"):
+                run, links = context.repo.check_run(int(record.detail)), entry.ties
+                if run and run.status != "completed" and run.id not in links.left_behind:
+                    entry.ties, entry.settled = links.but(left_behind=(*links.left_behind, run.id)), False
+                    context.journal.save(entry)
+
 
 class CreateReport(CreateCheckRun):
     """A verification's own check run."""
