@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import httpx
@@ -92,9 +93,11 @@ class _Self(BaseModel):
     html_url: str
 
 
-class DeliveryAttempt(wire.Identified):
+@dataclass(frozen=True, slots=True)  # thousands are held at once, and a model takes five times the memory
+class DeliveryAttempt:
     """One try by GitHub at delivering a webhook. All tries at the same one share its GUID."""
 
+    id: wire.Id
     guid: str
     delivered_at: wire.Time
     redelivery: bool = False
