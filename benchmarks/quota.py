@@ -132,9 +132,9 @@ def main() -> None:
             print(f"    {count:3} {name}")
 
     print("\n| Open, unqueued pull requests | One landing | An idle hour |\n|---|---|---|")
-    with shop("merge", "none") as world:
-        land(world)
-        for bystanders in (0, 150):
+    for bystanders in (0, 150):
+        with shop("merge", "none") as world:  # a new one, or a token's replacement could fall within the landing
+            land(world)
             for number in range(bystanders):
                 world.open_pull_request(f"Bystander {number}")
             print(f"| {bystanders} | {land(world).counted} | {idle(world, 60).counted} |", flush=True)
