@@ -8,6 +8,7 @@ import re
 import tempfile
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -25,8 +26,7 @@ from tests.services import Postgres, Redis
 DEPTH = 3  # pull requests kept in each queue, so that a kill always finds it with work to do
 PATIENCE = 120  # with nothing landing for this long, the rest count as lost
 MOVING_AGAIN_WITHIN = 30
-IN_FLIGHT = 5
-FLAT = 0.5  # MB for each 100 landings. Each adds a file to its repository, so a little growth is the trees' own.
+FLAT = 0.5  # MB for each 100 landings. They add no files, since a worker's memory follows the size of its repositories.
 WARM_AFTER = 250  # landings. Until then connections, threads and caches of a fixed size are still filling.
 HELD_BY = """
     SELECT full_name FROM queue JOIN repository ON repository.id = queue.repository
@@ -94,13 +94,8 @@ class Soak:
             held = database.execute(HELD_BY, [victim.holder])
             self.cut_short += [(repository, self.kills[-1]) for (repository,) in held]
 
-    def next_write(self, repository: str, after: float) -> float:
-        """A write that the victim had already sent does not count."""
-        later = (write.at for write in self.shop.writes() if write.repo == repository and write.at > after + IN_FLIGHT)
-        return next(later, after)  # there is none if the pass had nothing left to do
-
-    def standstills(self) -> list[tuple[float, float]]:
-        """Each stretch in which a queue had work, and the bot wrote nothing to its repository."""
+    def standstills(self, cuts: Sequence[tuple[str, float]] = ()) -> list[tuple[float, float]]:
+        """Each stretch in which a queue had work, and the bot wrote nothing to its repository. A cut ends one."""
         writes, landed, stretches = self.shop.writes(), self.shop.landed(), []
         for repository in self.backlog:
             stays = [
@@ -108,8 +103,9 @@ class Soak:
                 for pull, since in self.shop.labelled.items()
                 if pull[0] == repository
             ]
-            moves = [self.started, *(write.at for write in writes if write.repo == repository), time.time()]
-            for start, end in pairwise(moves):
+            moves = [write.at for write in writes if write.repo == repository]
+            moves += [at for name, at in cuts if name == repository]
+            for start, end in pairwise([self.started, *sorted(moves), time.time()]):
                 waiting = [max(since, start) for since, until in stays if since < end and until > start + 0.1]
                 stretches += [(min(waiting), end)] if waiting else []
         return stretches
@@ -122,11 +118,12 @@ class Soak:
         return int(stats[name]["total"].get(Task.PASS, 0)) if name in stats else 0
 
     def report(self, redis_url: str) -> bool:
-        stretches, wrongs, landed = self.standstills(), self.shop.wrongs(), len(self.shop.landed())
+        wrongs, landed = self.shop.wrongs(), len(self.shop.landed())
         wrongs["lost"] = self.total - landed
+        longest = max(end - start for start, end in self.standstills())
+        # The worker that takes a queue over may be killed too before it has written, any number of times.
+        stretches = self.standstills(self.cut_short)
         after_kills = [end - kill for kill in self.kills for start, end in stretches if start <= kill < end]
-        longest = max(end - start for start, end in stretches)
-        taken_over = [self.next_write(repository, kill) - kill for repository, kill in self.cut_short]
         logs = "".join(process.log for process in self.fleet.processes)
         counted = sum(request.counted for request in self.shop.sandbox.requests if request.actor == "mergebot[bot]")
         slopes = {"serve": growth(self.memory[self.server]), "the worker": growth(self.memory[self.veteran])}
@@ -138,8 +135,7 @@ class Soak:
             **wrongs,
             "workers killed": len(self.kills),
             "passes cut short by a kill": len(self.cut_short),
-            "longest from a kill to the next write of a queue that it cut short": f"{max(taken_over, default=0):.1f} s",
-            "longest from a kill to any queue's next write": f"{max(after_kills, default=0):.1f} s",
+            "longest from a kill until a queue wrote or was cut short again": f"{max(after_kills, default=0):.1f} s",
             "longest between two writes of a queue with work": f"{longest:.1f} s",
             "counted requests for each landing": f"{counted / max(landed, 1):.1f}",
             "passes that the worker that is never killed took as Celery tasks": tasks,
@@ -166,7 +162,7 @@ def main(pulls: int, repositories: int, kill_every: float, keep: Path | None) ->
         redis, shop = stack.enter_context(Redis()), stack.enter_context(Shop(directory))
         names = [shop.add_repository(f"shop-{index}") for index in range(min(repositories, pulls))]
         shares = Counter(names[index % len(names)] for index in range(pulls))
-        backlog = {name: shop.propose(share, name) for name, share in shares.items()}
+        backlog = {name: shop.propose(share, name, edits=True) for name, share in shares.items()}
         shop.sandbox.webhooks.take()  # the setting up is no part of the run
         fleet = stack.enter_context(Fleet(shop, database_url=database_url, redis_url=redis.url))
         soak = Soak(shop, fleet, database_url, backlog)

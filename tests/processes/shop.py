@@ -51,9 +51,12 @@ class Shop:
         self._stock(repository)
         return repository
 
-    def propose(self, count, repository="acme/shop"):
-        """Push branches that do not conflict, and return their names."""
+    def propose(self, count, repository="acme/shop", *, edits=False):
+        """Push branches that do not conflict, and return their names. With `edits`, main gets their files first."""
         names = [f"work-{time.time_ns()}-{index}" for index in range(count)]
+        if edits:
+            self._roots[repository] = self._commit(self._roots[repository], {f"{name}.txt": "old" for name in names})
+            self._push(repository, {"main": self._roots[repository]})
         heads = {name: self._commit(self._roots[repository], {f"{name}.txt": name}) for name in names}
         self._push(repository, heads)
         return names
