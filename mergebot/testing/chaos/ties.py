@@ -35,11 +35,15 @@ class Ties:
         )
 
     def was_orphaned(self, pull: Pull) -> bool:
-        """A pull request beneath it in its stack was closed unlanded, and the bot told it which."""
+        """A pull request beneath it in its stack was closed unlanded, and the bot told it which.
+
+        If GitHub has already moved it past that one, the bot may tell it of the move instead.
+        """
         said = [write.detail["body"] for write in self._writes("comment", pull.number) if write.actor == BOT]
+        moved = pull.native and self._writes("edit", pull.number) and any("base branch changed" in one for one in said)
         beneath = pull.parent
         while beneath is not None:
-            told = any(_names(text, beneath) and "closed without landing" in text for text in said)
+            told = moved or any(_names(text, beneath) and "closed without landing" in text for text in said)
             unlanded = self._ledger[: self._landed[beneath][0] if beneath in self._landed else None]
             if told and any(write.kind == "close" and write.detail["number"] == beneath for write in unlanded):
                 return True
