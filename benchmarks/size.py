@@ -43,7 +43,7 @@ class Steps:
     def __call__(self, name: str, *, by_the_bot: bool = True) -> Iterator[None]:
         """For a step that is not `by_the_bot`, all of this process's time counts."""
         cost = self.figures[name] = dict.fromkeys((CPU, GIT_CPU, MEMORY), 0.0)
-        profile = cProfile.Profile(time.thread_time) if name == self._profiled else None
+        profile = cProfile.Profile(time.thread_time) if by_the_bot and name == self._profiled else None
 
         def timed(work: Callable[..., object], *args: object) -> object:
             own, children = time.thread_time(), _children()
@@ -154,7 +154,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stories", nargs="*", help="all of them by default")
     parser.add_argument("--memory", action="store_true", help="run each again, tracing what is allocated")
-    parser.add_argument("--profile", metavar="STEP", help="show where this step's time goes at the full size")
+    parser.add_argument(
+        "--profile", metavar="STEP", help="show where the engine's time goes in this step, at full size"
+    )
     options = parser.parse_args()
     if unknown := set(options.stories) - STORIES.keys():
         parser.error(f"there is no story {unknown.pop()}")
