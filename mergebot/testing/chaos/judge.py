@@ -251,8 +251,9 @@ class Judge:
             )
             if pull.wanted and number not in self._landed and not ejected:
                 yield f"#{number} was labelled, but neither landed nor ejected for a failure"
-            if state["state"] == "open" and (state["labels"] or number in self._landed):
-                yield f"#{number} is left {'open after landing' if number in self._landed else 'labelled'}"
+            whole = number in self._landed and self._people.has_landed(pull)  # not if a push came as it was landing
+            if state["state"] == "open" and (state["labels"] or whole):
+                yield f"#{number} is left {'open after landing' if whole else 'labelled'}"
         if left := self._git.run("for-each-ref", "--format=%(refname)", "refs/heads/mergebot/"):
             yield f"build refs are left: {left.split()}"
 
