@@ -140,6 +140,11 @@ def _write_config(root: Path, path: str, proposal: "Proposal", *, force: bool, m
         if may_keep:
             return f"Kept {path}, which exists. --force writes its jobs anew."
         raise BadInput(f"{path} exists. Use --force to write its jobs anew, or --dry-run to see what would be written.")
+    if proposal.drops_settings:
+        raise BadInput(
+            f"the other settings in {path} cannot be kept, so nothing was written. They must be valid, and stand one "
+            "key to a line with no alias into `jobs`. Mend the file, or delete it for a fresh start."
+        )
     file.parent.mkdir(exist_ok=True)
     file.unlink(missing_ok=True)
     file.write_bytes(_bytes(proposal.config))

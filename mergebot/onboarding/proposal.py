@@ -25,8 +25,6 @@ from mergebot.onboarding.rendering import render_config, with_own_settings
 from mergebot.onboarding.wiring import overrule_filters, wire
 from mergebot.planning.text import listed
 
-_NOT_KEPT = "The earlier config's own settings do not fit the new one, and are not in it. Restore them from `git diff`."
-
 
 @dataclass(frozen=True)
 class Project:
@@ -45,6 +43,7 @@ class Project:
 @dataclass(frozen=True)
 class Proposal:
     config: str
+    drops_settings: bool  # those of the earlier config do not fit this one
     jobs: int
     patch: str
     patched: Mapping[str, str]  # the new text of each file in the patch
@@ -92,13 +91,14 @@ def propose(project: Project, earlier: bytes = b"") -> Proposal:
     whole = with_own_settings(config, earlier) if earlier else config
     return Proposal(
         config=whole or config,
+        drops_settings=whole is None,
         jobs=len(entries),
         patch="".join(unified_diff(path, *texts) for path, texts in sorted(patched.texts.items())),
         patched={path: after for path, (_, after) in patched.texts.items()},
         verdicts=verdicts(workflows, patched, project.base),
         ci_jobs=ci_jobs(checks, unwired, patched),
         notes=sorted({*notes, *patched.notes}),
-        warnings=[*project.warnings, *_untested(entries, ignored, packages), *([] if whole else [_NOT_KEPT])],
+        warnings=[*project.warnings, *_untested(entries, ignored, packages)],
         hot_files=hot_files(project.history, set(project.paths), packages, project.needs, spared)
         if packages.directories
         else [],

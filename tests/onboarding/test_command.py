@@ -56,12 +56,14 @@ def test_forcing_writes_the_jobs_anew_and_keeps_the_other_settings(clone, saved)
 
 
 @pytest.mark.parametrize("saved", ["lable: mine\n", "{label: mine}", "jobs: [", "jobs: &all [a]\nignore: *all\n"])
-def test_forcing_says_when_settings_cannot_be_kept(clone, saved):
+def test_forcing_writes_nothing_if_settings_cannot_be_kept(clone, saved):
     clone.commit({"ci.yml": CI})
     clone.write({".github/mergebot.yml": saved})
 
-    assert "Restore them from `git diff`" in clone.mergebot("init", "--apply", "--force").output
-    assert clone.jobs == WHOLE_RUN
+    refused = clone.mergebot("init", "--apply", "--force")
+
+    assert (refused.exit_code, "cannot be kept" in refused.output) == (2, True)
+    assert (clone.config, (clone.root / ".github/workflows/ci.yml").read_text()) == (saved, CI)
 
 
 def test_a_test_that_builds_lack_is_listed_and_fails_the_command(clone):
