@@ -40,12 +40,13 @@ class Ties:
         If GitHub has already moved it past that one, the bot may tell it of the move instead.
         """
         said = [write.detail["body"] for write in self._writes("comment", pull.number) if write.actor == BOT]
-        moved = pull.native and self._writes("edit", pull.number) and any("base branch changed" in one for one in said)
+        moves = self._writes("edit", pull.number) if any("base branch changed" in text for text in said) else []
         beneath = pull.parent
         while beneath is not None:
-            told = moved or any(_names(text, beneath) and "closed without landing" in text for text in said)
             unlanded = self._ledger[: self._landed[beneath][0] if beneath in self._landed else None]
-            if told and any(write.kind == "close" and write.detail["number"] == beneath for write in unlanded):
+            closes = [write for write in unlanded if write.kind == "close" and write.detail["number"] == beneath]
+            named = any(_names(text, beneath) and "closed without landing" in text for text in said)
+            if closes and (named or (pull.native and any(move.at >= closes[0].at for move in moves))):
                 return True
             beneath = self._pulls[beneath].parent
         return False
