@@ -21,8 +21,8 @@ from mergebot.engine.effects.protocol import Effect
 from mergebot.engine.queue_pass import QueuePass
 from mergebot.git import GitError, Mirror, Remote, TooMuch, Unreachable
 from mergebot.github import App, GitHubError, NotSent, OutOfQueries, OutOfReach, RateLimited, Refused, Unavailable
-from mergebot.github.errors import BadCredentials, for_the_log
-from mergebot.planning import notices
+from mergebot.github.errors import BadCredentials, TooEarly, for_the_log
+from mergebot.planning import notices, pacing
 from mergebot.settings import Settings
 from mergebot.store import (
     Database,
@@ -45,8 +45,6 @@ _LONGEST_BACKOFF = 60
 _STUCK_AFTER = 10
 """Failed passes of one queue in a row. The notification `blocked` is then sent."""
 _CHECK_THE_CLOCK_EVERY = 10.0
-_STALLED_AFTER = 0.1  # waiting for git
-_API_STALLED_AFTER = 2.0  # longer, since GitHub limits how much an App asks of it at once
 _BATCHES_A_TICK = 10
 _NEW_INSTALLATIONS_EVERY = 2.0
 _PATIENCE = 60.0  # of an operator, with a queue that is busy
@@ -173,9 +171,9 @@ class Bot:
     def stalled(self) -> set[int]:
         """The queues whose pass has been waiting a while for GitHub."""
         now, mirrors, threads = time.monotonic(), self._mirrors.copy(), self._threads.copy()
-        asked = self.app.memory.waiting_since
-        on_git = {queue for queue, mirror in mirrors.items() if mirror.waiting_since < now - _STALLED_AFTER}
-        return on_git | {queue for queue, one in threads.items() if asked.get(one, now) < now - _API_STALLED_AFTER}
+        asked, patience = self.app.memory.waiting_since, pacing.patience(self.app.memory.usual_wait)
+        on_git = {queue for queue, mirror in mirrors.items() if mirror.waiting_since < now - pacing.LEAST_PATIENCE}
+        return on_git | {queue for queue, one in threads.items() if asked.get(one, now) < now - patience}
 
     def run(self, queue_id: int) -> None:
         """Make one pass, unless another writer has the queue. A pass that fails is tried again later."""
@@ -189,13 +187,8 @@ class Bot:
                 log.warning("queue %d: another writer has taken over", queue_id)
             except Exception as error:
                 expected = isinstance(error, GitHubError | GitError | DatabaseFailure)
-                log.log(
-                    logging.WARNING if expected else logging.ERROR,
-                    "queue %d: %s",
-                    queue_id,
-                    for_the_log(error),
-                    exc_info=not expected,
-                )
+                level = logging.INFO if isinstance(error, TooEarly) else logging.WARNING if expected else logging.ERROR
+                log.log(level, "queue %d: %s", queue_id, for_the_log(error), exc_info=not expected)
                 with suppress(LeaseLost):
                     self._back_off(journal, queue_id, error)
             finally:
@@ -265,7 +258,7 @@ class Bot:
     def _back_off(self, journal: Journal, queue_id: int, error: Exception) -> None:
         queue = journal.get(QueueRow, queue_id)  # afresh, so that nothing that the failed pass changed is saved
         delay = min(2 ** min(queue.failures, 10), _LONGEST_BACKOFF)
-        until = error.until if isinstance(error, RateLimited) else self.clock() + delay
+        until = error.until if isinstance(error, RateLimited | TooEarly) else self.clock() + delay
         if _is_an_outage(error):
             outages.note(self.database, self.clock(), until, queue=queue_id)
         queue.failures, queue.not_before, queue.wake_at = queue.failures + 1, until, until

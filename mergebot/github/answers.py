@@ -67,6 +67,7 @@ class Memory:
         self.last_wait: dict[int, float] = {}  # for a limit that named no time
         self.no_queries_until: dict[int, float] = {}
         self.waiting_since: dict[int, float] = {}  # for an answer, by thread, on the monotonic clock
+        self.usual_wait = 1.0  # a moving average over the requests that were answered
         # By installation and resource: the share that is left, and until when.
         self.quotas: dict[tuple[int, str], tuple[float, float]] = {}
         self._readers: TTLCache[Hashable, Answers] = TTLCache(math.inf, _ABANDONED_AFTER, timer=clock)

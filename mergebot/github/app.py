@@ -18,7 +18,7 @@ from pydantic import BaseModel, SecretStr
 from mergebot.github import glances, wire
 from mergebot.github.answers import Memory
 from mergebot.github.errors import GitHubError, NotSent, OutOfReach, RateLimited, Refused, Unavailable
-from mergebot.github.http import Http, client
+from mergebot.github.http import Http, Token, client
 from mergebot.github.repo import Repo
 from mergebot.planning import limits
 from mergebot.planning.facts import Installation, Repository
@@ -173,6 +173,9 @@ class App:
 
     def token(self, installation: int, renew: bool = False, *, only: int | None = None) -> str:
         """A name can pass to another repository at any moment. A token for `only` this one can do nothing there."""
+        return self._token(installation, renew, only=only).secret
+
+    def _token(self, installation: int, renew: bool, *, only: int | None = None) -> Token:
         scope = installation, only
         with self._renewing.setdefault(scope, threading.Lock()):  # a slow answer holds up no other installation
             known = self._tokens.get(scope)
@@ -186,7 +189,7 @@ class App:
                     time.sleep(self._new_for(known))
             if not known.has_worked:
                 self._wait_for(scope, known)
-            return known.token.get_secret_value()
+            return Token(known.token.get_secret_value(), self._new_for(known))
 
     def _wait_for(self, scope: tuple[int, int | None], token: _Token) -> None:
         """For a few seconds, a new token can get 401, 403 or 404. Nothing is asked with it until that is over."""
@@ -201,9 +204,9 @@ class App:
         raise NotSent(f"GitHub does not yet accept its new token for installation {scope[0]}")
 
     def _works(self, installation: int, token: _Token) -> bool:
-        secret = token.token.get_secret_value()
+        tried = Token(token.token.get_secret_value())
         try:
-            return Http(self._as_installation, self.memory, self._clock, installation, lambda _: secret).token_works()
+            return Http(self._as_installation, self.memory, self._clock, installation, lambda _: tried).token_works()
         except Unavailable as error:  # the request that wanted the token was never made
             raise NotSent(str(error)) from error
 
@@ -229,7 +232,7 @@ class App:
 
     def _http(self, installation: int, queue: tuple[int, str] | None = None) -> Http:
         """Reads share the installation's token, so that a repository which is only swept needs none of its own."""
-        token = partial(self.token, installation)
+        token = partial(self._token, installation)
         writing = partial(token, only=queue[0]) if queue else None
         return Http(self._as_installation, self.memory, self._clock, installation, token, queue, writing)
 

@@ -42,6 +42,14 @@ class BadCredentials(NotSent):
     """GitHub answered with a 401."""
 
 
+class TooEarly(NotSent):
+    """A 403 or 404 to a new token. It may mean only that the server which answered has yet to hear of that token."""
+
+    def __init__(self, status: int, until: float) -> None:
+        super().__init__(f"{status} to a token that is only seconds old, so it will be asked again")
+        self.until = until
+
+
 class OutOfReach(NotSent):
     """The repository is archived, gone or no longer ours, so a refusal says nothing of the request itself."""
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from copy import copy
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from githubkit import GitHub
@@ -20,7 +20,16 @@ from githubkit.auth import BaseAuthStrategy
 from githubkit.exception import RequestError, RequestFailed
 
 from mergebot.github.answers import Memory, Page
-from mergebot.github.errors import BadCredentials, NotSent, OutOfQueries, RateLimited, Refused, TooMany, Unavailable
+from mergebot.github.errors import (
+    BadCredentials,
+    NotSent,
+    OutOfQueries,
+    RateLimited,
+    Refused,
+    TooEarly,
+    TooMany,
+    Unavailable,
+)
 from mergebot.planning import limits, pacing
 
 # Later versions drop a pull request's `merge_commit_sha`, and Enterprise servers lack them.
@@ -54,6 +63,11 @@ def client(api_url: str, auth: BaseAuthStrategy | None = None, *, follow_redirec
     )
 
 
+class Token(NamedTuple):
+    secret: str
+    new_for: float = 0.0  # seconds in which some of GitHub's servers may not know what it is for
+
+
 class Http:
     """Requests on behalf of one installation, or of the App itself (account 0, with no `token`)."""
 
@@ -63,13 +77,14 @@ class Http:
         memory: Memory,
         clock: Callable[[], float],
         account: int = 0,
-        token: Callable[[bool], str] | None = None,
+        token: Callable[[bool], Token] | None = None,
         queue: tuple[int, str] | None = None,
-        writing_token: Callable[[bool], str] | None = None,
+        writing_token: Callable[[bool], Token] | None = None,
     ) -> None:
         self._github, self._memory, self._clock = github, memory, clock
         self._account, self._token, self._writing_token = account, token, writing_token or token
         self._answers, self._asked = memory.answers(account, queue), set[str]()
+        self._in_a_pass = queue is not None
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -195,9 +210,10 @@ class Http:
     ) -> httpx.Response:
         if (until := self._memory.limited_until.get(self._account, 0)) > self._clock():
             raise RateLimited(until)
-        response = self._once(method, url, body, headers, renew=False)
+        token = self._token(False) if self._token else None
+        response = self._once(method, url, body, headers, token)
         if self._token and _needs_a_new_token(method, response):  # nothing ran, so this repeats nothing
-            response = self._once(method, url, body, headers, renew=True)
+            response = self._once(method, url, body, headers, token := self._token(True))
         self._note_quota(response.headers)
         if response.is_server_error:
             raise Unavailable(f"{method} {url}: {response.status_code}")
@@ -208,24 +224,28 @@ class Http:
             raise BadCredentials(f"GitHub refused the App's credentials: {message}").of(method, url)
         if _is_rate_limit(response, message):
             raise self._limited(response)
+        if self._in_a_pass and token and token.new_for and _may_be_about_the_token(response):
+            raise TooEarly(response.status_code, self._clock() + token.new_for).of(method, url)
         raise Refused(response.status_code, message, response.content).of(method, url)
 
     def _once(
-        self, method: str, url: str, body: Mapping[str, object] | None, headers: Mapping[str, str], *, renew: bool
+        self, method: str, url: str, body: Mapping[str, object] | None, headers: Mapping[str, str], token: Token | None
     ) -> httpx.Response:
         headers = {**headers, "X-GitHub-Api-Version": _API_VERSION}
-        if self._token:
-            headers["Authorization"] = f"Bearer {self._token(renew)}"
-        self._memory.waiting_since[threading.get_ident()] = time.monotonic()
+        if token:
+            headers["Authorization"] = f"Bearer {token.secret}"
+        self._memory.waiting_since[threading.get_ident()] = began = time.monotonic()
         try:
-            return self._github.request(method, url, json=body, headers=headers).raw_response
+            response = self._github.request(method, url, json=body, headers=headers).raw_response
         except RequestFailed as error:
-            return error.response.raw_response
+            response = error.response.raw_response
         except RequestError as error:
             never_left = isinstance(error.exc, httpx.ConnectError | httpx.ConnectTimeout)
             raise (NotSent if never_left else Unavailable)(f"{method} {url}: {type(error.exc).__name__}") from None
         finally:
             self._memory.waiting_since.pop(threading.get_ident(), None)
+        self._memory.usual_wait += (time.monotonic() - began - self._memory.usual_wait) / 10
+        return response
 
     def _note_quota(self, headers: httpx.Headers) -> None:
         left, limit, reset = (headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset"))
@@ -284,8 +304,16 @@ def _after_a_full_page(url: str, content: bytes) -> str | None:
 
 def _needs_a_new_token(method: str, response: httpx.Response) -> bool:
     """A token lacks permissions granted since it was made. A read will be made again, but a refused write is over."""
-    not_permitted = response.status_code == 403 and "not accessible by integration" in _message(response)
-    return response.status_code == httpx.codes.UNAUTHORIZED or (not_permitted and method != "GET")
+    return response.status_code == httpx.codes.UNAUTHORIZED or (_is_not_permitted(response) and method != "GET")
+
+
+def _may_be_about_the_token(response: httpx.Response) -> bool:
+    """A 404 that says more, such as "Branch not found", comes from a server that has let the token in."""
+    return (response.status_code, _message(response)) == (404, "Not Found") or _is_not_permitted(response)
+
+
+def _is_not_permitted(response: httpx.Response) -> bool:
+    return response.status_code == 403 and "not accessible by integration" in _message(response)
 
 
 def _is_rate_limit(response: httpx.Response, message: str) -> bool:

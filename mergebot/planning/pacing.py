@@ -55,6 +55,10 @@ REFS_PER_PUSH = 5  # a ruleset may cap the refs in one push, and GitHub suggests
 _BURST_SECONDS = 5 * 60.0
 """Time by which pushes may run ahead of their pace. Then new builds wait."""
 _MOST_OWED = _BURST_SECONDS + 60  # landings never wait, and a run of them must not stop builds for long
+LEAST_PATIENCE = 0.1
+"""Time for which a pass waits for git before it moves to a spare thread. Another queue may then have its own."""
+_MOST_PATIENCE = 2.0
+"""Time for which it waits for the API, at most. It moves sooner if the wait is five times the usual."""
 
 
 def reads(wanted: Sequence[int], pressing: Set[int], *, queued: int, thrifty: bool) -> list[int]:
@@ -63,6 +67,11 @@ def reads(wanted: Sequence[int], pressing: Set[int], *, queued: int, thrifty: bo
     others = [number for number in wanted if number not in pressing]
     room = max(0, min(FRONT - queued, _TOP_UP)) if thrifty else len(others)
     return [*first, *others[:room]][:READS_A_PASS]
+
+
+def patience(usual_wait: float) -> float:
+    """GitHub limits how much an App asks at once, so a pass that gets ordinary answers must keep its thread."""
+    return min(max(5 * usual_wait, LEAST_PATIENCE), _MOST_PATIENCE)
 
 
 def answer_lifetime(queries_left: float) -> float:

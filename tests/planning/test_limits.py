@@ -34,6 +34,11 @@ def test_reports_stop_short_of_the_limit_on_writes(minute, hour, per_hour, activ
     assert found == [active, ended]
 
 
+@pytest.mark.parametrize(("usual_wait", "patience"), [(0.002, 0.1), (0.05, 0.25), (0.3, 1.5), (8, 2)])
+def test_a_pass_keeps_its_thread_through_any_ordinary_wait_for_the_api(usual_wait, patience):
+    assert pacing.patience(usual_wait) == patience
+
+
 def test_the_backs_of_queues_spread_their_reports_over_the_hour():
     paid_at, written = 0.0, 0
     for now in range(1000, 1000 + 3600, 7):

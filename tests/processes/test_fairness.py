@@ -145,7 +145,6 @@ def test_a_pass_that_waits_for_the_api_frees_its_thread_and_that_ends_the_dispat
         return request(github, method, url, **options)
 
     monkeypatch.setattr(GitHub, "request", hang)
-    monkeypatch.setattr("mergebot.engine.bot._API_STALLED_AFTER", 0.1)
     runtime.dispatch()
     runtime._crowded = True
     resting = threading.Thread(target=runtime._doze, args=(3600, frozenset()), daemon=True)

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from mergebot.planning import pacing
-from mergebot.testing.sandbox import quotas
+from mergebot.testing.sandbox import auth, quotas
 from mergebot.testing.sandbox.errors import ApiError
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.testing.sandbox.routes import smart_http
+from tests.scenarios.test_eligibility import ONE_REVIEW
 from tests.world.ci import BOT
 from tests.world.crowds import label_at_once
 
@@ -247,6 +248,39 @@ def test_a_new_token_that_is_refused_is_waited_for_and_not_replaced(world, statu
     assert (change.merged, change.comments) == (True, [])
     assert any(one.status == status for one in world.sandbox.requests if one.path == "/installation/repositories")
     assert sum(one.path.endswith("/access_tokens") for one in world.sandbox.requests) == 2  # to read, and to write
+
+
+@pytest.mark.parametrize(("path", "status"), [("/rules/branches/main", 404), ("/permission", 404), ("/issues/1", 403)])
+def test_what_one_server_hides_from_a_new_token_that_others_accept_is_not_taken_for_absent(
+    world, monkeypatch, path, status
+):
+    world.sandbox.switches.indirect_merge_closes_issues = False
+    world.add_ruleset(ONE_REVIEW, bot_may_bypass=True)
+    issue = world.api("POST", "/issues", {"title": "Bug"})["number"]
+    change = world.open_pull_request("Change")
+    change.edit(body=f"Fixes #{issue}")
+    authorize, first_seen, hidden = auth.authorize, {}, []
+
+    def lag(call, route):
+        is_new = call.actor.login == BOT and world.now < first_seen.setdefault(call.actor, world.now) + 5
+        if is_new and call.request.path.endswith(path):
+            hidden.append(call)
+            raise ApiError(status, auth._TOO_NEW[status])
+        authorize(call, route)
+
+    monkeypatch.setattr(auth, "authorize", lag)
+    world.start_bot()
+    change.label()
+    world.wait(seconds=6)
+    assert (change.status, world.ci.running()) == ("Waiting", [])
+    change.review(by=world.user("ada"))
+    world.ci.succeed([change])
+    world.start_bot()
+    world.wait(minutes=1)
+    world.wait(seconds=6)
+
+    assert hidden
+    assert (change.merged, change.comments, world.api("GET", f"/issues/{issue}")["state"]) == (True, [], "closed")
 
 
 @pytest.mark.known_failure("k35")

@@ -56,6 +56,7 @@ def test_a_release_branch_has_its_own_label_method_and_jobs(world, webhooks):
 
 
 def test_a_release_branch_with_no_config_has_the_usual_label_and_its_required_checks(world):
+    world.age_the_token()
     world.configure("label: ship\njobs: {unit: {}}\n")
     world.push_commit("release", None, {"README": "The shop, before it had a queue.\n"}, "Release")
     fix = world.open_pull_request("Fix", base="release")

@@ -184,7 +184,7 @@ def test_a_command_names_the_object_that_it_cannot_read(repository, command):
 
 @pytest.mark.slow
 def test_a_config_that_the_api_cannot_find_yet_is_not_remembered_as_absent(world):
-    world.sweep()
+    world.age_the_token()
     with world.bot.database.connect() as connection:
         [known] = connection.exec_driver_sql("SELECT installation, id FROM repository").all()
 

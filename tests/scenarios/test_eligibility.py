@@ -108,6 +108,7 @@ def test_a_review_dismissed_without_a_webhook_still_stops_the_landing(world):
 
 
 def test_the_required_checks_of_rulesets_and_classic_protection_are_the_jobs(world):
+    world.age_the_token()
     world.push({CONFIG: None})
     world.protect(checks=["unit"])
     world.add_ruleset(required({"context": "lint"}))
@@ -145,6 +146,7 @@ def test_a_check_for_pull_requests_only_is_not_expected_of_builds(world):
 
 
 def test_with_no_job_nothing_lands_and_the_bot_says_how_to_name_one(world):
+    world.age_the_token()
     world.push({CONFIG: None})
     [change] = world.queue("Change")
     world.ci.post(change.head, "unit", "success")
@@ -159,6 +161,7 @@ def test_with_no_job_nothing_lands_and_the_bot_says_how_to_name_one(world):
 
 @pytest.mark.known_failure("k14")
 def test_the_bots_own_check_is_no_job_but_may_be_required(world):
+    world.age_the_token()
     world.push({CONFIG: None})
     world.protect(checks=["mergebot"])
     [change] = world.queue("Change")
@@ -303,6 +306,7 @@ def test_a_check_that_is_restarted_on_the_pull_request_is_waited_for(world):
 @pytest.mark.slow
 @pytest.mark.known_failure("k21")
 def test_a_required_check_that_builds_lack_is_named_with_its_remedy(world):
+    world.age_the_token()
     world.push({CONFIG: None})
     world.protect(checks=["unit", "changelog"])
     [change] = world.queue("Change")

@@ -35,6 +35,7 @@ def test_a_required_check_that_was_green_for_a_landing_does_not_stay_so(world):
 
 @pytest.mark.parametrize(("logo", "private"), [(True, True), (False, False), (False, True)])
 def test_a_check_that_is_pinned_to_an_app_may_be_that_apps_commit_status(world, logo, private):
+    world.age_the_token()
     permissions = {"statuses": "write", "checks": "write"}
     app, token = world.sandbox.add_app("builder", permissions, logo=logo, private=private)
     world._tokens["impostor"] = world.sandbox.add_app("impostor", permissions, logo=logo, private=private)[1]

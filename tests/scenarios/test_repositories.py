@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from mergebot.engine import sweeps
-from mergebot.github import OutOfReach
+from mergebot.github.errors import OutOfReach, TooEarly
 from mergebot.testing.sandbox.faults import Fault, Injection
 from tests.world.ci import BOT
 from tests.world.gate import VERIFY, Runner
@@ -54,6 +54,7 @@ def test_a_renamed_repository_s_queue_goes_on_before_and_after_the_bot_learns_th
 
 
 def test_a_copy_that_takes_the_old_name_is_never_written_to(world):
+    world.age_the_token()
     first, _ = world.queue("First", "Second")
     world.sweep()
     world.webhooks_lost = True
@@ -236,6 +237,9 @@ def test_a_name_that_changes_hands_in_the_middle_of_a_pass_takes_no_write_with_i
     with world.bot.app.repo(installation, world.api("GET", "")["id"], "acme/shop") as repo:
         world.api("PATCH", "", {"name": "store"})
         as_admin(world, "POST", "/orgs/acme/repos", {"name": "shop"})
+        with pytest.raises(TooEarly):
+            repo.create_label("stray", "ffffff", "")
+        world.now += 6
         with pytest.raises(OutOfReach, match="another repository"):
             repo.create_label("stray", "ffffff", "")
 

@@ -257,6 +257,7 @@ def test_a_queued_change_is_not_merged_into_a_branch_that_has_since_got_a_pull_r
 
 
 def test_a_cycle_is_named_and_editing_it_away_lets_both_land_in_order(world):
+    world.age_the_token()
     first, second = world.open_pull_request("First"), world.open_pull_request("Second")
     first.edit(body="Depends-On: #99")
     world.enqueue(first, second)

@@ -155,6 +155,11 @@ class World:
         self.now += seconds + 60 * minutes + 3600 * hours
         self.settle()
 
+    def age_the_token(self):
+        """The bot believes a 404 only once its token is some seconds old."""
+        self.sweep()
+        self.wait(seconds=6)
+
     @contextmanager
     def while_the_bot_looks_away(self):
         """Webhooks pile up, and arrive afterwards."""

@@ -5,7 +5,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from mergebot.github import wire
-from mergebot.github.errors import NotSent, OutOfReach, Refused, Unavailable
+from mergebot.github.errors import NotSent, OutOfReach, Refused, TooEarly, Unavailable
 from mergebot.github.http import Http, Params
 
 T = TypeVar("T")
@@ -64,6 +64,9 @@ class RepoClient:
             return wire.parse(shape, self._http.get(self._root + path, params))
         except Refused as refusal:
             if refusal.status != 404:
+                raise
+        except TooEarly:
+            if not often_missing:
                 raise
         if not often_missing:
             self.confirm_reach()
