@@ -82,7 +82,7 @@ class Outcomes:
             one.refusal = refusal
         if entry.active and is_final(refusal, stored.attempts(self._journal, entry), by_push=landing.by_push):
             method = Certificate.model_validate(landing.certificate).method_of(entry.number)
-            self._entries.move(entry, _refused_landing(self._context, refusal, method), landing)
+            self._entries.move(entry, _refused_landing(self._context, entry, refusal, method), landing)
         else:
             self._journal.save(landing, *riders)
 
@@ -156,13 +156,14 @@ class Outcomes:
                 self._journal.save(landing)
 
 
-def _refused_landing(context: Context, refusal: str, method: Method) -> Reason:
+def _refused_landing(context: Context, entry: EntryRow, refusal: str, method: Method) -> Reason:
     """With the doctor's advice."""
+    general = advice_on(refusal, native=entry.ties.native)
     try:
         context.repo.refresh()
         branch_rules = context.repo.branch_rules(context.queue.base)
     except GitHubError:
-        return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice_on(refusal))
+        return Ejection.MERGE_REFUSED(refusal=refusal, advice=general)
     found = [*rules.on_the_base(branch_rules, method), *rules.on_method(method, context.repo.facts, branch_rules)]
     advice = advised("", rules.behind(refusal, found)).strip()
-    return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice or advice_on(refusal))
+    return Ejection.MERGE_REFUSED(refusal=refusal, advice=advice or general)

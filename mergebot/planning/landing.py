@@ -255,10 +255,12 @@ def after_a_merge(*, inner: bool, fetched: bool, as_tested: bool) -> LandingStat
     return LandingState.LANDED if as_tested else LandingState.FAILED
 
 
-def advice_on(refusal: str) -> str:
-    """From GitHub's words alone."""
+def advice_on(refusal: str, *, native: bool = False) -> str:
+    """From GitHub's words alone. Those for a `native` stack that is out of date are not documented."""
     if "not accessible by integration" in refusal or "workflow" in refusal:
         return NEEDS_ACCESS
+    if native:
+        return 'If the stack is behind its base, press "Rebase stack": GitHub may merge only one that is up to date.'
     if re.search("expected|up to date|out of date", refusal):
         return "If the branch requires pull requests to be up to date, switch that off: the queue replaces it."
     return ""

@@ -186,8 +186,8 @@ def tour_pulls(check, reviewer):
 
 
 def tour_stacks(check, shop, clock):
-    numbers, tip = [], shop.root
-    for branch, base in (("lower", "main"), ("upper", "lower")):
+    numbers, tip = [], shop.push(shop.root, "trunk")
+    for branch, base in (("lower", "trunk"), ("upper", "lower")):
         tip = shop.push(shop.commit({branch: "1\n"}, on=tip), branch)
         numbers.append(check("POST pulls", m.PullRequest, title=branch, head=branch, base=base)["number"])
     check("POST stacks", m.ReposOwnerRepoStacksPostResponse201, pull_requests=numbers)

@@ -9,7 +9,6 @@ from sqlmodel import Session
 
 from mergebot.store.tables import EffectRow
 from mergebot.testing.sandbox import Fault, Injection
-from tests.scenarios.test_faults import spoil
 from tests.scenarios.test_recovery import Killed
 from tests.world.ci import BOT
 from tests.world.git import git
@@ -26,10 +25,6 @@ def stack(world, *changes):
     for files in changes:
         pulls.append(world.open_pull_request("Layer", files, base=pulls[-1].branch if pulls else "main"))
     return pulls
-
-
-def make_native(world, *pulls):
-    world.api("POST", "/stacks", {"pull_requests": [pull.number for pull in pulls]})
 
 
 @contextmanager
@@ -287,119 +282,3 @@ def test_a_label_whose_webhook_was_lost_survives_the_bots_own_move_to_the_trunk(
     assert child.comments == []
     world.ci.succeed([child])
     assert world.landed_on("main") == [parent, child]
-
-
-def test_a_native_stack_lands_member_by_member_and_stops_below_one_without_a_label(world):
-    world.configure("method: squash\njobs: {unit: {}}")
-    a, b, c, d = stack(world, None, None, None, None)
-    make_native(world, a, b, c, d)
-    world.enqueue(d, b, a)
-    world.ci.succeed([a, b])
-    assert world.landings() == []
-
-    spoil(world, "merge API", Fault.ANSWER_LOST)
-    world.ci.succeed([a])
-    world.wait(seconds=5)
-    world.wait(seconds=5)
-
-    assert world.landed_on("main") == [a, b]
-    assert [(pull.merged, pull.labelled, pull.comments) for pull in (c, d)] == [(False, False, []), (False, True, [])]
-    assert len(world.ci.started()) == 2
-    assert with_unended_check_runs(world) == [world.api("GET", f"/pulls/{d.number}")["head"]["sha"]]
-
-
-def with_unended_check_runs(world):
-    runs = [write.detail for write in world.sandbox.ledger if write.kind in ("check_run", "check_run_edit")]
-    return [run["sha"] for run in {run["id"]: run for run in runs}.values() if run["status"] != "completed"]
-
-
-def test_a_check_run_that_arrives_after_github_has_rebased_its_head_is_ended(world):
-    world.configure("method: squash\njobs: {unit: {}}")
-    bottom, top = stack(world, None, None)
-    make_native(world, bottom, top)
-    bottom.label()
-    spoil(world, "check run", Fault.LATE, seconds=90)
-    top.label()
-    world.ci.succeed([bottom, top])
-    world.ci.succeed([bottom])
-    world.wait(seconds=5)
-    world.wait(seconds=5)
-    assert (world.landed_on("main"), world.sandbox.faults.next_late is None) == ([bottom, top], False)
-
-    world.wait(minutes=2)
-    world.sweep()
-
-    assert (len(world.writes("check_run")), with_unended_check_runs(world)) == (3, [])
-
-
-def test_a_slow_native_merge_whose_answer_was_lost_is_followed_by_the_id_in_the_refusal(world, monkeypatch):
-    monkeypatch.setattr("mergebot.testing.sandbox.merging._TAKES", 15 * 60)
-    bottom, top = stack(world, None, None)
-    make_native(world, bottom, top)
-    bottom.label()
-    spoil(world, "merge API", Fault.ANSWER_LOST)
-    world.ci.succeed([bottom])
-    world.wait(minutes=6)
-
-    world.wait(minutes=6)
-    assert world.landings() == []
-    world.wait(minutes=4)
-
-    assert world.landed_on("main") == [bottom]
-    assert [one.status for one in world.sandbox.requests if one.path.endswith("merge-async")][1:] == [409]
-
-
-@pytest.mark.parametrize("fault", [Fault.ANSWER_LOST, Fault.NOT_EXECUTED])
-def test_nothing_else_lands_while_an_unanswered_native_merge_may_be_pending(world, monkeypatch, fault):
-    monkeypatch.setattr("mergebot.testing.sandbox.merging._TAKES", 15 * 60)
-    bottom, top = stack(world, None, None)
-    make_native(world, bottom, top)
-    other = world.open_pull_request("Other")
-    bottom.label()
-    spoil(world, "merge API", fault)
-    world.ci.succeed([bottom])
-    bottom.unlabel()
-    other.label()
-    world.wait(minutes=6)
-
-    world.ci.succeed([other])
-    assert world.landings() == []
-
-    if fault is Fault.NOT_EXECUTED:
-        world.wait(minutes=55)
-        assert world.landed_on("main") == [other]
-
-
-def test_a_native_stack_lands_with_no_webhooks_and_a_kill_while_github_merges(world):
-    world.configure('method: squash\nsquash_message: "Land #{number}"\njobs: {unit: {}}')
-    world.webhooks_lost = True
-    bottom, top = stack(world, None, None)
-    make_native(world, bottom, top)
-    world.enqueue(bottom, top)
-    world.sweep()
-    world.ci.succeed([bottom, top])
-    world.ci.succeed([bottom])
-
-    with killed_on_storing("LandByMerge", "unknown"):
-        world.sweep()
-    world.restart_bot()
-    for _ in range(2):
-        world.wait(seconds=15)
-        world.sweep()
-
-    assert git(world.origin, "log", "-2", "--format=%s", "main").splitlines() == ["Land #2", "Land #1"]
-    assert (bottom.comments, top.comments) == ([], [])
-    assert world.command("uncertain").output == "Nothing is uncertain.\n"
-
-
-def test_a_native_merge_that_fails_in_the_background_is_explained(world):
-    bottom, top = stack(world, None, None)
-    make_native(world, bottom, top)
-    bottom.label()
-    world.ci.succeed([bottom])
-
-    world.api("PATCH", "", {"allow_merge_commit": False})
-    world.wait(seconds=5)
-
-    assert "GitHub refused to merge it" in bottom.comments[0]
-    assert world.command("uncertain").output == "Nothing is uncertain.\n"

@@ -246,9 +246,8 @@ class Judge:
         }
         for number, pull in self._people.pulls.items():
             state = self._people.call("GET", f"/pulls/{number}")
-            ejected = (
-                (pull.broken and number in told) or self._ties.was_orphaned(pull) or self._ties.was_moved_unseen(pull)
-            )
+            excuses = self._ties.was_orphaned, self._ties.was_left_behind, self._ties.was_moved_unseen
+            ejected = (pull.broken and number in told) or any(excuse(pull) for excuse in excuses)
             if pull.wanted and number not in self._landed and not ejected:
                 yield f"#{number} was labelled, but neither landed nor ejected for a failure"
             whole = number in self._landed and self._people.has_landed(pull)  # not if a push came as it was landing

@@ -257,6 +257,8 @@ class Stackers(People):
         super().__init__(stage, ci)
         self._height = self._dice.choice([2, 2, 3])
         self._sandbox.lag_merges(self._dice.choice([0, 0, 40, 400]))
+        self._sandbox.switches.stack_must_hold_trunk = self._dice.random() < 0.4
+        self._sandbox.switches.merge_rebases_stack = self._dice.random() < 0.7
 
     def _open(self, branch: str, files: dict[str, str], *, broken: bool) -> Pull:
         if not 0 < len(self.pulls) < self._height:

@@ -35,21 +35,21 @@ class Ties:
         )
 
     def was_orphaned(self, pull: Pull) -> bool:
-        """A pull request beneath it in its stack was closed unlanded, and the bot told it which.
-
-        If GitHub has already moved it past that one, the bot may tell it of the move instead.
-        """
+        """A pull request beneath it in its stack was closed unlanded, and the bot told it which."""
         said = [write.detail["body"] for write in self._writes("comment", pull.number) if write.actor == BOT]
-        moves = self._writes("edit", pull.number) if any("base branch changed" in text for text in said) else []
         beneath = pull.parent
         while beneath is not None:
+            told = any(_names(text, beneath) and "closed without landing" in text for text in said)
             unlanded = self._ledger[: self._landed[beneath][0] if beneath in self._landed else None]
-            closes = [write for write in unlanded if write.kind == "close" and write.detail["number"] == beneath]
-            named = any(_names(text, beneath) and "closed without landing" in text for text in said)
-            if closes and (named or (pull.native and any(move.at >= closes[0].at for move in moves))):
+            if told and any(write.kind == "close" and write.detail["number"] == beneath for write in unlanded):
                 return True
             beneath = self._pulls[beneath].parent
         return False
+
+    def was_left_behind(self, pull: Pull) -> bool:
+        """GitHub refused to merge it without a rebase, and the bot passed that on."""
+        said = [write.detail["body"] for write in self._writes("comment", pull.number) if write.actor == BOT]
+        return pull.native and any("needs to be rebased" in text and "Rebase stack" in text for text in said)
 
     def was_moved_unseen(self, pull: Pull) -> bool:
         """GitHub restacked it before the bot had shown any sign of reading its label, and the bot then said so."""

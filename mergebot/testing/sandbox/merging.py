@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from uuid import UUID
 
 from mergebot.testing.sandbox import events, protection, pulls, refs, rules
@@ -173,31 +173,44 @@ def _result(status: str, message: str, **details: str) -> Json:
 
 
 def _carry_out(hub: Hub, repo: Repo, pull: Pull, order: _Order) -> None:
-    """Every open pull request below is merged too, each under the trunk's rules [docs]."""
-    members = [one for one in pull.stack.members if one.state == "open"] if pull.stack else [pull]
+    """Every pull request below is merged too, each under the trunk's rules [docs]."""
+    members = [one for one in pull.stack.members if not one.merge_sha] if pull.stack else [pull]
     try:
         if pull.state != "open" or pull.head_sha != order.request.sha:  # [spec]
             raise ApiError(409, "Head branch was modified. Review and try the merge again.")
         group, trunk = members[: members.index(pull) + 1], members[0].base_ref
+        if pull.stack:
+            _require_whole(hub, repo, group, trunk)
         for one in group:
             ruled = order.actor if order.bypass else None
             enforce_rules(hub, ruled, repo, replace(one, base_ref=trunk), order.request.method)
         for place, one in enumerate(group, 1):
             words = order.request if one is pull else MergeRequest(order.request.method, None, None, None)
             sha = merge(hub, order.actor, repo, one, replace(words, sha=None))
-            _restack(hub, order.actor, repo, one, members[place:])
+            rest = list(takewhile(lambda above: above.state == "open", members[place:]))
+            _restack(hub, order.actor, repo, one, rest, rebase=one is not pull or hub.switches.merge_rebases_stack)
         pull.later_merges[order.uuid] = _result("merged", "Pull request was merged.", sha=sha)
     except ApiError as error:
         pull.later_merges[order.uuid] = _result("failed", error.message)
 
 
-def _restack(hub: Hub, actor: Actor, repo: Repo, merged: Pull, rest: list[Pull]) -> None:
-    """The next is retargeted [seen by git-stk], and all above are rebased onto a squashed or rebased one [docs]."""
+def _require_whole(hub: Hub, repo: Repo, group: list[Pull], trunk: str) -> None:
+    """A closed member blocks all above it, and each must hold the one below [docs]. The words are [unconfirmed]."""
+    if any(one.state != "open" for one in group):
+        raise ApiError(405, "A pull request below this one in the stack is closed.")
+    tip = repo.tip(trunk) if hub.switches.stack_must_hold_trunk else None
+    heads = [*([tip] if tip else []), *(one.head_sha for one in group)]
+    if not all(repo.objects.contains(upper, lower) for lower, upper in pairwise(heads)):
+        raise ApiError(405, "The stack needs to be rebased.")
+
+
+def _restack(hub: Hub, actor: Actor, repo: Repo, merged: Pull, rest: list[Pull], *, rebase: bool) -> None:
+    """The next is retargeted [seen by git-stk], and all above are rebased onto the trunk [docs]."""
     if rest and rest[0].base_ref != merged.base_ref:
         pulls.retarget(hub, actor, repo, rest[0], merged.base_ref)
     old, new = merged.head_sha, merged.merge_sha or ""
     with suppress(ApiError):  # a conflict leaves the rest as they are
-        for pull in [] if repo.objects.contains(new, old) else rest:
+        for pull in rest if rebase else []:
             new = replay(hub, actor, repo, pull.head_sha, since=old, onto=new)
             old = pull.head_sha
             refs.move(hub, actor, repo, [refs.Update(f"refs/heads/{pull.head_ref}", old, new)], "tidying")

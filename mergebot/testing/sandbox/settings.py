@@ -57,6 +57,9 @@ class Switches:
     activity_shows_at_once: bool = True  # a push shows at once in a repository's activity. It takes ten seconds
     indirect_merge_keeps_head: bool = True  # `delete_branch_on_merge` spares a branch merged by a push. It is deleted
     decides_without_approvals: bool = True  # there is a review decision even if no approval is required. It is null
+    # These two defaults are [docs], but gh-stack's users have seen the other way.
+    stack_must_hold_trunk: bool = True  # a native stack that is behind its trunk is not merged. It is merged
+    merge_rebases_stack: bool = True  # merging a member of a native stack rebases those above. They keep their heads
 
     def flip(self, *names: str) -> None:
         """Set these, or "all", against their defaults."""
