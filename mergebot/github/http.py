@@ -84,7 +84,7 @@ class Http:
         self._github, self._memory, self._clock = github, memory, clock
         self._account, self._token, self._writing_token = account, token, writing_token or token
         self._answers, self._asked = memory.answers(account, queue), set[str]()
-        self._in_a_pass = queue is not None
+        self._in_a_pass = bool(queue and queue[1])  # the doctor names no base, and is not run again by itself
 
     @contextmanager
     def connected(self) -> Iterator[None]:

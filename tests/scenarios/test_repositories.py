@@ -234,7 +234,7 @@ def test_a_deleted_repository_s_mirror_goes_and_its_namesake_starts_afresh(world
 def test_a_name_that_changes_hands_in_the_middle_of_a_pass_takes_no_write_with_it(world):
     [installation] = world.bot.app.installations()
 
-    with world.bot.app.repo(installation, world.api("GET", "")["id"], "acme/shop") as repo:
+    with world.bot.app.repo(installation, world.api("GET", "")["id"], "acme/shop", "main") as repo:
         world.api("PATCH", "", {"name": "store"})
         as_admin(world, "POST", "/orgs/acme/repos", {"name": "shop"})
         with pytest.raises(TooEarly):
