@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from mergebot.cli import main
 from mergebot.testing.sandbox import Sandbox
+from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 
 CI = ".github/workflows/ci.yml"
 SOUND = "on: [push, pull_request]\njobs:\n  unit: {runs-on: x}\n"
@@ -91,6 +92,16 @@ def test_githubs_own_queue_stalls(world):
     given = {"grouping_strategy": "ALLGREEN", "merge_method": "MERGE", "min_entries_to_merge_wait_minutes": 1}
     world.add_ruleset({"type": "merge_queue", "parameters": dict.fromkeys(limits, 5) | given})
     assert set(stalls(world)) == {"native_queue"}
+
+
+def test_protection_that_the_app_may_not_read_does_not_cut_the_examination_short(world):
+    world.protect(checks=["unit"])
+    world.push({CI: SOUND.replace("push, ", "")})
+    world.sandbox.set_app_permissions(
+        {name: level for name, level in APP_PERMISSIONS.items() if name != "administration"}
+    )
+
+    assert "trigger" in stalls(world)
 
 
 def test_an_app_that_cannot_read_is_told_what_to_ask_for(tmp_path):
