@@ -94,7 +94,7 @@ def test_an_episode_goes_the_same_way_with_sockets_and_without(seed):
             "engine.own_runs._Facts.skipped_a_test",
             "never passed on that tree",
         ),
-        (Feature.NATIVE_MERGE, 41, {}, "engine.stacks.Ties._follow_a_rebase", "neither landed nor ejected"),
+        (Feature.NATIVE_MERGE, 8, {}, "engine.stacks.Ties._follow_a_rebase", "neither landed nor ejected"),
         (
             Feature.DAMAGE,
             1,
