@@ -288,10 +288,13 @@ def resolve(bot: Bot, key: str, *, done: bool, result: str, by: str) -> None:
         raise CannotResolve(f"--done needs --result with {what}")
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
-        with lease(bot.database, record.queue, bot.holder, bot.clock) as journal:
-            if journal:
-                with bot.context(journal, journal.queue) as context:
-                    return _record(context, key, result if done else None, by)
+        try:
+            with lease(bot.database, record.queue, bot.holder, bot.clock) as journal:
+                if journal:
+                    with bot.context(journal, journal.queue) as context:
+                        return _record(context, key, result if done else None, by)
+        except TooEarly as early:  # each run of the command has a new token
+            time.sleep(max(0, early.until - bot.clock()))
         time.sleep(0.1)
     raise CannotResolve("the queue has been busy for a minute; try again")
 

@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from mergebot.github import app
 from mergebot.planning import pacing
-from mergebot.testing.sandbox import auth, quotas
+from mergebot.testing.sandbox import Fault, auth, quotas
 from mergebot.testing.sandbox.errors import ApiError
 from mergebot.testing.sandbox.hub import APP_PERMISSIONS
 from mergebot.testing.sandbox.routes import smart_http
 from tests.scenarios.test_eligibility import ONE_REVIEW
+from tests.scenarios.test_faults import spoil
 from tests.world.ci import BOT
 from tests.world.crowds import label_at_once
 
@@ -250,15 +252,8 @@ def test_a_new_token_that_is_refused_is_waited_for_and_not_replaced(world, statu
     assert sum(one.path.endswith("/access_tokens") for one in world.sandbox.requests) == 2  # to read, and to write
 
 
-@pytest.mark.parametrize(("path", "status"), [("/rules/branches/main", 404), ("/permission", 404), ("/issues/1", 403)])
-def test_what_one_server_hides_from_a_new_token_that_others_accept_is_not_taken_for_absent(
-    world, monkeypatch, path, status
-):
-    world.sandbox.switches.indirect_merge_closes_issues = False
-    world.add_ruleset(ONE_REVIEW, bot_may_bypass=True)
-    issue = world.api("POST", "/issues", {"title": "Bug"})["number"]
-    change = world.open_pull_request("Change")
-    change.edit(body=f"Fixes #{issue}")
+def hide_from_new_tokens(world, monkeypatch, path, status):
+    """Returns the list of the requests that are refused."""
     authorize, first_seen, hidden = auth.authorize, {}, []
 
     def lag(call, route):
@@ -269,6 +264,19 @@ def test_what_one_server_hides_from_a_new_token_that_others_accept_is_not_taken_
         authorize(call, route)
 
     monkeypatch.setattr(auth, "authorize", lag)
+    return hidden
+
+
+@pytest.mark.parametrize(("path", "status"), [("/rules/branches/main", 404), ("/permission", 404), ("/issues/1", 403)])
+def test_what_one_server_hides_from_a_new_token_that_others_accept_is_not_taken_for_absent(
+    world, monkeypatch, path, status
+):
+    world.sandbox.switches.indirect_merge_closes_issues = False
+    world.add_ruleset(ONE_REVIEW, bot_may_bypass=True)
+    issue = world.api("POST", "/issues", {"title": "Bug"})["number"]
+    change = world.open_pull_request("Change")
+    change.edit(body=f"Fixes #{issue}")
+    hidden = hide_from_new_tokens(world, monkeypatch, path, status)
     world.start_bot()
     change.label()
     world.wait(seconds=6)
@@ -281,6 +289,17 @@ def test_what_one_server_hides_from_a_new_token_that_others_accept_is_not_taken_
 
     assert hidden
     assert (change.merged, change.comments, world.api("GET", f"/issues/{issue}")["state"]) == (True, [], "closed")
+
+
+def test_an_operators_command_waits_until_its_new_token_can_be_believed(world, monkeypatch):
+    spoil(world, "check run", Fault.NOT_EXECUTED)
+    world.queue("Change")
+    key = world.command("uncertain").output.split()[0]
+    hidden = hide_from_new_tokens(world, monkeypatch, "/check-runs", 404)
+    monkeypatch.setattr("mergebot.engine.bot.time", SimpleNamespace(sleep=app.time.sleep, monotonic=lambda: world.now))
+
+    assert world.command("resolve", key, "--not-done").output == f"Resolved {key}.\n"
+    assert len(hidden) == 1
 
 
 @pytest.mark.known_failure("k35")
